@@ -1,0 +1,91 @@
+package api
+
+import (
+	"fmt"
+	"strings"
+
+	"cotenant/internal/job"
+)
+
+// Targets name jobs as users do: 7, 4-9, or s3 for the jobs of a sweep.
+type Targets struct {
+	Ranges []Range `json:"ranges,omitzero"`
+	Sweeps []int   `json:"sweeps,omitzero"`
+}
+
+// A Range of ids includes both its ends. A range of one must exist and suit the change; a longer one takes those that do.
+type Range struct {
+	First int `json:"first"`
+	Last  int `json:"last"`
+}
+
+// JobTarget names one job.
+func JobTarget(id int) Targets { return Targets{Ranges: []Range{{id, id}}} }
+
+// SweepTarget names the jobs of one sweep.
+func SweepTarget(id int) Targets { return Targets{Sweeps: []int{id}} }
+
+// Empty reports whether nothing is named.
+func (t Targets) Empty() bool { return len(t.Ranges)+len(t.Sweeps) == 0 }
+
+// ParseTargets reads arguments such as "7", "4-9,12" and "s3".
+func ParseTargets(args []string) (Targets, error) {
+	var targets Targets
+	for _, arg := range args {
+		for word := range strings.SplitSeq(arg, ",") {
+			number, isSweep := strings.CutPrefix(strings.ToLower(strings.TrimSpace(word)), "s")
+			first, last, err := job.ParseRange(number)
+			switch {
+			case isSweep && (err != nil || first != last):
+				return Targets{}, fmt.Errorf("%q is not a job id (7), a range of them (4-9) or a sweep (s3)", word)
+			case err != nil:
+				return Targets{}, err
+			case isSweep:
+				targets.Sweeps = append(targets.Sweeps, first)
+			default:
+				targets.Ranges = append(targets.Ranges, Range{first, last})
+			}
+		}
+	}
+	return targets, nil
+}
+
+// A Verb is a way to change jobs. Each is the command of the same name.
+type Verb string
+
+// The verbs.
+const (
+	Cancel  Verb = "cancel"
+	Hold    Verb = "hold"
+	Release Verb = "release"
+	Retry   Verb = "retry"
+	Remove  Verb = "rm"
+	Requeue Verb = "requeue"
+	Start   Verb = "start"
+	Set     Verb = "set"
+)
+
+// A Change applies a verb to jobs.
+type Change struct {
+	Verb    Verb    `json:"verb"`
+	Targets Targets `json:"targets"`
+	// ThenHold holds the jobs that Requeue or Retry puts back.
+	ThenHold bool `json:"then_hold,omitzero"`
+
+	// The rest is for Set. Options maps the names of job flags to their text, as in {"mem": "8G"}.
+	Options map[string]string `json:"options,omitzero"`
+	// Raise is added to each job's priority.
+	Raise int `json:"raise,omitzero"`
+	// Command, when given, replaces the command, and Shell then says how it is run.
+	Command job.Words `json:"command,omitzero"`
+	Shell   bool      `json:"shell,omitzero"`
+	// Limit is the most jobs of each sweep that run at once.
+	Limit *int `json:"limit,omitzero"`
+}
+
+// Changed answers a Change.
+type Changed struct {
+	IDs []int `json:"ids"`
+	// Refusals has a sentence for each named job that could not be changed.
+	Refusals []string `json:"refusals"`
+}

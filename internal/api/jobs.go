@@ -1,0 +1,148 @@
+// Package api is the daemon's interface: the types that cross its socket, and a client.
+package api
+
+import (
+	"time"
+
+	"cotenant/config"
+	"cotenant/internal/job"
+)
+
+// A Job is what `show --json` prints. Its name, command, reason and last line are untrusted text.
+type Job struct {
+	ID    int       `json:"id"`
+	Name  string    `json:"name"`
+	State job.State `json:"state"`
+	// Reason says why it waits, is held, is being stopped or has ended as it did.
+	Reason  string   `json:"reason"`
+	Command []string `json:"command"`
+	GPUs    []int    `json:"gpus"` // where it runs or last ran
+	// Memory is the claim on each GPU, and unknown for whole GPUs.
+	Memory     config.Maybe[config.Bytes] `json:"memory_bytes"`
+	PeakMemory config.Maybe[config.Bytes] `json:"peak_memory_bytes"`
+	Energy     config.Maybe[float64]      `json:"energy_joules"`
+	Priority   int                        `json:"priority"`
+	Attempts   int                        `json:"attempts"`
+	ExitCode   config.Maybe[int]          `json:"exit_code"` // 128 + N after signal N
+
+	SubmittedAt time.Time               `json:"submitted_at"`
+	StartedAt   config.Maybe[time.Time] `json:"started_at"` // of the last attempt
+	EndedAt     config.Maybe[time.Time] `json:"ended_at"`
+
+	GPUCount int    `json:"gpu_count"`         // how many it asks for
+	Asked    string `json:"memory_asked"`      // --mem as it was given: a size, a percentage, auto or whole
+	Sweep    int    `json:"sweep_id,omitzero"` // users name sweep 3 as s3
+	Cluster  string `json:"cluster,omitzero"`
+
+	// While it runs.
+	UsedMemory config.Maybe[config.Bytes] `json:"used_memory_bytes,omitzero"`
+	LastLine   string                     `json:"last_line,omitzero"`
+
+	*Detail
+}
+
+// Detail is the part of a Job that a brief listing leaves out.
+type Detail struct {
+	Folder string `json:"folder"`
+	// Environment names the conda or virtual environment that it runs in.
+	Environment string `json:"environment"`
+	// MemoryFrom says where the claim came from: given, learned from which jobs, or raised after an overrun.
+	MemoryFrom string                `json:"memory_from"`
+	Util       config.Maybe[float64] `json:"util_percent"` // measured
+	Params     []job.Param           `json:"params"`
+	// Notes are what happened besides, such as a helper that had to be stopped.
+	Notes []string `json:"notes"`
+
+	CodeAtAdd   config.Maybe[job.Code] `json:"code_at_add"`
+	CodeAtStart config.Maybe[job.Code] `json:"code_at_start"`
+	CodeChanged bool                   `json:"code_changed"`
+
+	History []Attempt `json:"attempt_history"`
+}
+
+// An Attempt is one run of a job.
+type Attempt struct {
+	Number     int                        `json:"number"`
+	GPUs       []int                      `json:"gpus"`
+	UUIDs      []string                   `json:"gpu_uuids"`
+	Memory     config.Maybe[config.Bytes] `json:"memory_bytes"`
+	PeakMemory config.Maybe[config.Bytes] `json:"peak_memory_bytes"`
+	Energy     config.Maybe[float64]      `json:"energy_joules"`
+	StartedAt  time.Time                  `json:"started_at"`
+	EndedAt    config.Maybe[time.Time]    `json:"ended_at"`
+	ExitCode   config.Maybe[int]          `json:"exit_code"`
+	Outcome    string                     `json:"outcome"`
+	Log        job.Path                   `json:"log"` // read it through package joblog
+}
+
+// A Sweep sums up the jobs of one.
+type Sweep struct {
+	ID      int               `json:"id"`
+	Name    string            `json:"name"`
+	Limit   int               `json:"limit"`
+	FirstID int               `json:"first_job_id"`
+	Total   int               `json:"total"`
+	Counts  map[job.State]int `json:"counts"`
+	// Reason says why its next job waits.
+	Reason       string                  `json:"reason"`
+	EstimatedEnd config.Maybe[time.Time] `json:"estimated_end"`
+}
+
+// A Query chooses jobs. The zero Query gives, in brief, those that have not ended.
+type Query struct {
+	// Targets, when given, are the only jobs wanted, whatever their state.
+	Targets Targets `json:"targets,omitzero"`
+	// Ended adds this many of the jobs that ended last, and EndedSince those that ended since then.
+	Ended      int       `json:"ended,omitzero"`
+	EndedSince time.Time `json:"ended_since,omitzero"`
+	// Fold leaves out the jobs of sweeps, but for those that run and those of the sweeps in Unfold.
+	Fold   bool  `json:"fold,omitzero"`
+	Unfold []int `json:"unfold,omitzero"`
+	Detail bool  `json:"detail,omitzero"`
+}
+
+// A Listing answers a Query. Jobs and sweeps are in order of id.
+type Listing struct {
+	Jobs   []Job   `json:"jobs"`
+	Sweeps []Sweep `json:"sweeps"`
+	Paused bool    `json:"paused"`
+	// Counts covers every job that has not ended, listed or not.
+	Counts map[job.State]int `json:"counts"`
+	// Problem is something that hinders the whole queue, such as a full disk or a bad settings file.
+	Problem  string    `json:"problem,omitzero"`
+	Clusters []Cluster `json:"clusters,omitzero"`
+}
+
+// A Cluster is the load of a Slurm cluster.
+type Cluster struct {
+	Name      string  `json:"name"`
+	Error     string  `json:"error,omitzero"`
+	GPUs      int     `json:"gpus"`
+	Allocated float64 `json:"allocated_gpus"`
+	Pending   int     `json:"pending_jobs"`
+}
+
+// A Receipt says that a submission is on disk.
+type Receipt struct {
+	IDs   []int `json:"ids"`
+	Sweep int   `json:"sweep_id,omitzero"`
+	// Remarks are for the user to read once, such as that logind will end the jobs at logout.
+	Remarks []string `json:"remarks,omitzero"`
+}
+
+// A Source is what a job was made from, for editing or duplicating it.
+type Source struct {
+	Context job.Context `json:"context"`
+	Spec    job.Spec    `json:"spec"`
+}
+
+// A Preview says what would happen to a job if it were queued now.
+type Preview struct {
+	Starts  bool `json:"starts"`
+	Refused bool `json:"refused"` // it could never run here
+	// Sentence is "would start now on GPU 1", or why it would wait or be refused.
+	Sentence string `json:"sentence"`
+	// Suggested is the claim learned from like jobs, and SuggestedFrom says from which.
+	Suggested     config.Maybe[config.Bytes] `json:"suggested_bytes"`
+	SuggestedFrom string                     `json:"suggested_from"`
+}

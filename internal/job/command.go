@@ -1,0 +1,177 @@
+package job
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"cotenant/internal/text"
+)
+
+// Argv gives the VAR=value words that the command begins with, and the program and arguments to run.
+func (s Spec) Argv(c Context) (assignments, argv Words) {
+	if s.Shell {
+		return nil, Words{cmp.Or(c.Getenv("SHELL"), "/bin/sh"), "-c", strings.Join(s.Command, " ")}
+	}
+	return splitAssignments(s.Command)
+}
+
+func splitAssignments(words Words) (assignments, rest Words) {
+	n := slices.IndexFunc(words, func(word string) bool { return !isAssignment(word) })
+	if n < 0 {
+		n = len(words)
+	}
+	return words[:n:n], words[n:]
+}
+
+func isAssignment(word string) bool {
+	name, _, found := strings.Cut(word, "=")
+	return found && syntax.ValidName(name)
+}
+
+// Line spells the command as the user would type it. It is untrusted text.
+func (s Spec) Line() string {
+	if s.Shell {
+		return strings.Join(s.Command, " ")
+	}
+	assignments, argv := splitAssignments(s.Command)
+	var line strings.Builder
+	for _, assignment := range assignments {
+		name, value, _ := strings.Cut(assignment, "=")
+		line.WriteString(name + "=" + text.Command([]string{value}) + " ")
+	}
+	return line.String() + text.Command(argv)
+}
+
+// SetLine makes a typed line the command. Plain words become arguments, and anything more, such as a
+// pipe, a variable or a glob, is left to the user's shell.
+func (s *Spec) SetLine(line string, c Context) error {
+	script, err := parseShell(line)
+	if err != nil && readsLikeBash(c) {
+		return fmt.Errorf("the shell could not read this: %w", err)
+	}
+	s.Command, s.Shell = Words{line}, true
+	if err == nil && len(script.Stmts) == 0 {
+		return errors.New("there is no command")
+	}
+	if words, plain := plainWords(script); plain {
+		s.Command, s.Shell = words, false
+	}
+	return nil
+}
+
+func readsLikeBash(c Context) bool {
+	return slices.Contains([]string{"bash", "sh", "dash"}, filepath.Base(cmp.Or(c.Getenv("SHELL"), "sh")))
+}
+
+func parseShell(line string) (*syntax.File, error) {
+	script, err := syntax.NewParser().Parse(strings.NewReader(line), "")
+	if err != nil {
+		return &syntax.File{}, err
+	}
+	return script, nil
+}
+
+func plainWords(script *syntax.File) (Words, bool) {
+	if len(script.Stmts) != 1 {
+		return nil, false
+	}
+	statement := script.Stmts[0]
+	call, ok := statement.Cmd.(*syntax.CallExpr)
+	if !ok || len(call.Args) == 0 || len(call.Assigns)+len(statement.Redirs) > 0 || statement.Negated || statement.Background {
+		return nil, false
+	}
+	words := make(Words, len(call.Args))
+	for i, arg := range call.Args {
+		if words[i], ok = literal(arg); !ok {
+			return nil, false
+		}
+	}
+	return words, !slices.Contains([]string{"cd", "source", ".", "exec", "exit", "eval", "ulimit", "command"}, words[0])
+}
+
+// literal gives a word's text, unless the shell would expand or unescape something in it.
+func literal(word *syntax.Word) (string, bool) {
+	var out strings.Builder
+	for _, part := range word.Parts {
+		value, plain := "", false
+		switch part := part.(type) {
+		case *syntax.Lit:
+			value, plain = part.Value, !strings.ContainsAny(part.Value, `*?[{~\`)
+		case *syntax.SglQuoted:
+			value, plain = part.Value, !part.Dollar
+		case *syntax.DblQuoted:
+			value = (&syntax.Word{Parts: part.Parts}).Lit()
+			plain = !part.Dollar && (value != "" || len(part.Parts) == 0) && !strings.Contains(value, `\`)
+		}
+		if !plain {
+			return "", false
+		}
+		out.WriteString(value)
+	}
+	return out.String(), true
+}
+
+// Calls lists the simple commands that the job runs, each with its leading assignments, as far as that can be
+// told without running a shell. Words that a shell would expand are given as they were written.
+func (s Spec) Calls() []Words {
+	if !s.Shell {
+		if _, argv := splitAssignments(s.Command); len(argv) >= 3 && isShell(argv[0]) && isCommandFlag(argv[1]) {
+			return append([]Words{s.Command}, shellCalls(argv[2])...)
+		}
+		return []Words{s.Command}
+	}
+	return shellCalls(strings.Join(s.Command, " "))
+}
+
+func isShell(program string) bool {
+	return slices.Contains([]string{"sh", "bash", "dash", "zsh"}, filepath.Base(program))
+}
+
+func isCommandFlag(arg string) bool {
+	return strings.HasPrefix(arg, "-") && strings.HasSuffix(arg, "c")
+}
+
+func shellCalls(line string) []Words {
+	script, err := parseShell(line)
+	if err != nil {
+		return []Words{strings.Fields(line)}
+	}
+	spell := func(word *syntax.Word) string {
+		if word == nil {
+			return ""
+		}
+		if value, ok := literal(word); ok {
+			return value
+		}
+		return line[word.Pos().Offset():min(word.End().Offset(), uint(len(line)))]
+	}
+	spellAll := func(assigns []*syntax.Assign) (words Words) {
+		for _, assign := range assigns {
+			if assign.Name != nil && !assign.Naked {
+				words = append(words, assign.Name.Value+"="+spell(assign.Value))
+			}
+		}
+		return words
+	}
+	var calls []Words
+	syntax.Walk(script, func(node syntax.Node) bool {
+		switch node := node.(type) {
+		case *syntax.DeclClause:
+			calls = append(calls, spellAll(node.Args))
+		case *syntax.CallExpr:
+			words := spellAll(node.Assigns)
+			for _, arg := range node.Args {
+				words = append(words, spell(arg))
+			}
+			calls = append(calls, words)
+		}
+		return true
+	})
+	return calls
+}

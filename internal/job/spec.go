@@ -1,0 +1,88 @@
+// Package job says what a job is: what was submitted, the states that it goes through, and its record.
+package job
+
+import (
+	"time"
+
+	"cotenant/config"
+)
+
+// A Submission is queued whole or not at all.
+type Submission struct {
+	// Key lets a client repeat a submission whose answer it never got, without queueing it twice.
+	Key     string  `json:"key"`
+	Context Context `json:"context"`
+	Specs   []Spec  `json:"specs"`
+	// Sweep, when set, makes the jobs one sweep.
+	Sweep *Sweep `json:"sweep,omitzero"`
+}
+
+// A Context is the surroundings of a submission, which its jobs run in.
+type Context struct {
+	Dir   Path  `json:"dir"`
+	Env   Words `json:"env"`
+	Umask int   `json:"umask"`
+}
+
+// A Spec is one job as the user described it.
+type Spec struct {
+	// Command may begin with VAR=value words. Under Shell it is one string.
+	Command Words  `json:"command"`
+	Shell   bool   `json:"shell,omitzero"`
+	Name    string `json:"name,omitzero"`
+
+	GPUs         int                   `json:"gpus"`
+	On           []string              `json:"on,omitzero"`
+	Memory       config.Memory         `json:"memory,omitzero"`
+	Util         config.Maybe[float64] `json:"util,omitzero"`
+	MaxUtil      config.Maybe[float64] `json:"max_util,omitzero"`
+	MaxOccupancy config.Maybe[float64] `json:"max_occupancy,omitzero"`
+	RAM          config.Bytes          `json:"ram,omitzero"`
+	CPUs         config.Maybe[float64] `json:"cpus,omitzero"`
+	Cluster      string                `json:"cluster,omitzero"`
+
+	Priority  int       `json:"priority,omitzero"`
+	After     []int     `json:"after,omitzero"`
+	NotBefore time.Time `json:"not_before,omitzero"`
+	Hold      bool      `json:"hold,omitzero"`
+
+	TimeLimit time.Duration `json:"time_limit,omitzero"`
+	// Retries is unknown unless the user gave it: a known 0 also forbids the reruns after a memory failure.
+	Retries    config.Maybe[int]           `json:"retries,omitzero"`
+	StopSignal string                      `json:"stop_signal,omitzero"` // such as SIGINT
+	Grace      config.Maybe[time.Duration] `json:"grace,omitzero"`
+
+	Output   Path `json:"output,omitzero"`
+	Snapshot bool `json:"snapshot,omitzero"`
+
+	// Params are the values that a sweep filled in.
+	Params []Param `json:"params,omitzero"`
+}
+
+// A Param is one value of one of a sweep's parameters.
+type Param struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+// A Sweep is a set of jobs that is shown and changed as one.
+type Sweep struct {
+	Name    string        `json:"name"`
+	Limit   int           `json:"limit,omitzero"`   // the most that run at once; 0 for any number
+	Stagger time.Duration `json:"stagger,omitzero"` // the least time between two starts
+}
+
+// IDMark stands for the job's id in a Spec's Command, Name and Output until the queue gives it one.
+// No argument can hold a NUL, so it never collides with the user's text.
+const IDMark = "\x00id\x00"
+
+// The limits of one submission and of a queue.
+const (
+	MaxCommandBytes = 1 * config.MiB
+	MaxEnvBytes     = 1 * config.MiB
+	MaxNameLength   = 200
+	MaxGPUs         = 64
+	MaxRetries      = 100
+	MaxSubmission   = 100_000 // jobs
+	MaxUnfinished   = 200_000 // jobs in one queue
+)

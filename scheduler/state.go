@@ -1,0 +1,148 @@
+// Package scheduler decides which waiting jobs start where, and why the rest wait. It does no I/O and reads no clock.
+package scheduler
+
+import (
+	"time"
+
+	"cotenant/config"
+)
+
+// State is everything that a plan depends on. Planning does not change it.
+type State struct {
+	Admission config.Admission
+	// Queue gives the policy, the placement and the limits. Its GPUs are not read: see GPU.Excluded.
+	Queue config.Queue
+	// User owns the waiting jobs.
+	User  string
+	Nodes []Node
+	// Waiting holds this queue's jobs that may start now, in order of arrival.
+	Waiting []Job
+	// Rivals are the other queues on this machine that have jobs waiting and a fresh heartbeat.
+	Rivals []Rival
+	// Drain is this queue's drain from the plan before, so that it stays on the same GPUs.
+	Drain config.Maybe[Drain]
+	// History is the demand seen so far, against which fragments are measured.
+	History []Demand
+}
+
+// A Node is one machine. A workstation's state has one, whose Cluster is empty.
+type Node struct {
+	Name    string
+	Cluster string
+	CPUs    float64
+	RAM     config.Bytes
+	// RAMAvailable is measured, so it leaves out what tenants have claimed and not yet taken.
+	RAMAvailable config.Maybe[config.Bytes]
+	Tenants      []Tenant
+	GPUs         []GPU
+	// NoGPUs says why the node's GPUs cannot be listed, when they cannot.
+	NoGPUs string
+}
+
+// A Tenant is a running job's hold on a node's cores and RAM. Every running job is one, whatever it claims.
+type Tenant struct {
+	Own    bool // started by this queue
+	CPUs   float64
+	RAM    config.Bytes
+	RAMUse config.Bytes
+}
+
+// A GPU is a card or a MIG slice.
+type GPU struct {
+	UUID  string
+	Label string // as users name it: "2" or "2:0"
+	Model string
+	// Unavailable completes "GPU 2 …" when no job may start on it now, such as "is lost".
+	Unavailable string
+	// Excluded is set when the queue's settings keep it off this GPU.
+	Excluded bool
+	// Exclusive is set when the GPU takes one process at a time.
+	Exclusive bool
+	// Slice is set for MIG, where a job can use only one device.
+	Slice bool
+	// Unified is set when the GPU's memory is the host's RAM.
+	Unified bool
+
+	Usable config.Bytes // the total, less the driver's share
+	Free   config.Bytes
+
+	// Measured now.
+	Util        config.Maybe[float64]
+	Occupancy   config.Maybe[float64]
+	Temperature config.Maybe[float64]
+
+	Claims    []Claim
+	Outsiders []Outsider
+}
+
+// A Claim is a running job's hold on one GPU.
+type Claim struct {
+	User  string
+	Name  string
+	Own   bool // started by this queue
+	Whole bool
+	// Memory is what was claimed, and Use what its processes hold now: zero when none can be matched to it.
+	Memory, Use config.Bytes
+	Util        float64
+	Deadline    time.Time // zero without a time limit
+}
+
+// An Outsider uses a GPU without a claim, or did so a moment ago. Memory that no process explains is one too, without a User.
+type Outsider struct {
+	User      string
+	Name      string
+	Now, Peak config.Bytes
+	Util      float64 // averaged over the window
+	Present   bool    // it has a context on the GPU now
+}
+
+// A Job waits to start.
+type Job struct {
+	ID       int
+	Name     string
+	Priority int
+	Since    time.Time // when it could first have started
+	Need
+}
+
+// A Need is what a job asks for.
+type Need struct {
+	GPUs int
+	// Memory is claimed on each GPU. Auto must be resolved before planning; it counts as a whole GPU here.
+	Memory config.Memory
+	Util   float64
+	// MaxUtil and MaxOccupancy are the job's own limits on how busy a GPU is now.
+	MaxUtil, MaxOccupancy config.Maybe[float64]
+	CPUs                  float64
+	RAM                   config.Bytes
+	On                    []string // UUIDs of the only GPUs that may serve; empty for any
+	Models                []string // the only GPU models that may serve; empty for any
+	Cluster               string   // empty for this machine, a name, or AnyCluster
+	TimeLimit             time.Duration
+	// Urgent puts the job first, and skips the checks of utilisation and occupancy, but never that of memory.
+	Urgent bool
+}
+
+// AnyCluster lets the planner choose among the clusters.
+const AnyCluster = "auto"
+
+// A Rival is another queue that competes for the same machine. It may be the same user's.
+type Rival struct {
+	ID         string
+	User       string
+	Candidates []Job // its next few, first one first
+	Drain      config.Maybe[Drain]
+}
+
+// A Drain keeps new jobs off some GPUs until a job that has waited too long fits there.
+type Drain struct {
+	Job   int
+	Since time.Time // since when the job has waited; the oldest drain is the one in force
+	GPUs  []string  // UUIDs
+}
+
+// Demand counts the jobs of one shape.
+type Demand struct {
+	Need
+	Count int
+}
