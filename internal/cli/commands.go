@@ -1,0 +1,23 @@
+package cli
+
+import "github.com/spf13/cobra"
+
+func addCommands(root *cobra.Command) {
+	addGroup(root, "Watch the GPUs:")
+	addGroup(root, "Run work:")
+	addGroup(root, "Follow the queue:")
+	addGroup(root, "Change the queue:")
+	addGroup(root, "Study:")
+	addGroup(root, "Set up:",
+		configCommand(),
+		versionCommand(),
+	)
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
+}

@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"cotenant/config"
+	"cotenant/internal/job"
+)
+
+// jobFlags declares the named job flags, or all of them. The first word that is not a flag begins the command.
+func jobFlags(cmd *cobra.Command, only ...string) {
+	flags := cmd.Flags()
+	flags.SetInterspersed(false)
+	flags.SortFlags = false
+	for _, option := range job.Options {
+		switch {
+		case len(only) > 0 && !slices.Contains(only, option.Name):
+			continue
+		case option.Switch:
+			flags.Bool(option.Name, false, option.Usage)
+		default:
+			flags.String(option.Name, "", option.Usage)
+		}
+		flags.Lookup(option.Name).Annotations = map[string][]string{jobFlagMark: nil}
+	}
+}
+
+const jobFlagMark = "job"
+
+// givenJobFlags maps the job flags that were typed to their text.
+func givenJobFlags(cmd *cobra.Command) map[string]string {
+	given := map[string]string{}
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if _, ok := flag.Annotations[jobFlagMark]; ok {
+			given[flag.Name] = flag.Value.String()
+		}
+	})
+	return given
+}
+
+// specFromFlags makes a job of the job flags and a command. It still has to go through job.Prepare.
+func specFromFlags(cmd *cobra.Command, command []string) (job.Spec, error) {
+	spec := job.NewSpec()
+	spec.Command = command
+	return spec, wrongUsage(spec.SetAll(givenJobFlags(cmd), time.Now()))
+}
+
+// durationFlag declares a flag that reads durations as the settings do, days included.
+func durationFlag(cmd *cobra.Command, name string, value time.Duration, usage string) *time.Duration {
+	cmd.Flags().Var((*durationValue)(&value), name, usage)
+	return &value
+}
+
+type durationValue time.Duration
+
+func (d *durationValue) Type() string { return "DURATION" }
+
+func (d *durationValue) String() string {
+	if *d == 0 {
+		return "0" // which the help leaves out
+	}
+	return config.FormatDuration(time.Duration(*d))
+}
+
+func (d *durationValue) Set(s string) error {
+	parsed, err := config.ParseDuration(s)
+	*d = durationValue(parsed)
+	return err
+}

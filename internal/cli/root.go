@@ -1,0 +1,22 @@
+package cli
+
+import "github.com/spf13/cobra"
+
+func newRoot() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "cotenant",
+		Short: "Watch a shared workstation's GPUs, and queue commands that start when there is room",
+		Long: `cotenant shows who uses which GPU and why it is slow, and starts queued commands when
+memory and occupancy allow. On its own it opens the dashboard; without a terminal it prints the status.`,
+		Example: `  cotenant                                  # the dashboard; press a to queue a command
+  cotenant add --mem 8G -- python train.py  # queue a job that can share a GPU
+  cotenant why                              # what is slow, and whose fault it is
+  cotenant demo                             # try it all on simulated GPUs`,
+		Version:       version(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	addCommands(root)
+	return root
+}

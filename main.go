@@ -1,0 +1,14 @@
+// Cotenant is a terminal GPU monitor and co-scheduler for shared workstations.
+package main
+
+import (
+	"os"
+
+	"cotenant/internal/cli"
+	"cotenant/internal/quiettty"
+)
+
+func main() {
+	quiettty.Restore()
+	os.Exit(cli.Main(os.Args[1:]))
+}
