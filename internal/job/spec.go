@@ -67,9 +67,11 @@ type Param struct {
 
 // A Sweep is a set of jobs that is shown and changed as one.
 type Sweep struct {
-	Name    string        `json:"name"`
-	Limit   int           `json:"limit,omitzero"`   // the most that run at once; 0 for any number
-	Stagger time.Duration `json:"stagger,omitzero"` // the least time between two starts
+	Name string `json:"name"`
+	// Template is the command with its {placeholders} still in it.
+	Template Words         `json:"template"`
+	Limit    int           `json:"limit,omitzero"`   // the most that run at once; 0 for any number
+	Stagger  time.Duration `json:"stagger,omitzero"` // the least time between two starts
 }
 
 // IDMark stands for the job's id in a Spec's Command, Name and Output until the queue gives it one.
