@@ -1,0 +1,169 @@
+package ledger
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	largestEntry = 128 << 10
+	// One user's entries past this many are not read, so that a flood costs the others little.
+	mostEntriesPerUser = 2048
+	abandonedDraft     = time.Minute
+)
+
+// LongestFreshness is the most that a heartbeat can promise.
+const LongestFreshness = 30 * time.Second
+
+// Contents are the entries that count now, made safe to compute with and to print.
+type Contents struct {
+	Claims []Claim // oldest first
+	Queues []Queue // those with a fresh heartbeat
+}
+
+// A Reader reads a ledger again and again, and parses only what has changed.
+type Reader struct {
+	dir    string
+	parsed map[string]parsed
+}
+
+type parsed struct {
+	inode  uint64
+	size   int64
+	record record // without a claim or a queue if the file was malformed
+}
+
+// NewReader returns a reader of the ledger in dir.
+func NewReader(dir string) *Reader { return &Reader{dir: dir} }
+
+// Names lists the entries' files. It is much cheaper than Read, and changes when a claim is made or released.
+func (r *Reader) Names() ([]string, error) {
+	dir, err := os.Open(r.dir)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the ledger, which must be a folder that all can write to (mode 1777): %w", err)
+	}
+	defer dir.Close()
+	names, err := dir.Readdirnames(0)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the ledger: %w", err)
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, prefix) }), nil
+}
+
+// Read skips whatever is not a well-formed, locked entry, and removes this user's own dead ones.
+func (r *Reader) Read() (Contents, error) {
+	names, err := r.Names()
+	if err != nil {
+		return Contents{}, err
+	}
+	var contents Contents
+	current, seen, perUser := make(map[string]parsed, len(names)), map[string]bool{}, map[int]int{}
+	for _, name := range names {
+		entry, uid, ok := r.readFile(name, perUser)
+		if !ok {
+			continue
+		}
+		current[name] = entry
+		// While an entry is being put back, it has two files.
+		if owner := (Owner{ID: ownerID(uid, entry.record.ID), UID: uid}); !seen[owner.ID] {
+			seen[owner.ID] = true
+			contents.add(entry.record, owner)
+		}
+	}
+	r.parsed = current
+	slices.SortFunc(contents.Claims, func(a, b Claim) int { return cmp.Or(a.Since.Compare(b.Since), strings.Compare(a.ID, b.ID)) })
+	slices.SortFunc(contents.Queues, func(a, b Queue) int { return strings.Compare(a.ID, b.ID) })
+	return contents, nil
+}
+
+func ownerID(uid int, id string) string { return strconv.Itoa(uid) + "-" + id }
+
+func (c *Contents) add(r record, owner Owner) {
+	switch {
+	case r.Claim != nil:
+		claim := *r.Claim
+		claim.Owner = owner
+		c.Claims = append(c.Claims, claim)
+	case r.Queue != nil:
+		queue := *r.Queue
+		queue.Owner = owner
+		if now := Uptime(); queue.FreshUntil > now && queue.FreshUntil <= now+LongestFreshness {
+			c.Queues = append(c.Queues, queue)
+		}
+	}
+}
+
+func (r *Reader) readFile(name string, perUser map[int]int) (entry parsed, uid int, ok bool) {
+	path := filepath.Join(r.dir, name)
+	// These flags keep a symlink from leading elsewhere, and a FIFO or a lease from blocking.
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return entry, 0, false
+	}
+	defer unix.Close(fd)
+	var status unix.Stat_t
+	if unix.Fstat(fd, &status) != nil || status.Mode&unix.S_IFMT != unix.S_IFREG {
+		return entry, 0, false
+	}
+	uid = int(status.Uid)
+	if !writeLocked(fd) {
+		if uid == os.Geteuid() && abandoned(name, time.Unix(status.Mtim.Unix())) {
+			os.Remove(path)
+		}
+		return entry, uid, false
+	}
+	if perUser[uid]++; perUser[uid] > mostEntriesPerUser || status.Size > largestEntry || !strings.HasSuffix(name, suffix) {
+		return entry, uid, false
+	}
+	if known := r.parsed[name]; known.inode == status.Ino && known.size == status.Size {
+		return known, uid, true
+	}
+	content := make([]byte, status.Size)
+	n, err := unix.Pread(fd, content, 0)
+	if err != nil {
+		return entry, uid, false
+	}
+	last, _ := lastRecord(content[:n])
+	return parsed{inode: status.Ino, size: status.Size, record: last}, uid, true
+}
+
+// writeLocked asks with a read lock, which only a write lock hinders, and only the file's owner can take one of those.
+func writeLocked(fd int) bool {
+	probe := unix.Flock_t{Type: unix.F_RDLCK}
+	return unix.FcntlFlock(uintptr(fd), unix.F_OFD_GETLK, &probe) == nil && probe.Type == unix.F_WRLCK
+}
+
+func abandoned(name string, modified time.Time) bool {
+	return strings.HasSuffix(name, suffix) || (strings.HasSuffix(name, draftSuffix) && time.Since(modified) > abandonedDraft)
+}
+
+func lastRecord(content []byte) (record, bool) {
+	const mostLinesTried = 16
+	for tried := 0; len(content) > 0 && tried < mostLinesTried; {
+		start := bytes.LastIndexByte(content, '\n') + 1
+		line := content[start:]
+		content = content[:max(start-1, 0)]
+		if !bytes.HasPrefix(line, []byte("{")) {
+			continue
+		}
+		tried++
+		var r record
+		err := json.Unmarshal(line, &r)
+		// A later release may have given another type to a field that this one could do without.
+		if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); (err == nil || (mistyped && r.Version > version)) && r.Version > 0 {
+			return r.tamed(), true
+		}
+	}
+	return record{}, false
+}

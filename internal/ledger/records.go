@@ -1,0 +1,104 @@
+// Package ledger is how the users of one machine tell each other what they have claimed and what they wait for.
+//
+// An entry is a small file in a folder that all can write to. It counts while its holder has a write lock on it,
+// so the kernel ends it however the holder dies. A holder changes it by appending a line of JSON, and the last
+// whole line is the entry: a reader never sees half a change, and nobody ever waits for a lock.
+package ledger
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"cotenant/config"
+)
+
+// version is the format's. Users run different releases side by side, so a later version may add fields
+// but never changes these, and an entry of a later version counts by them.
+const version = 1
+
+// A record is one line of an entry. One of Claim and Queue is set.
+type record struct {
+	Version int    `json:"version"`
+	ID      string `json:"id"`
+	Claim   *Claim `json:"claim,omitzero"`
+	Queue   *Queue `json:"queue,omitzero"`
+}
+
+// Owner is the reader's knowledge of an entry, as opposed to what the entry says of itself.
+type Owner struct {
+	ID  string // unique among all users' entries, and the same after the file is put back
+	UID int    // the file's owner
+}
+
+// A Claim is a job's hold on GPUs, RAM and cores.
+type Claim struct {
+	Owner `json:"-"`
+	// Committed is false while the holder checks that nobody claimed the same room at the same moment.
+	Committed bool   `json:"committed"`
+	Queue     string `json:"queue"` // tells one user's queues apart
+	Job       int    `json:"job,omitzero"`
+	Name      string `json:"name"`
+
+	GPUs        []string     `json:"gpus"` // UUIDs
+	Whole       bool         `json:"whole,omitzero"`
+	Memory      config.Bytes `json:"memory_bytes,omitzero"` // on each GPU
+	Util        float64      `json:"util_percent"`
+	UtilAssumed bool         `json:"util_assumed,omitzero"` // neither declared nor learned
+	RAM         config.Bytes `json:"ram_bytes,omitzero"`
+	CPUs        float64      `json:"cpus,omitzero"`
+
+	// The processes at or below PID are the job's.
+	PID      int       `json:"pid,omitzero"`
+	Since    time.Time `json:"since"`
+	Deadline time.Time `json:"deadline,omitzero"`
+}
+
+// A Queue is what a daemon, or a command that waits for room, tells the others.
+type Queue struct {
+	Owner `json:"-"`
+	Queue string `json:"queue"`
+	// FreshUntil is the heartbeat, on the clock of Uptime. The entry is ignored after it.
+	FreshUntil time.Duration `json:"fresh_until_ns"`
+	Candidates []Candidate   `json:"candidates,omitzero"`
+	Drain      *Drain        `json:"drain,omitzero"`
+	Peaks      []Peak        `json:"peaks,omitzero"`
+}
+
+// A Candidate is one of the next few jobs of a queue.
+type Candidate struct {
+	Job           int                   `json:"job"`
+	Name          string                `json:"name"`
+	Since         time.Time             `json:"since"`
+	GPUs          int                   `json:"gpus"`
+	On            []string              `json:"on,omitzero"`
+	Memory        config.Bytes          `json:"memory_bytes,omitzero"`
+	MemoryPercent float64               `json:"memory_percent,omitzero"`
+	Util          float64               `json:"util_percent"`
+	MaxUtil       config.Maybe[float64] `json:"max_util_percent,omitzero"`
+	MaxOccupancy  config.Maybe[float64] `json:"max_occupancy_percent,omitzero"`
+	RAM           config.Bytes          `json:"ram_bytes,omitzero"`
+	CPUs          float64               `json:"cpus,omitzero"`
+	TimeLimit     time.Duration         `json:"time_limit_ns,omitzero"`
+}
+
+// A Drain asks others to keep off some GPUs until a job that has waited too long fits.
+type Drain struct {
+	Job   int       `json:"job"`
+	Since time.Time `json:"since"`
+	GPUs  []string  `json:"gpus"`
+}
+
+// A Peak is the most memory that a process without a claim has lately held. It spares a newcomer from watching for itself.
+type Peak struct {
+	GPU    string       `json:"gpu"`
+	PID    int          `json:"pid"`
+	Memory config.Bytes `json:"memory_bytes"`
+}
+
+// Uptime is a clock that all processes share, and that does not jump when the date is set.
+func Uptime() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) // cannot fail with a valid clock and address
+	return time.Duration(now.Nano())
+}
