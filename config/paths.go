@@ -10,6 +10,8 @@ import (
 
 // Paths are the places where one queue keeps its files.
 type Paths struct {
+	// Home is $COTENANT_HOME, or empty when the XDG folders are used.
+	Home string
 	// State is private to the user and to this host, because homes are often shared over NFS.
 	State string
 	// Settings is the user's own file, which Save changes.
@@ -35,7 +37,7 @@ func Locate() (Paths, error) {
 		if root, err = filepath.Abs(root); err != nil {
 			return Paths{}, fmt.Errorf("resolve $COTENANT_HOME: %w", err)
 		}
-		return Paths{State: filepath.Join(root, "hosts", host), Settings: filepath.Join(root, "config.toml"), Ledger: ledger}, nil
+		return Paths{Home: root, State: filepath.Join(root, "hosts", host), Settings: filepath.Join(root, "config.toml"), Ledger: ledger}, nil
 	}
 	state, settings := xdg("XDG_STATE_HOME", ".local/state"), xdg("XDG_CONFIG_HOME", ".config")
 	if !filepath.IsAbs(state) || !filepath.IsAbs(settings) {

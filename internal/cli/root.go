@@ -1,6 +1,10 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
+
+	"cotenant/internal/instance"
+)
 
 func newRoot() *cobra.Command {
 	cobra.EnableCommandSorting = false
@@ -13,7 +17,7 @@ memory and occupancy allow. On its own it opens the dashboard; without a termina
   cotenant add --mem 8G -- python train.py  # queue a job that can share a GPU
   cotenant why                              # what is slow, and whose fault it is
   cotenant demo                             # try it all on simulated GPUs`,
-		Version:       version(),
+		Version:       instance.Version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}

@@ -1,0 +1,60 @@
+package instance
+
+import (
+	"os"
+	"runtime/debug"
+	"strings"
+
+	"golang.org/x/mod/semver"
+)
+
+// release is set by the linker in a release build.
+var release string
+
+// Version is this program's.
+func Version() string {
+	if release != "" {
+		return release
+	}
+	if build, ok := debug.ReadBuildInfo(); ok && semver.IsValid(build.Main.Version) {
+		return build.Main.Version
+	}
+	return "devel"
+}
+
+// Executable is a path that runs this program: the installed one, or, once that is deleted, the one in memory.
+func Executable() string {
+	if path, err := os.Executable(); err == nil && exists(path) {
+		return path
+	}
+	return "/proc/self/exe"
+}
+
+// A Build tells one cotenant binary from another.
+type Build struct {
+	Version  string `json:"version"`
+	Modified int64  `json:"modified"` // the file's time, in Unix nanoseconds
+	Path     string `json:"path"`
+}
+
+// ThisBuild describes the running binary.
+func ThisBuild() Build {
+	build := Build{Version: Version(), Path: Executable()}
+	if status, err := os.Stat("/proc/self/exe"); err == nil {
+		build.Modified = status.ModTime().UnixNano()
+	}
+	return build
+}
+
+// NewerThan goes by version, and by the files' times where the versions cannot tell.
+func (b Build) NewerThan(other Build) bool {
+	ours, theirs := canonical(b.Version), canonical(other.Version)
+	if order := semver.Compare(ours, theirs); ours != "" && theirs != "" && order != 0 {
+		return order > 0
+	}
+	return b.Modified > other.Modified
+}
+
+func canonical(version string) string {
+	return semver.Canonical("v" + strings.TrimPrefix(version, "v"))
+}
