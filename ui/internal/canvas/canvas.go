@@ -1,0 +1,216 @@
+// Package canvas is a grid of terminal cells to draw on. All text goes through Put, which cleans and clips it,
+// so no pane can spill over its edge or pass a control character to the terminal.
+package canvas
+
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"cotenant/internal/text"
+)
+
+// A Style is at most one colour, with any attributes.
+type Style uint8
+
+// The colours are the terminal's own, so they suit its background without our asking what that is.
+const (
+	Plain Style = iota
+	Red
+	Green
+	Yellow
+	Blue
+	Magenta
+	Cyan
+)
+
+// The attributes.
+const (
+	Bold Style = 8 << iota
+	Faint
+	Reverse
+	Underline
+)
+
+// Colour is the style without its attributes.
+func (s Style) Colour() Style { return s & (Bold - 1) }
+
+// A Cell holds one character. The cell after a wide one has no Rune.
+type Cell struct {
+	Rune  rune
+	Mark  rune // a combining accent, or 0
+	Style Style
+}
+
+// Blank is an empty cell.
+var Blank = Cell{Rune: ' '}
+
+// A Canvas is a whole screen, row after row.
+type Canvas struct {
+	Width, Height int
+	Cells         []Cell
+}
+
+// Clear blanks the canvas at a size, and returns all of it.
+func (c *Canvas) Clear(width, height int) Area {
+	c.Width, c.Height = max(width, 0), max(height, 0)
+	if size := c.Width * c.Height; size != len(c.Cells) {
+		c.Cells = make([]Cell, size)
+	}
+	for i := range c.Cells {
+		c.Cells[i] = Blank
+	}
+	return Area{canvas: c, Width: c.Width, Height: c.Height}
+}
+
+// Row returns the cells of one line.
+func (c *Canvas) Row(y int) []Cell { return c.Cells[y*c.Width : (y+1)*c.Width] }
+
+// String is the text without its styles.
+func (c *Canvas) String() string {
+	lines := make([]string, c.Height)
+	for y := range lines {
+		var line []byte
+		for _, cell := range c.Row(y) {
+			line = cell.Append(line)
+		}
+		lines[y] = strings.TrimRight(string(line), " ")
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Append adds the cell's text as UTF-8.
+func (c Cell) Append(to []byte) []byte {
+	if c.Rune != 0 {
+		to = utf8.AppendRune(to, c.Rune)
+	}
+	if c.Mark != 0 {
+		to = utf8.AppendRune(to, c.Mark)
+	}
+	return to
+}
+
+// An Area is a rectangle of a canvas. Its methods count from its own corner, and ignore what falls outside it.
+type Area struct {
+	canvas        *Canvas
+	left, top     int
+	Width, Height int
+}
+
+// Sub is the part of a rectangle that lies inside the area.
+func (a Area) Sub(x, y, width, height int) Area {
+	right, bottom := min(x+width, a.Width), min(y+height, a.Height)
+	x, y = min(max(x, 0), a.Width), min(max(y, 0), a.Height)
+	return Area{a.canvas, a.left + x, a.top + y, max(right-x, 0), max(bottom-y, 0)}
+}
+
+// Rows is a band of whole lines.
+func (a Area) Rows(y, height int) Area { return a.Sub(0, y, a.Width, height) }
+
+// Below leaves out the first lines.
+func (a Area) Below(y int) Area { return a.Rows(y, a.Height-y) }
+
+// Columns is a band of whole columns.
+func (a Area) Columns(x, width int) Area { return a.Sub(x, 0, width, a.Height) }
+
+// Inset leaves out columns on both sides.
+func (a Area) Inset(margin int) Area { return a.Columns(margin, a.Width-2*margin) }
+
+// Contains takes a position on the canvas.
+func (a Area) Contains(x, y int) bool {
+	return x >= a.left && x < a.left+a.Width && y >= a.top && y < a.top+a.Height
+}
+
+func (a Area) set(x, y int, cell Cell) {
+	if x < 0 || x >= a.Width || y < 0 || y >= a.Height {
+		return
+	}
+	row := a.canvas.Row(a.top + y)
+	x += a.left
+	// Half of a wide character cannot be shown.
+	if row[x].Rune == 0 && cell.Rune != 0 {
+		row[x-1] = Blank
+	}
+	if x+1 < len(row) && row[x+1].Rune == 0 {
+		row[x+1] = Blank
+	}
+	row[x] = cell
+}
+
+// Repeat draws one of our own glyphs n times, and returns the column after the last.
+func (a Area) Repeat(x, y, n int, glyph rune, style Style) int {
+	for end := x + n; x < end; x++ {
+		a.set(x, y, Cell{Rune: glyph, Style: style})
+	}
+	return x
+}
+
+// Erase blanks the area.
+func (a Area) Erase() {
+	for y := range a.Height {
+		a.Repeat(0, y, a.Width, ' ', Plain)
+	}
+}
+
+// Restyle gives all of the area one style.
+func (a Area) Restyle(style Style) {
+	for y := range a.Height {
+		row := a.canvas.Row(a.top + y)[a.left:]
+		for x := range a.Width {
+			row[x].Style = style
+		}
+	}
+}
+
+// longestShown bounds the cost of a text, such as a command of a megabyte. No line is so wide.
+const longestShown = 4096
+
+func shown(untrusted string) string { return text.Clean(untrusted[:min(len(untrusted), longestShown)]) }
+
+// Put draws untrusted text, with an ellipsis where the area cuts it, and returns the column after it.
+func (a Area) Put(x, y int, style Style, untrusted string) int {
+	if y < 0 || y >= a.Height || x < 0 {
+		return x
+	}
+	last := -1
+	for _, r := range shown(untrusted) {
+		width := RuneWidth(r)
+		switch {
+		case width == 0:
+			// A variation selector changes a character's width on some terminals only.
+			if last >= 0 && unicode.Is(unicode.Mn, r) && !unicode.Is(unicode.Variation_Selector, r) {
+				a.canvas.Row(a.top + y)[a.left+last].Mark = r
+			}
+			continue
+		case x+width > a.Width:
+			if x <= a.Width {
+				a.set(a.Width-1, y, Cell{Rune: '…', Style: style})
+			}
+			return max(x, a.Width+1)
+		}
+		a.set(x, y, Cell{Rune: r, Style: style})
+		if width == 2 {
+			a.set(x+1, y, Cell{Style: style})
+		}
+		last, x = x, x+width
+	}
+	return x
+}
+
+// RuneWidth is how many cells a character takes.
+func RuneWidth(r rune) int {
+	if r < 0x7f || r == '·' || r == '°' || ('─' <= r && r <= '◯') {
+		return 1
+	}
+	return min(ansi.StringWidth(string(r)), 2)
+}
+
+// Width is how many cells Put would take.
+func Width(untrusted string) (width int) {
+	for _, r := range shown(untrusted) {
+		width += RuneWidth(r)
+	}
+	return width
+}
