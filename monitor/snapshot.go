@@ -61,6 +61,8 @@ type Reading struct {
 	Mode        ComputeMode `json:"compute_mode"`
 
 	// Total is Reserved + Used + Free. Used leaves out the driver's share, which is Reserved.
+	// An old driver does not tell them apart: Reserved is then unknown, and part of Used.
+	// With unified memory, Used is what the GPU's processes hold, and Reserved what the rest of the host does.
 	MemoryTotal    config.Maybe[config.Bytes] `json:"memory_total_bytes"`
 	MemoryReserved config.Maybe[config.Bytes] `json:"memory_reserved_bytes"`
 	MemoryUsed     config.Maybe[config.Bytes] `json:"memory_used_bytes"`

@@ -1,0 +1,69 @@
+package monitor
+
+import (
+	"os"
+	"strconv"
+	"sync"
+	"time"
+)
+
+// New children, such as a data loader's workers, are noticed within this long.
+const familyLife = 3 * time.Second
+
+// A family knows every process's children. Not every kernel lists them, so it now and then
+// reads the names in /proc, and the parents of only those that are new.
+type family struct {
+	mu       sync.Mutex
+	scanned  time.Time
+	parents  map[int]int
+	children map[int][]int
+}
+
+// descendants reads the processes below pid. For a newcomer it does not trust an earlier scan.
+func (f *family) descendants(pid int, newcomer bool, now time.Time) map[int]stat {
+	f.mu.Lock()
+	if age := now.Sub(f.scanned); age >= familyLife || newcomer && age >= gaugeLife {
+		f.scan()
+		f.scanned = now
+	}
+	children := f.children
+	f.mu.Unlock()
+
+	found := map[int]stat{}
+	for parents := []int{pid}; len(parents) > 0; parents = parents[1:] {
+		for _, child := range children[parents[0]] {
+			if _, seen := found[child]; seen {
+				continue
+			}
+			if s, alive := readStat(child); alive && s.parent == parents[0] {
+				found[child] = s
+				parents = append(parents, child)
+			}
+		}
+	}
+	return found
+}
+
+func (f *family) scan() {
+	proc, err := os.Open("/proc")
+	if err != nil {
+		return
+	}
+	defer proc.Close()
+	names, _ := proc.Readdirnames(0)
+	parents, children := make(map[int]int, len(names)), map[int][]int{}
+	for _, name := range names {
+		if name[0] > '9' {
+			continue
+		}
+		pid, _ := strconv.Atoi(name)
+		parent, known := f.parents[pid]
+		if !known {
+			s, _ := readStat(pid)
+			parent = s.parent
+		}
+		parents[pid] = parent
+		children[parent] = append(children[parent], pid)
+	}
+	f.parents, f.children = parents, children
+}

@@ -1,0 +1,68 @@
+package monitor
+
+import (
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/shirou/gopsutil/v3/cpu"
+	"github.com/shirou/gopsutil/v3/load"
+	"github.com/shirou/gopsutil/v3/mem"
+
+	"cotenant/config"
+)
+
+// A hostMeter reads the processors and the memory.
+type hostMeter struct {
+	host     Host
+	times    config.Maybe[cpu.TimesStat]
+	memoryAt time.Time
+}
+
+// measure takes the processors' use since it was last called.
+func (h *hostMeter) measure() {
+	h.host.CPUs = runtime.NumCPU()
+	if average, err := load.Avg(); err == nil {
+		h.host.Load = config.Known(average.Load1)
+	}
+	all, err := cpu.Times(false)
+	if err != nil || len(all) == 0 {
+		return
+	}
+	now, before := all[0], h.times.Value
+	// A guest's time is part of User and Nice already.
+	busy := func(t cpu.TimesStat) float64 { return t.User + t.Nice + t.System + t.Irq + t.Softirq + t.Steal }
+	worked, waited := max(busy(now)-busy(before), 0), max(now.Iowait-before.Iowait, 0)
+	if span := worked + waited + max(now.Idle-before.Idle, 0); h.times.Known && span > 0 {
+		h.host.CPU, h.host.IOWait = config.Known(tenths(100*worked/span)), config.Known(tenths(100*waited/span))
+	}
+	h.times = config.Known(now)
+}
+
+// complete gives the host's readings, and gives its memory to the GPUs that have none of their own.
+func (h *hostMeter) complete(gpus []GPU, now time.Time) Host {
+	if now.Sub(h.memoryAt) >= gaugeLife || slices.ContainsFunc(gpus, func(g GPU) bool { return g.Unified }) {
+		h.memoryAt = now
+		if m, err := mem.VirtualMemory(); err == nil {
+			h.host.RAMTotal, h.host.RAMAvailable = config.Known(config.Bytes(m.Total)), config.Known(config.Bytes(m.Available))
+			h.host.SwapUsed = config.Known(config.Bytes(m.SwapTotal - m.SwapFree))
+		}
+	}
+	for i := range gpus {
+		if gpus[i].Unified && h.host.RAMTotal.Known {
+			unify(&gpus[i], h.host.RAMTotal.Value, h.host.RAMAvailable.Value)
+		}
+	}
+	return h.host
+}
+
+// unify counts what the host uses for itself as reserved, so that a GPU with no processes is idle here too.
+func unify(gpu *GPU, total, available config.Bytes) {
+	var used config.Bytes
+	for _, p := range gpu.Processes {
+		used = min(used+p.Memory.Value, total)
+	}
+	free := min(available, total-used)
+	gpu.MemoryTotal, gpu.MemoryUsed, gpu.MemoryFree = config.Known(total), config.Known(used), config.Known(free)
+	gpu.MemoryReserved = config.Known(total - used - free)
+}

@@ -1,0 +1,190 @@
+package monitor
+
+import (
+	"sync"
+	"time"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"cotenant/config"
+)
+
+const (
+	// The driver refuses GPM samples that are less than 100 ms apart.
+	shortestGPMSpan = 105 * time.Millisecond
+	// PCIe throughput blocks a thread for 20 ms in each direction, so short intervals skip some.
+	shortestPCIeGap = 450 * time.Millisecond
+)
+
+// A sampler takes a card's readings that block or that need two samples. It has a goroutine of its own,
+// so that they hold up no snapshot, and runs only on the interval, so that refreshes do not distort them.
+type sampler struct {
+	card     *card
+	counters map[string]*counters // by UUID; nil for a device without GPM
+	events   nvml.EventSet
+	pcieAt   time.Time
+
+	mu             sync.Mutex
+	activity       map[string]activity // by UUID
+	received, sent config.Maybe[config.Bytes]
+	xid            config.Maybe[Xid]
+}
+
+type activity struct {
+	sm, occupancy, tensor, bandwidth config.Maybe[float64]
+}
+
+// counters are two GPM samples, used in turn.
+type counters struct {
+	older, newer nvml.GpmSample
+	olderAt      time.Time
+	latest       activity
+}
+
+func (s *sampler) run(ticks <-chan struct{}) {
+	for range ticks {
+		if devices := s.card.shared.Load(); devices != nil {
+			s.sampleActivity(*devices)
+			s.collectXids((*devices)[0].handle)
+			s.samplePCIe((*devices)[0].handle)
+		}
+	}
+	s.sampleActivity(nil) // frees the samples
+	if s.events != nil {
+		_ = s.events.Free()
+	}
+}
+
+// fill adds the latest samples to a reading.
+func (s *sampler) fill(r *Reading) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !r.Slice.Known {
+		r.Xid = s.xid
+	}
+	if r.Error != "" {
+		return
+	}
+	a := s.activity[r.UUID]
+	r.SMActivity, r.Occupancy, r.Tensor, r.Bandwidth = a.sm, a.occupancy, a.tensor, a.bandwidth
+	if !r.Slice.Known {
+		r.PCIeReceived, r.PCIeSent = s.received, s.sent
+	}
+}
+
+func (s *sampler) sampleActivity(devices []device) {
+	kept, latest := map[string]*counters{}, map[string]activity{}
+	for _, d := range devices {
+		c := s.counters[d.reading.UUID]
+		if c == nil && s.card.driver.gpm {
+			c = newCounters(devices[0].handle)
+		}
+		if c != nil {
+			c.sample(devices[0].handle, d)
+			kept[d.reading.UUID], latest[d.reading.UUID] = c, c.latest
+		}
+	}
+	for uuid, c := range s.counters {
+		if kept[uuid] == nil {
+			_, _ = c.older.Free(), c.newer.Free()
+		}
+	}
+	s.counters = kept
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.activity = latest
+}
+
+func newCounters(card nvml.Device) *counters {
+	if support, ret := card.GpmQueryDeviceSupport(); ret != nvml.SUCCESS || support.IsSupportedDevice == 0 {
+		return nil
+	}
+	older, ret := nvml.GpmSampleAlloc()
+	if ret != nvml.SUCCESS {
+		return nil
+	}
+	newer, ret := nvml.GpmSampleAlloc()
+	if ret != nvml.SUCCESS {
+		_ = older.Free()
+		return nil
+	}
+	return &counters{older: older, newer: newer}
+}
+
+func (c *counters) sample(card nvml.Device, d device) {
+	if time.Since(c.olderAt) < shortestGPMSpan {
+		return
+	}
+	var ret nvml.Return
+	if d.reading.Slice.Known {
+		ret = card.GpmMigSampleGet(d.instance, c.newer)
+	} else {
+		ret = card.GpmSampleGet(c.newer)
+	}
+	if ret != nvml.SUCCESS {
+		c.olderAt, c.latest = time.Time{}, activity{}
+		return
+	}
+	if !c.olderAt.IsZero() {
+		c.latest = activityBetween(c.older, c.newer)
+	}
+	c.older, c.newer, c.olderAt = c.newer, c.older, time.Now()
+}
+
+func activityBetween(older, newer nvml.GpmSample) activity {
+	ids := [...]nvml.GpmMetricId{nvml.GPM_METRIC_SM_UTIL, nvml.GPM_METRIC_SM_OCCUPANCY, nvml.GPM_METRIC_ANY_TENSOR_UTIL, nvml.GPM_METRIC_DRAM_BW_UTIL}
+	query := nvml.GpmMetricsGetType{NumMetrics: uint32(len(ids)), Sample1: older, Sample2: newer}
+	for i, id := range ids {
+		query.Metrics[i].MetricId = uint32(id)
+	}
+	if nvml.GpmMetricsGet(&query) != nvml.SUCCESS {
+		return activity{}
+	}
+	metric := func(i int) config.Maybe[float64] {
+		// Rounding in the driver can give a little over 100. NaN fails the test too.
+		if m := query.Metrics[i]; nvml.Return(m.NvmlReturn) == nvml.SUCCESS && m.Value >= 0 && m.Value <= 105 {
+			return config.Known(min(m.Value, 100))
+		}
+		return config.Maybe[float64]{}
+	}
+	return activity{metric(0), metric(1), metric(2), metric(3)}
+}
+
+func (s *sampler) collectXids(card nvml.Device) {
+	if s.events == nil {
+		events, ret := nvml.EventSetCreate()
+		if ret != nvml.SUCCESS {
+			return
+		}
+		if card.RegisterEvents(nvml.EventTypeXidCriticalError, events) != nvml.SUCCESS {
+			_ = events.Free()
+			return
+		}
+		s.events = events
+	}
+	const mostPerInterval = 64 // a failing card can raise them without end
+	for range mostPerInterval {
+		event, ret := s.events.Wait(0)
+		if ret != nvml.SUCCESS {
+			return
+		}
+		s.mu.Lock()
+		s.xid = config.Known(Xid{Code: int(event.EventData), Time: time.Now()})
+		s.mu.Unlock()
+	}
+}
+
+func (s *sampler) samplePCIe(card nvml.Device) {
+	if time.Since(s.pcieAt) < shortestPCIeGap {
+		return
+	}
+	s.pcieAt = time.Now()
+	rate := func(counter nvml.PcieUtilCounter) config.Maybe[config.Bytes] {
+		kib := whole(card.GetPcieThroughput(counter))
+		return config.Maybe[config.Bytes]{Value: config.Bytes(kib.Value) * config.KiB, Known: kib.Known}
+	}
+	received, sent := rate(nvml.PCIE_UTIL_RX_BYTES), rate(nvml.PCIE_UTIL_TX_BYTES)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.received, s.sent = received, sent
+}
