@@ -67,6 +67,8 @@ const (
 
 // A Change applies a verb to jobs.
 type Change struct {
+	// Key is set by the client, and lets it repeat a change whose answer it never got.
+	Key     string  `json:"key"`
 	Verb    Verb    `json:"verb"`
 	Targets Targets `json:"targets"`
 	// ThenHold holds the jobs that Requeue or Retry puts back.

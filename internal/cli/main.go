@@ -35,11 +35,13 @@ func Main(args []string) int {
 		return 0
 	}
 	exit, ok := errors.AsType[exitError](err)
-	if !ok {
-		exit = exitError{exitFailure, err}
-	}
-	if !parsed {
+	switch {
+	case !parsed:
 		exit = exitError{exitUsage, fmt.Errorf("%s\nSee `%s --help`", strings.TrimSpace(err.Error()), cmd.CommandPath())}
+	case blamesRequest(err):
+		exit = exitError{exitUsage, err}
+	case !ok:
+		exit = exitError{exitFailure, err}
 	}
 	if exit.cause != nil {
 		remark("%v", exit.cause)

@@ -1,6 +1,7 @@
 package instance
 
 import (
+	"fmt"
 	"os"
 	"runtime/debug"
 	"strings"
@@ -32,9 +33,9 @@ func Executable() string {
 
 // A Build tells one cotenant binary from another.
 type Build struct {
-	Version  string `json:"version"`
-	Modified int64  `json:"modified"` // the file's time, in Unix nanoseconds
-	Path     string `json:"path"`
+	Version  string
+	Modified int64 // the file's time, in Unix nanoseconds
+	Path     string
 }
 
 // ThisBuild describes the running binary.
@@ -44,6 +45,15 @@ func ThisBuild() Build {
 		build.Modified = status.ModTime().UnixNano()
 	}
 	return build
+}
+
+// Encode spells the build for a header.
+func (b Build) Encode() string { return fmt.Sprintf("%q %d %+q", b.Version, b.Modified, b.Path) }
+
+// DecodeBuild reads what Encode wrote.
+func DecodeBuild(encoded string) (b Build, ok bool) {
+	_, err := fmt.Sscanf(encoded, "%q %d %q", &b.Version, &b.Modified, &b.Path)
+	return b, err == nil
 }
 
 // NewerThan goes by version, and by the files' times where the versions cannot tell.

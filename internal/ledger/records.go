@@ -47,6 +47,8 @@ type Claim struct {
 	UtilAssumed bool         `json:"util_assumed,omitzero"` // neither declared nor learned
 	RAM         config.Bytes `json:"ram_bytes,omitzero"`
 	CPUs        float64      `json:"cpus,omitzero"`
+	// Beside is the memory that no process explained on each GPU when the claim was made, and so is not the job's.
+	Beside map[string]config.Bytes `json:"beside_bytes,omitzero"`
 
 	// The processes at or below PID are the job's.
 	PID      int       `json:"pid,omitzero"`

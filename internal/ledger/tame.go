@@ -25,6 +25,9 @@ func (r record) tamed() record {
 		c.Name, c.GPUs = tameText(c.Name), tameGPUs(c.GPUs)
 		c.Memory, c.RAM = within(c.Memory, mostMemory), within(c.RAM, mostMemory)
 		c.Util, c.CPUs = within(c.Util, 100), within(c.CPUs, mostCPUs)
+		for gpu, memory := range c.Beside {
+			c.Beside[gpu] = within(memory, mostMemory)
+		}
 	}
 	if q := r.Queue; q != nil {
 		q.Candidates, q.Peaks = firstOf(q.Candidates, MostCandidates), firstOf(q.Peaks, MostPeaks)
