@@ -31,6 +31,20 @@ func (w Words) Lookup(name string) (string, bool) {
 	return "", false
 }
 
+// With sets a variable among environment entries. Like append, it may reuse them.
+func (w Words) With(name, value string) Words {
+	others := slices.DeleteFunc(w, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
+	return append(others, name+"="+value)
+}
+
+// WithDefault is With, unless the variable is set already.
+func (w Words) WithDefault(name, value string) Words {
+	if _, set := w.Lookup(name); set {
+		return w
+	}
+	return w.With(name, value)
+}
+
 // Getenv returns one of the submission's variables, or "".
 func (c Context) Getenv(name string) string {
 	value, _ := c.Env.Lookup(name)
