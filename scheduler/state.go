@@ -12,6 +12,8 @@ type State struct {
 	Admission config.Admission
 	// Queue gives the policy, the placement and the limits. Its GPUs are not read: see GPU.Excluded.
 	Queue config.Queue
+	// ID names this queue, as its rivals know it.
+	ID string
 	// User owns the waiting jobs.
 	User  string
 	Nodes []Node
@@ -21,11 +23,16 @@ type State struct {
 	Rivals []Rival
 	// Drain is this queue's drain from the plan before, so that it stays on the same GPUs.
 	Drain config.Maybe[Drain]
+	// Served is from the plan before: when this queue last had its turn.
+	Served time.Time
 	// History is the demand seen so far, against which fragments are measured.
 	History []Demand
+	// Seed varies the Random placement.
+	Seed uint64
 }
 
-// A Node is one machine. A workstation's state has one, whose Cluster is empty.
+// A Node is one machine. A workstation's state has one, whose Cluster is empty. Thresholds and the queue's limits do not
+// apply to the nodes of a cluster, which has rules of its own. CPUs or RAM of zero are unknown, and limit nothing.
 type Node struct {
 	Name    string
 	Cluster string
@@ -119,7 +126,7 @@ type Need struct {
 	Models                []string // the only GPU models that may serve; empty for any
 	Cluster               string   // empty for this machine, a name, or AnyCluster
 	TimeLimit             time.Duration
-	// Urgent puts the job first, and skips the checks of utilisation and occupancy, but never that of memory.
+	// Urgent puts the job first, and skips the checks of utilisation, occupancy, cores and max_running, but never that of memory.
 	Urgent bool
 }
 
@@ -145,4 +152,41 @@ type Drain struct {
 type Demand struct {
 	Need
 	Count int
+}
+
+// A Result is a plan.
+type Result struct {
+	// Starts are in the order in which they were decided.
+	Starts []Start
+	// Waits has every other waiting job, in order of arrival.
+	Waits []Wait
+	// Drain is this queue's, to publish and to pass to the next plan. A rival's that is older goes before it.
+	Drain config.Maybe[Drain]
+	// Served is to pass to the next plan.
+	Served time.Time
+	// Candidates are the next few jobs that this queue would start if there were room, to publish. Their On is narrowed to
+	// the GPUs that the queue's limits allow, and their Since is no earlier than Served.
+	Candidates []Job
+	// Yielded lists the rivals' candidates for which this plan left room.
+	Yielded []Yield
+}
+
+// A Start puts a job on a node.
+type Start struct {
+	Job    int          // its ID
+	Node   int          // an index into State.Nodes
+	GPUs   []int        // indices into the node's GPUs, ascending
+	Memory config.Bytes // the claim on each of them; zero for whole GPUs
+}
+
+// A Wait says why a job does not start.
+type Wait struct {
+	Job    int
+	Reason Reason
+}
+
+// A Yield names a rival's candidate.
+type Yield struct {
+	Rival string
+	Job   int
 }

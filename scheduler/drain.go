@@ -1,0 +1,262 @@
+package scheduler
+
+import (
+	"cmp"
+	"math/bits"
+	"slices"
+	"time"
+
+	"cotenant/config"
+)
+
+// A hold is a drain, worked out against a node.
+type hold struct {
+	owner ask
+	since time.Time
+	node  *node
+	gpus  []int
+	// until is when time limits will have made the room. It is zero if they never will.
+	until time.Time
+}
+
+func (p *planner) starves(since time.Time) bool {
+	return p.Queue.StarveAfter > 0 && p.now.Sub(since) >= p.Queue.StarveAfter
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+// bars reports whether a drain keeps a job off some of a node. It never holds back the jobs that go before its own.
+func (p *planner) bars(n *node, a ask) bool {
+	h := n.hold
+	switch {
+	case h == nil || a.Urgent || a.GPUs == 0:
+		return false
+	case a.rival == h.owner.rival && a.rank <= h.owner.rank:
+		return false
+	}
+	return a.TimeLimit == 0 || p.now.Add(a.TimeLimit).After(h.until)
+}
+
+// guard finds this queue's first starving job from a rank on, and puts the oldest drain of all queues in force.
+func (p *planner) guard(from int) {
+	if p.starved != nil && p.starved.node.hold == p.starved {
+		p.starved.node.setHold(nil)
+	}
+	p.starved = p.firstStarved(from)
+	oldest, id := p.starved, p.ID
+	for i := range p.Rivals {
+		r := &p.Rivals[i]
+		if h := p.rivalHold(r); h != nil && (oldest == nil || cmp.Or(h.since.Compare(oldest.since), cmp.Compare(r.ID, id)) < 0) {
+			oldest, id = h, r.ID
+		}
+	}
+	if oldest != nil {
+		oldest.until = oldest.ready()
+		oldest.node.setHold(oldest)
+	}
+}
+
+func (n *node) setHold(h *hold) {
+	n.hold = h
+	for i := range n.gpus {
+		n.gpus[i].drained = h != nil && slices.Contains(h.gpus, i)
+	}
+}
+
+func (p *planner) firstStarved(from int) *hold {
+	for rank := from; rank < len(p.queue); rank++ {
+		e := &p.queue[rank]
+		if e.started || e.lane() != localGPUs {
+			continue
+		}
+		// Against other queues a job's wait counts from its queue's last turn, or a long sweep would always own the oldest drain.
+		since := later(e.Since, p.Served)
+		if from > 0 {
+			since = p.now // the job before it has just started
+		}
+		if (p.starves(since) || len(p.Rivals) == 0 && p.starves(e.Since)) && p.drainable(rank) {
+			return p.chooseHold(p.ask(rank), since)
+		}
+		if p.strict() {
+			break
+		}
+	}
+	return nil
+}
+
+// drainable reports whether a job would start if every claim ended: not so if outsiders or the queue's limits stop it.
+func (p *planner) drainable(rank int) bool {
+	c, a := p.classOf(rank), p.ask(rank)
+	if !c.drainable.Known {
+		c.drainable = config.Known(slices.ContainsFunc(p.nodes, func(n node) bool { return len(n.clearable(a)) >= a.GPUs }))
+	}
+	return c.drainable.Value
+}
+
+// clearable lists the GPUs that a job would fit if their claims ended, the nearest to that first.
+func (n *node) clearable(a ask) []int {
+	if !n.serves(&a.Need) || !n.couldHost(a) {
+		return nil
+	}
+	vacant := *n
+	vacant.ram = unlimited
+	var gpus []int
+	for i := range n.gpus {
+		if empty := n.gpus[i].without(nil, n.rules); vacant.gpuObstacle(&empty, a) == none {
+			gpus = append(gpus, i)
+		}
+	}
+	slices.SortStableFunc(gpus, func(i, j int) int { return cmp.Compare(n.shortfall(i, a), n.shortfall(j, a)) })
+	// max_gpus is met by holding back the queue's other jobs, but no drain makes up for keep_free.
+	b := n.budget(a, false)
+	b.fresh = len(n.gpus)
+	return n.afford(gpus, len(gpus), b)
+}
+
+// couldHost reports whether the end of other jobs could give a job its cores and RAM.
+func (n *node) couldHost(a ask) bool {
+	ram := n.RAM
+	if available, ok := n.RAMAvailable.Get(); ok {
+		for _, t := range n.Tenants {
+			available += max(t.RAM, t.RAMUse)
+		}
+		ram = min(ram, available)
+	}
+	if n.RAM > 0 && a.RAM > ram || n.CPUs > 0 && a.CPUs > n.CPUs+epsilon {
+		return false
+	}
+	return a.rival != nil || (n.limits.MaxGPUs == 0 || a.GPUs <= n.limits.MaxGPUs) &&
+		(n.limits.CPUs == 0 || a.CPUs <= n.limits.CPUs+epsilon) && n.limitObstacle(&a.Need, nil) != atMaxRunning
+}
+
+// shortfall is the share of a GPU that must come free before a job fits it. Under max_gpus, a GPU that the queue has yet to
+// take is further off than any that it has.
+func (n *node) shortfall(i int, a ask) float64 {
+	g := &n.gpus[i]
+	var short float64
+	switch {
+	case len(g.claims) == 0:
+	case g.whole:
+		short = 1
+	case a.shares():
+		short = max(0, float64(g.claimFor(&a.Need)-g.room)/float64(g.size+1), (g.load+a.Util-n.rules.MaxUtil)/100)
+	default:
+		short = 1 - float64(g.room)/float64(g.size+1)
+	}
+	if !g.own && a.rival == nil && n.limits.MaxGPUs > 0 {
+		short++
+	}
+	return short
+}
+
+// chooseHold drains the GPUs that are nearest to fitting a job, or those that it drained before. Run times are unknown,
+// and the choice may hold a job that runs for weeks, so the drain takes one more GPU each time that the wait doubles.
+func (p *planner) chooseHold(a ask, since time.Time) *hold {
+	var before []string
+	if d, ok := p.Drain.Get(); ok && d.Job == a.ID {
+		before = d.GPUs
+	}
+	width := a.GPUs + max(0, bits.Len64(uint64(max(0, p.now.Sub(since))/p.Queue.StarveAfter))-1)
+	var best *hold
+	var least float64
+	for i := range p.nodes {
+		n := &p.nodes[i]
+		gpus := n.clearable(a)
+		if len(gpus) < a.GPUs {
+			continue
+		}
+		position := func(i int) uint { return uint(slices.Index(before, n.gpus[i].UUID)) } // the others sort last
+		slices.SortStableFunc(gpus, func(i, j int) int { return cmp.Compare(position(i), position(j)) })
+		var short float64
+		for _, i := range gpus[:a.GPUs] {
+			if !slices.Contains(before, n.gpus[i].UUID) {
+				short += n.shortfall(i, a) + epsilon
+			}
+		}
+		if best == nil || short < least {
+			best, least = &hold{owner: a, since: since, node: n, gpus: gpus[:min(width, len(gpus))]}, short
+		}
+	}
+	return best
+}
+
+// rivalHold is nil unless the rival drains for one of its candidates, and the drain can help it.
+func (p *planner) rivalHold(r *Rival) *hold {
+	d, ok := r.Drain.Get()
+	at := slices.IndexFunc(r.Candidates, func(j Job) bool { return j.ID == d.Job && j.lane() == localGPUs })
+	if !ok || at < 0 {
+		return nil
+	}
+	a := ask{Job: &r.Candidates[at], rival: r, rank: at}
+	for i := range p.nodes {
+		n := &p.nodes[i]
+		gpus := slices.DeleteFunc(n.clearable(a), func(i int) bool { return !slices.Contains(d.GPUs, n.gpus[i].UUID) })
+		if len(gpus) >= a.GPUs {
+			return &hold{owner: a, since: d.Since, node: n, gpus: gpus}
+		}
+	}
+	return nil
+}
+
+// ready is when the running jobs' time limits will have made room for the hold's job, or zero if they never will.
+func (h *hold) ready() time.Time {
+	var times []time.Time
+	for _, i := range h.gpus {
+		if at, ok := h.node.readyAt(&h.node.gpus[i], h.owner); ok {
+			times = append(times, at)
+		}
+	}
+	if len(times) < h.owner.GPUs {
+		return time.Time{}
+	}
+	slices.SortFunc(times, time.Time.Compare)
+	return times[h.owner.GPUs-1]
+}
+
+func (n *node) readyAt(g *gpu, a ask) (at time.Time, ok bool) {
+	left := slices.Clone(g.claims)
+	for {
+		if then := g.without(left, n.rules); n.gpuObstacle(&then, a) == none {
+			return at, true
+		}
+		next := -1
+		for i, c := range left {
+			if !c.Deadline.IsZero() && (next < 0 || c.Deadline.Before(left[next].Deadline)) {
+				next = i
+			}
+		}
+		if next < 0 {
+			return at, false
+		}
+		at, left = left[next].Deadline, slices.Delete(left, next, next+1)
+	}
+}
+
+func (p *planner) publishDrain() {
+	if h := p.starved; h != nil {
+		d := Drain{Job: h.owner.ID, Since: later(h.since, p.result.Served)}
+		for _, i := range h.gpus {
+			d.GPUs = append(d.GPUs, h.node.gpus[i].UUID)
+		}
+		p.result.Drain = config.Known(d)
+	}
+}
+
+// noteServed counts it as the queue's turn if a job started that did not pass one for which a drain could work.
+func (p *planner) noteServed() {
+	for rank := 0; rank < len(p.queue) && len(p.result.Starts) > 0; rank++ {
+		switch e := &p.queue[rank]; {
+		case e.lane() != localGPUs:
+		case e.started:
+			p.result.Served = p.now
+			return
+		case p.drainable(rank):
+			return
+		}
+	}
+}

@@ -1,0 +1,206 @@
+package scheduler
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"cotenant/config"
+)
+
+const maxCandidates = 8
+
+// turns shares out room between queues. Every queue ranks them all alike, from what is in the ledger,
+// so the first one that has a job that fits yields to nobody.
+type turns struct {
+	// held is each user's claims, in thousandths of a GPU.
+	held    map[string]int64
+	own     standing
+	rivals  []contender
+	started []*Job // this queue's, as in Result.Starts
+}
+
+type standing struct {
+	id, user string
+	since    time.Time
+}
+
+type contender struct {
+	standing
+	left []ask
+}
+
+func (t *turns) compare(a, b standing) int {
+	return cmp.Or(cmp.Compare(t.held[a.user], t.held[b.user]), a.since.Compare(b.since), cmp.Compare(a.id, b.id))
+}
+
+// count adds a claim to what its user holds.
+func (t *turns) count(user string, n *node, gpus []int, memory config.Bytes) {
+	if t.held == nil || n.Cluster != "" {
+		return
+	}
+	for _, i := range gpus {
+		if usable := n.gpus[i].Usable; memory == 0 || memory >= usable {
+			t.held[user] += 1000
+		} else {
+			t.held[user] += max(1, int64(1000*memory/usable))
+		}
+	}
+}
+
+func earliest(jobs []Job) time.Time {
+	if len(jobs) == 0 {
+		return time.Time{}
+	}
+	return slices.MinFunc(jobs, func(a, b Job) int { return a.Since.Compare(b.Since) }).Since
+}
+
+func (p *planner) beginTurns() {
+	p.turns = turns{}
+	if len(p.Rivals) == 0 {
+		return
+	}
+	t := &p.turns
+	t.held = map[string]int64{}
+	t.own = standing{p.ID, p.User, earliest(p.candidates(p.Served))}
+	for i := range p.nodes {
+		n := &p.nodes[i]
+		for j := range n.gpus {
+			for _, c := range n.gpus[j].claims {
+				if c.Whole {
+					c.Memory = 0
+				}
+				t.count(c.User, n, []int{j}, c.Memory)
+			}
+		}
+	}
+	for i := range p.Rivals {
+		r := &p.Rivals[i]
+		c := contender{standing: standing{r.ID, r.User, earliest(r.Candidates)}}
+		for rank := range r.Candidates {
+			if a := (ask{Job: &r.Candidates[rank], rival: r, rank: rank}); a.lane() == localGPUs {
+				c.left = append(c.left, a)
+			}
+		}
+		t.rivals = append(t.rivals, c)
+	}
+}
+
+// yield leaves room for the rivals' candidates that go before this queue's next job, and fit now.
+func (p *planner) yield() {
+	t := &p.turns
+	for {
+		var next *contender
+		for i := range t.rivals {
+			c := &t.rivals[i]
+			if len(c.left) > 0 && (p.entitled(c.left[0]) || t.compare(c.standing, t.own) < 0) &&
+				(next == nil || t.compare(c.standing, next.standing) < 0) {
+				next = c
+			}
+		}
+		if next == nil {
+			return
+		}
+		a := next.left[0]
+		next.left = next.left[1:]
+		if n, gpus := p.place(a); n != nil {
+			t.count(next.user, n, gpus, n.take(a.Job, gpus, next.user, false))
+			p.result.Yielded = append(p.result.Yielded, Yield{next.id, a.ID})
+		}
+	}
+}
+
+// entitled reports whether a rival's job goes first whatever its user holds.
+func (p *planner) entitled(a ask) bool {
+	for i := range p.nodes {
+		if h := p.nodes[i].hold; h != nil && h.owner.Job == a.Job {
+			return true
+		}
+	}
+	return a.Urgent
+}
+
+// dropYields takes the rivals' candidates off the nodes again, so that reasons speak only of jobs that run.
+func (p *planner) dropYields() {
+	if len(p.result.Yielded) == 0 {
+		return
+	}
+	for i := range p.nodes {
+		p.nodes[i].load(p.State, i)
+	}
+	for i, s := range p.result.Starts {
+		p.nodes[s.Node].take(p.turns.started[i], s.GPUs, p.User, true)
+	}
+	if !slices.ContainsFunc(p.queue, func(e entry) bool { return !e.started && e.lane() == localGPUs }) {
+		p.result.Yielded = nil
+	}
+}
+
+// candidates lists the next jobs that only a lack of room stops. One of each need comes before a second of any.
+func (p *planner) candidates(served time.Time) []Job {
+	for _, c := range p.classes {
+		c.offered, c.candidate = false, nil
+	}
+	var ranks, seconds []int
+	if p.starved != nil {
+		if c := p.classOf(p.starved.owner.rank); p.offerAsCandidate(c, p.starved.owner) {
+			ranks = append(ranks, p.starved.owner.rank)
+		}
+	}
+	for rank := 0; rank < len(p.queue) && len(ranks) < maxCandidates; rank++ {
+		if e := &p.queue[rank]; e.started || e.lane() != localGPUs {
+			continue
+		}
+		switch c := p.classOf(rank); {
+		case !c.offered && p.offerAsCandidate(c, p.ask(rank)):
+			ranks = append(ranks, rank)
+		case c.candidate != nil && len(seconds) < maxCandidates && !slices.Contains(ranks, rank):
+			seconds = append(seconds, rank)
+		}
+		if p.strict() {
+			break
+		}
+	}
+	ranks = append(ranks, seconds[:min(len(seconds), maxCandidates-len(ranks))]...)
+	slices.Sort(ranks)
+	var jobs []Job
+	for _, rank := range ranks {
+		job := *p.queue[rank].Job
+		job.Need, job.Since = *p.classOf(rank).candidate, later(job.Since, served)
+		jobs = append(jobs, job)
+	}
+	return jobs
+}
+
+// offerAsCandidate notes a class's need as rivals should see it, unless the queue's own limits stop it.
+func (p *planner) offerAsCandidate(c *class, a ask) bool {
+	c.offered = true
+	for i := range p.nodes {
+		n := &p.nodes[i]
+		barred, owns := p.bars(n, a), p.starved != nil && p.starved.owner.Job == a.Job
+		if o := n.hostObstacle(a, barred); !n.serves(&a.Need) || !owns && (o == atMaxRunning || o == atCoreLimit || o == heldForDrain) {
+			continue
+		}
+		b := n.budget(a, barred)
+		var on []string
+		var fresh int
+		for j := range n.gpus {
+			if g := &n.gpus[j]; n.suits(g, a) && (b.allows(g) || owns && slices.Contains(p.starved.gpus, j)) {
+				on = append(on, g.UUID)
+				if !g.own {
+					fresh++
+				}
+			}
+		}
+		if len(on) < a.GPUs || !owns && len(on)-fresh+min(fresh, b.fresh) < a.GPUs {
+			continue
+		}
+		need := a.Need
+		if len(on) < len(n.gpus) {
+			need.On = on
+		}
+		c.candidate = &need
+		return true
+	}
+	return false
+}

@@ -1,0 +1,57 @@
+package scheduler
+
+import "cotenant/config"
+
+// Room is the most memory that a new job could claim on a GPU now.
+func Room(g GPU, rules config.Admission) config.Bytes { return room(&g, g.Claims, rules.Headroom) }
+
+// room works from both the free memory and the sum of the processes, and takes the smaller answer:
+// the two come from separate readings, between which a job may allocate or free.
+func room(g *GPU, claims []Claim, headroom config.Bytes) config.Bytes {
+	fromFree, fromTotal := g.Free, g.Usable
+	for i := range claims {
+		c := &claims[i]
+		if c.Whole {
+			return 0
+		}
+		fromFree -= c.promised()
+		fromTotal -= max(c.Memory, c.Use)
+	}
+	for _, o := range g.Outsiders {
+		fromFree -= o.peak() - o.Now
+		fromTotal -= o.peak()
+	}
+	return max(0, min(fromFree, fromTotal)-headroom)
+}
+
+// promised is the memory that a claim has yet to take.
+func (c *Claim) promised() config.Bytes { return max(0, c.Memory-c.Use) }
+
+func (c *Claim) overrun() config.Bytes {
+	if c.Whole {
+		return 0
+	}
+	return max(0, c.Use-c.Memory)
+}
+
+func (o Outsider) peak() config.Bytes { return max(o.Now, o.Peak) }
+
+// Endangers reports whether g.Claims[i] has outgrown its claim so far that the memory promised to its neighbours is no
+// longer free, and names the neighbour that is owed most. A job is not blamed for a shortage that is mostly an
+// outsider's doing, or that of a far larger overrun.
+func Endangers(g GPU, i int) (neighbour Claim, ok bool) {
+	var promised, overruns, worst config.Bytes
+	for _, c := range g.Claims {
+		promised += c.promised()
+		overruns += c.overrun()
+		worst = max(worst, c.overrun())
+		if c.promised() > neighbour.promised() {
+			neighbour = c
+		}
+	}
+	own, shortage := g.Claims[i].overrun(), promised-g.Free
+	if own == 0 || promised == 0 || shortage <= 0 || 2*overruns < shortage || 2*own < worst {
+		return Claim{}, false
+	}
+	return neighbour, true
+}
