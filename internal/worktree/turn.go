@@ -1,0 +1,116 @@
+package worktree
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"cotenant/internal/job"
+)
+
+const pathSeparators = " \t\n=:,;'\"()<>|&@"
+
+// turn replaces the absolute paths in a word that lead to code with paths into the copy.
+func (m *mirror) turn(word string) string {
+	var turned strings.Builder
+	for word != "" {
+		end := pathEnd(word, filepath.Join(m.real, m.root))
+		if path, isCode := m.inCopy(word[:end]); isCode {
+			turned.WriteString(path)
+		} else {
+			turned.WriteString(word[:end])
+		}
+		next := min(end+1, len(word))
+		turned.WriteString(word[end:next])
+		word = word[next:]
+	}
+	return turned.String()
+}
+
+// pathEnd finds the end of the path that a word begins with. The root's own name may hold any character.
+func pathEnd(word, root string) int {
+	if filepath.IsAbs(word) && exists(word) {
+		return len(word)
+	}
+	rest := strings.TrimPrefix(word, root)
+	if i := strings.IndexAny(rest, pathSeparators); i >= 0 {
+		return len(word) - len(rest) + i
+	}
+	return len(word)
+}
+
+// inCopy gives the copy of a tracked file or its folder. Data and outputs keep their real paths.
+func (m *mirror) inCopy(path string) (string, bool) {
+	if !filepath.IsAbs(path) {
+		return "", false
+	}
+	// A link may lead to the work tree, as from a home folder to a larger disk, and the file itself may be gone.
+	resolved, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		dir, _ := filepath.EvalSymlinks(filepath.Dir(path))
+		resolved = filepath.Join(dir, filepath.Base(path))
+	}
+	inTree, inside := below(filepath.Join(m.real, m.root), resolved)
+	name := filepath.Join(m.root, inTree)
+	if _, tracked := m.files[name]; !inside || !tracked && !m.folders[name] {
+		return "", false
+	}
+	return filepath.Join(m.copy, name) + path[len(strings.TrimRight(path, "/")):], true
+}
+
+func (m *mirror) turnEnv(c job.Context) (env job.Words) {
+	var pythonPath []string
+	for _, entry := range c.Env {
+		switch name, value, _ := strings.Cut(entry, "="); {
+		case name == "PYTHONPATH":
+			pythonPath = []string{m.turn(value)}
+		case name == "PWD":
+		case name == "HOME", name == "OLDPWD", strings.HasPrefix(name, "COTENANT_"), strings.HasPrefix(name, "XDG_"):
+			env = append(env, entry)
+		default:
+			env = append(env, m.turn(entry))
+		}
+	}
+	if pythonPath = append(pythonPath, m.editableInstalls(c)...); len(pythonPath) > 0 {
+		env = append(env, "PYTHONPATH="+strings.Join(pythonPath, ":"))
+	}
+	return env
+}
+
+// editableInstalls gives the copies of the folders that `pip install -e` has put on Python's path.
+func (m *mirror) editableInstalls(c job.Context) (folders []string) {
+	for _, prefix := range []string{c.Getenv("VIRTUAL_ENV"), c.Getenv("CONDA_PREFIX"), filepath.Join(m.real, m.root, ".venv")} {
+		if prefix == "" {
+			continue
+		}
+		lists, _ := filepath.Glob(filepath.Join(prefix, "lib/python*/site-packages/*.pth"))
+		finders, _ := filepath.Glob(filepath.Join(prefix, "lib/python*/site-packages/__editable__*_finder.py"))
+		for _, path := range append(lists, finders...) {
+			content, _ := os.ReadFile(path)
+			for _, folder := range importFolders(string(content)) {
+				if copied, isCode := m.inCopy(folder); isCode && !slices.Contains(folders, copied) {
+					folders = append(folders, copied)
+				}
+			}
+		}
+	}
+	return folders
+}
+
+// importFolders reads a .pth file, which has a folder on each line, or setuptools' MAPPING of packages to their paths.
+func importFolders(content string) (folders []string) {
+	for line := range strings.Lines(content) {
+		if filepath.IsAbs(line) {
+			folders = append(folders, strings.TrimSpace(line))
+		}
+		if strings.HasPrefix(line, "MAPPING") {
+			for quoted := range strings.SplitSeq(line, "'") {
+				if filepath.IsAbs(quoted) {
+					folders = append(folders, filepath.Dir(quoted))
+				}
+			}
+		}
+	}
+	return folders
+}
