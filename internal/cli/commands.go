@@ -4,8 +4,12 @@ import "github.com/spf13/cobra"
 
 func addCommands(root *cobra.Command) {
 	addGroup(root, "Watch the GPUs:")
-	addGroup(root, "Run work:")
-	addGroup(root, "Follow the queue:")
+	addGroup(root, "Run work:",
+		sweepCommand(),
+	)
+	addGroup(root, "Follow the queue:",
+		exportCommand(),
+	)
 	addGroup(root, "Change the queue:")
 	addGroup(root, "Study:")
 	addGroup(root, "Set up:",

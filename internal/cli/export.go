@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"cotenant/internal/api"
+	"cotenant/internal/joblog"
+	"cotenant/internal/sweep"
+	"cotenant/internal/text"
+)
+
+func exportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "export SWEEP...",
+		Short: "Print a sweep's parameters and outcomes as CSV or JSON",
+		Long: `Print a row for each job of a sweep: its parameters, state, exit code, time, peak memory and energy,
+and the last line of its log, which is a good place to print a score. Job ids work too.`,
+		Example: `  cotenant export s3 > runs.csv
+  cotenant export s3 --json | jq '.jobs[] | {params, last_line}'`,
+		Args: cobra.MinimumNArgs(1),
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		targets, err := api.ParseTargets(args)
+		if err != nil {
+			return wrongUsage(err)
+		}
+		queue, err := openQueue()
+		if err != nil {
+			return err
+		}
+		listing, err := queue.List(cmd.Context(), api.Query{Targets: targets, Detail: true})
+		if err != nil {
+			return err
+		}
+		if len(listing.Jobs) == 0 {
+			return fmt.Errorf("there are no jobs in %s: `cotenant ls --all` lists the sweeps", text.List(args))
+		}
+		outcomes := make([]sweep.Outcome, len(listing.Jobs))
+		for i, j := range listing.Jobs {
+			if len(j.History) > 0 {
+				j.LastLine = text.Clean(joblog.LastLine(string(j.History[len(j.History)-1].Log)))
+			}
+			outcomes[i] = sweep.OutcomeOf(j)
+		}
+		if *asJSON {
+			return printJSON(map[string]any{"jobs": outcomes})
+		}
+		return sweep.WriteCSV(os.Stdout, outcomes, isTerminal(os.Stdout))
+	}
+	return cmd
+}
