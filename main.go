@@ -6,9 +6,11 @@ import (
 
 	"cotenant/internal/cli"
 	"cotenant/internal/quiettty"
+	"cotenant/internal/supervisor"
 )
 
 func main() {
 	quiettty.Restore()
+	supervisor.Divert()
 	os.Exit(cli.Main(os.Args[1:]))
 }

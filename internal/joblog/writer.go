@@ -37,9 +37,11 @@ type Writer struct {
 	cause error
 }
 
-// NewWriter starts a log of at most limit bytes. Its file is made by the first write.
+// NewWriter starts a log of at most limit bytes.
 func NewWriter(path string, limit config.Bytes) *Writer {
-	return &Writer{path: path, limit: int64(max(limit, smallestLimit))}
+	w := &Writer{path: path, limit: int64(max(limit, smallestLimit))}
+	_ = w.openNext() // each write tries again
+	return w
 }
 
 // Write never fails, because a job matters more than its log. What the disk refuses is dropped,
