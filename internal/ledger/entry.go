@@ -56,19 +56,23 @@ func randomName() string { return rand.Text()[:16] }
 
 // Inherit takes up a claim whose File this process was started with.
 func Inherit(file *os.File, dir string) (*Entry, error) {
-	content, err := io.ReadAll(io.NewSectionReader(file, 0, largestEntry))
+	r, size, err := readRecord(file)
 	if err != nil {
 		return nil, fmt.Errorf("read the inherited claim: %w", err)
-	}
-	r, ok := lastRecord(content)
-	if !ok || r.Claim == nil {
-		return nil, errors.New("the inherited descriptor is not a claim")
 	}
 	path, err := os.Readlink("/proc/self/fd/" + strconv.Itoa(int(file.Fd())))
 	if err != nil {
 		return nil, fmt.Errorf("find the inherited claim: %w", err)
 	}
-	return &Entry{dir: dir, file: file, path: path, record: r, written: len(content)}, nil
+	return &Entry{dir: dir, file: file, path: path, record: r, written: size}, nil
+}
+
+func readRecord(file *os.File) (r record, size int, err error) {
+	content, err := io.ReadAll(io.NewSectionReader(file, 0, largestEntry))
+	if r, ok := lastRecord(content); ok && r.Claim != nil {
+		return r, len(content), err
+	}
+	return r, 0, errors.Join(err, errors.New("it is not a claim"))
 }
 
 // ID is the Owner.ID under which readers see the entry.
@@ -96,6 +100,9 @@ func (e *Entry) Restore() error {
 	defer e.mu.Unlock()
 	if e.file == nil || !e.deleted() {
 		return nil
+	}
+	if amended, _, err := readRecord(e.file); err == nil {
+		e.record.Claim = amended.Claim
 	}
 	return e.create()
 }

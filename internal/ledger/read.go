@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"cotenant/config"
 )
 
 const (
@@ -39,6 +41,7 @@ type Reader struct {
 }
 
 type parsed struct {
+	uid    int
 	inode  uint64
 	size   int64
 	record record // without a claim or a queue if the file was malformed
@@ -70,13 +73,13 @@ func (r *Reader) Read() (Contents, error) {
 	var contents Contents
 	current, seen, perUser := make(map[string]parsed, len(names)), map[string]bool{}, map[int]int{}
 	for _, name := range names {
-		entry, uid, ok := r.readFile(name, perUser)
+		entry, ok := r.readFile(name, perUser)
 		if !ok {
 			continue
 		}
 		current[name] = entry
 		// While an entry is being put back, it has two files.
-		if owner := (Owner{ID: ownerID(uid, entry.record.ID), UID: uid}); !seen[owner.ID] {
+		if owner := (Owner{ID: ownerID(entry.uid, entry.record.ID), UID: entry.uid}); !seen[owner.ID] {
 			seen[owner.ID] = true
 			contents.add(entry.record, owner)
 		}
@@ -85,6 +88,25 @@ func (r *Reader) Read() (Contents, error) {
 	slices.SortFunc(contents.Claims, func(a, b Claim) int { return cmp.Or(a.Since.Compare(b.Since), strings.Compare(a.ID, b.ID)) })
 	slices.SortFunc(contents.Queues, func(a, b Queue) int { return strings.Compare(a.ID, b.ID) })
 	return contents, nil
+}
+
+// Share turns one of this user's claims on whole GPUs into a claim on some of their memory, though another process holds it.
+func (r *Reader) Share(id string, memory config.Bytes) error {
+	for name, entry := range r.parsed {
+		if entry.record.Claim == nil || entry.uid != os.Geteuid() || ownerID(entry.uid, entry.record.ID) != id {
+			continue
+		}
+		file, err := os.OpenFile(filepath.Join(r.dir, name), os.O_WRONLY|os.O_APPEND|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+		if err != nil {
+			return err
+		}
+		shared := *entry.record.Claim
+		shared.Whole, shared.Memory = false, memory
+		entry.record.Claim = &shared
+		_, err = appendRecord(file, entry.record)
+		return errors.Join(err, file.Close())
+	}
+	return os.ErrNotExist
 }
 
 func ownerID(uid int, id string) string { return strconv.Itoa(uid) + "-" + id }
@@ -104,38 +126,38 @@ func (c *Contents) add(r record, owner Owner) {
 	}
 }
 
-func (r *Reader) readFile(name string, perUser map[int]int) (entry parsed, uid int, ok bool) {
+func (r *Reader) readFile(name string, perUser map[int]int) (entry parsed, ok bool) {
 	path := filepath.Join(r.dir, name)
 	// These flags keep a symlink from leading elsewhere, and a FIFO or a lease from blocking.
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return entry, 0, false
+		return entry, false
 	}
 	defer unix.Close(fd)
 	var status unix.Stat_t
 	if unix.Fstat(fd, &status) != nil || status.Mode&unix.S_IFMT != unix.S_IFREG {
-		return entry, 0, false
+		return entry, false
 	}
-	uid = int(status.Uid)
+	uid := int(status.Uid)
 	if !writeLocked(fd) {
 		if uid == os.Geteuid() && abandoned(name, time.Unix(status.Mtim.Unix())) {
 			os.Remove(path)
 		}
-		return entry, uid, false
+		return entry, false
 	}
 	if perUser[uid]++; perUser[uid] > mostEntriesPerUser || status.Size > largestEntry || !strings.HasSuffix(name, suffix) {
-		return entry, uid, false
+		return entry, false
 	}
 	if known := r.parsed[name]; known.inode == status.Ino && known.size == status.Size {
-		return known, uid, true
+		return known, true
 	}
 	content := make([]byte, status.Size)
 	n, err := unix.Pread(fd, content, 0)
 	if err != nil {
-		return entry, uid, false
+		return entry, false
 	}
 	last, _ := lastRecord(content[:n])
-	return parsed{inode: status.Ino, size: status.Size, record: last}, uid, true
+	return parsed{uid: uid, inode: status.Ino, size: status.Size, record: last}, true
 }
 
 // writeLocked asks with a read lock, which only a write lock hinders, and only the file's owner can take one of those.

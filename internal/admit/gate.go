@@ -1,0 +1,163 @@
+package admit
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"time"
+
+	"cotenant/config"
+	"cotenant/internal/ledger"
+	"cotenant/scheduler"
+)
+
+// A Gate is an Observer that takes claims, and tells other queues what it waits for. It is not safe for concurrent use.
+type Gate struct {
+	*Observer
+	entry     *ledger.Entry
+	published ledger.Queue
+	previous  scheduler.Result
+	demand    []scheduler.Demand
+	names     []string // of the ledger's files, at the last call of LedgerChanged
+}
+
+// NewGate publishes nothing until something waits.
+func NewGate(paths config.Paths, settings config.Settings) *Gate {
+	return &Gate{Observer: NewObserver(paths, settings)}
+}
+
+// Close withdraws what the gate waits for. Its grants stay.
+func (g *Gate) Close() { g.withdraw() }
+
+// An Outcome gives each request a grant or a reason.
+type Outcome struct {
+	Grants []*Grant
+	Waits  []scheduler.Wait
+	// RetryAfter is above zero when another queue claimed the same room at the same moment. Both then step
+	// back, and the pause is random so that they do not meet again.
+	RetryAfter time.Duration
+}
+
+// A Sentence is a reason that needs no planner.
+type Sentence string
+
+func (s Sentence) String() string { return string(s) }
+
+var errCollided = errors.New("another queue has just claimed the same room")
+
+// Admit plans on the last snapshot observed, and takes the plan's claims. The requests are in order of arrival.
+func (g *Gate) Admit(requests []Request) Outcome {
+	state := g.state("")
+	state.Rivals, state.Drain, state.Served, state.History = g.rivals(), g.previous.Drain, g.previous.Served, g.demand
+	state.Waiting = make([]scheduler.Job, len(requests))
+	for i := range requests {
+		state.Waiting[i] = g.plannerJob(requests[i])
+	}
+	plan := scheduler.Plan(state, time.Now())
+	g.previous = scheduler.Result{Drain: plan.Drain, Served: plan.Served}
+	g.noteYields(plan.Yielded)
+
+	outcome := Outcome{Waits: plan.Waits}
+	var err error
+	for _, start := range plan.Starts {
+		i := slices.IndexFunc(requests, func(r Request) bool { return r.ID == start.Job })
+		var grant *Grant
+		// After one failure the rest wait too, or they would pass a job whose turn it is.
+		if err == nil {
+			grant, err = g.claim(requests[i], state.Waiting[i].Need, start)
+		}
+		if err != nil {
+			outcome.Waits = append(outcome.Waits, scheduler.Wait{Job: start.Job, Reason: Sentence(err.Error())})
+			continue
+		}
+		outcome.Grants = append(outcome.Grants, grant)
+		g.Remember(requests[i])
+	}
+	if errors.Is(err, errCollided) {
+		outcome.RetryAfter = time.Millisecond + rand.N(30*time.Millisecond)
+	}
+	g.publish(plan)
+	return outcome
+}
+
+// claim announces first and reads afterwards. Of two that race, at least one then sees the other.
+func (g *Gate) claim(r Request, need scheduler.Need, start scheduler.Start) (*Grant, error) {
+	grant := &Grant{ID: r.ID, Memory: start.Memory, byUUID: numberingCanDiffer(g.snapshot.GPUs), frugal: !r.Spec.Memory.Whole()}
+	claim := ledger.Claim{
+		Queue: g.queue, Job: r.ID, Name: r.Spec.Name, GPUs: []string{}, Whole: start.Memory == 0 && need.GPUs > 0, Memory: start.Memory,
+		Util: need.Util, UtilAssumed: !r.Spec.Util.Known && !r.LearnedUtil.Known, RAM: need.RAM, CPUs: need.CPUs,
+		Beside: map[string]config.Bytes{}, Since: time.Now(),
+	}
+	if need.TimeLimit > 0 {
+		claim.Deadline = claim.Since.Add(need.TimeLimit)
+	}
+	devices := g.devices()
+	for _, i := range start.GPUs {
+		gpu := devices[i]
+		grant.Devices = append(grant.Devices, Device{Index: gpu.Index, Label: gpu.Label(), UUID: gpu.UUID})
+		claim.GPUs, claim.Beside[gpu.UUID] = append(claim.GPUs, gpu.UUID), g.watchOf(gpu).account.unexplained
+	}
+	entry, err := ledger.Announce(g.paths.Ledger, claim)
+	if err != nil {
+		return nil, err
+	}
+	g.readLedger()
+	switch {
+	case g.ledgerErr != nil:
+		err = g.ledgerErr
+	case !scheduler.Fits(g.state(entry.ID()), start, need):
+		err = errCollided
+	default:
+		err = entry.Commit()
+	}
+	if err != nil {
+		entry.Release()
+		return nil, err
+	}
+	grant.Claim = entry
+	return grant, nil
+}
+
+// Remember counts a job toward the demand that fragments are measured against.
+func (g *Gate) Remember(r Request) {
+	const mostShapes = 64
+	need := g.Need(r)
+	if need.GPUs == 0 {
+		return
+	}
+	i := slices.IndexFunc(g.demand, func(d scheduler.Demand) bool { return reflect.DeepEqual(d.Need, need) })
+	demand := scheduler.Demand{Need: need, Count: 1}
+	if i >= 0 {
+		demand.Count += g.demand[i].Count
+		g.demand = slices.Delete(g.demand, i, i+1)
+	}
+	// The shape that was seen longest ago makes way.
+	g.demand = append(g.demand[max(len(g.demand)-mostShapes+1, 0):], demand)
+}
+
+// LedgerEvery is how often to call LedgerChanged while jobs wait.
+const LedgerEvery = 100 * time.Millisecond
+
+// LedgerChanged cheaply tells whether a claim has come or gone since the last call.
+func (g *Gate) LedgerChanged() bool {
+	names, _ := g.reader.Names() // the next Observe reports it
+	slices.Sort(names)
+	changed := !slices.Equal(names, g.names)
+	g.names = names
+	return changed
+}
+
+// Share shrinks a claim on whole GPUs to some of their memory, once the job has shown what it needs.
+// It does nothing, and says so, when the GPUs could not offer that much to a job that shares.
+func (g *Gate) Share(claimID string, memory config.Bytes) (bool, error) {
+	claim := g.book.byID[claimID]
+	if claim == nil || memory > g.largest(claim.GPUs)-g.settings.Admission.Headroom {
+		return false, nil
+	}
+	if err := g.reader.Share(claimID, memory); err != nil {
+		return false, fmt.Errorf("shrink a claim: %w", err)
+	}
+	return true, nil
+}

@@ -1,0 +1,91 @@
+package admit
+
+import (
+	"slices"
+	"time"
+
+	"cotenant/internal/ledger"
+	"cotenant/monitor"
+)
+
+// afterglow is how long a reading can go on showing a job that has ended: the reading may be older
+// than the ledger, and the driver frees memory and averages utilisation with some delay.
+const afterglow = 2 * time.Second
+
+// A knownClaim is in the ledger, or left it within the afterglow.
+type knownClaim struct {
+	ledger.Claim
+	departed time.Time // zero while it is in the ledger
+}
+
+func (c *knownClaim) current() bool      { return c.departed.IsZero() }
+func (c *knownClaim) on(gpu string) bool { return slices.Contains(c.GPUs, gpu) }
+
+// claimBook tells which claim a process runs under.
+type claimBook struct {
+	claims []*knownClaim // those in the ledger first, oldest first
+	byPID  map[int][]*knownClaim
+	byID   map[string]*knownClaim
+}
+
+func (b *claimBook) update(claims []ledger.Claim, now time.Time) {
+	previous := b.claims
+	b.claims, b.byPID = make([]*knownClaim, 0, len(claims)), make(map[int][]*knownClaim, len(claims))
+	inLedger := make(map[string]bool, len(claims))
+	for _, claim := range claims {
+		inLedger[claim.ID] = true
+		b.claims = append(b.claims, &knownClaim{Claim: claim})
+	}
+	for _, claim := range previous {
+		if inLedger[claim.ID] || !claim.Committed {
+			continue
+		}
+		if claim.current() {
+			claim.departed = now
+		}
+		if now.Sub(claim.departed) < afterglow {
+			b.claims = append(b.claims, claim)
+		}
+	}
+	b.byID = make(map[string]*knownClaim, len(b.claims))
+	for _, claim := range b.claims {
+		b.byID[claim.ID] = claim
+		if claim.PID > 1 {
+			b.byPID[claim.PID] = append(b.byPID[claim.PID], claim)
+		}
+	}
+}
+
+// match prefers the nearest claim above the process that is on this GPU, then one that just was, then one on another GPU.
+// A claim counts only for its owner's processes, so nobody can pass off another's memory as their own.
+func (b *claimBook) match(process monitor.Process, gpu string) (best *knownClaim) {
+	uid, known := process.UID.Get()
+	if !known {
+		return nil
+	}
+	rank := func(c *knownClaim) int {
+		switch {
+		case c == nil || c.UID != uid:
+			return 0
+		case c.on(gpu) && c.current():
+			return 3
+		case c.on(gpu):
+			return 2
+		case c.current():
+			return 1
+		}
+		return 0
+	}
+	consider := func(pid int) {
+		for _, claim := range b.byPID[pid] {
+			if rank(claim) > rank(best) {
+				best = claim
+			}
+		}
+	}
+	consider(process.PID)
+	for _, ancestor := range process.Ancestors {
+		consider(ancestor.PID)
+	}
+	return best
+}

@@ -1,0 +1,150 @@
+package admit
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"cotenant/config"
+	"cotenant/internal/ledger"
+	"cotenant/internal/text"
+	"cotenant/monitor"
+	"cotenant/scheduler"
+)
+
+const (
+	// unexplainedPID stands for the memory that no process explains, among the outsiders and in the ledger.
+	unexplainedPID = 0
+	// Unexplained memory must last this long to count as a peak. A job that ends between the driver's
+	// answers on memory and on processes leaves some for an instant.
+	leastUnexplainedSpan = 50 * time.Millisecond
+	endingJob            = "a job that is ending"
+	leastSharedPeak      = 512 * config.MiB
+)
+
+// An outsider is a process without a claim, followed over time.
+type outsider struct {
+	user, name string
+	noticed    time.Time
+	lastSeen   time.Time
+	// confirmed is set by a reading that began after it was noticed. Until then it could be a job
+	// that ended between a reading and the look at the ledger, which must leave nothing behind.
+	confirmed bool
+	present   bool
+	now       config.Bytes
+	memory    series
+	util      series
+}
+
+// outsiders are those of one GPU.
+type outsiders struct {
+	byPID map[int]*outsider
+	// The least unexplained memory since a moment ago.
+	low      config.Bytes
+	lowSince time.Time
+}
+
+func (all *outsiders) track(pid int, now time.Time) *outsider {
+	if all.byPID == nil {
+		all.byPID = map[int]*outsider{}
+	}
+	if all.byPID[pid] == nil {
+		all.byPID[pid] = &outsider{noticed: now}
+	}
+	return all.byPID[pid]
+}
+
+// observe takes a new reading.
+func (all *outsiders) observe(gpu monitor.GPU, a account, rules config.Admission, now time.Time) {
+	for _, o := range all.byPID {
+		o.present, o.now = false, 0
+	}
+	var unmeasured []*outsider
+	for _, process := range a.outside {
+		o := all.track(process.PID, now)
+		o.user, o.name = text.Clean(process.User), text.Clean(process.Name)
+		o.present, o.now, o.lastSeen = true, process.Memory.Value, gpu.ReadAt
+		o.confirmed = o.confirmed || gpu.ReadAt.After(o.noticed)
+		o.memory.add(gpu.ReadAt, float64(o.now), rules.PeakWindow)
+		if util, known := process.Util.Get(); known {
+			o.util.add(gpu.ReadAt, util, rules.UtilWindow)
+		} else {
+			unmeasured = append(unmeasured, o)
+		}
+	}
+	if o := all.observeUnexplained(gpu, a, rules, now); o.present && a.opaque {
+		unmeasured = append(unmeasured, o)
+	} else if o.present {
+		o.util.add(gpu.ReadAt, 0, rules.UtilWindow)
+	}
+	if spare, known := a.spareUtil(gpu).Get(); known {
+		for _, o := range unmeasured {
+			o.util.add(gpu.ReadAt, spare/float64(len(unmeasured)), rules.UtilWindow)
+		}
+	}
+	all.forget(gpu.ReadAt, a, rules)
+}
+
+func (all *outsiders) observeUnexplained(gpu monitor.GPU, a account, rules config.Admission, now time.Time) *outsider {
+	o := all.track(unexplainedPID, now)
+	o.name, o.now, o.present, o.confirmed = "unexplained memory", a.unexplained, a.unexplained > 0, true
+	lasting := max(a.unexplained-a.justEnded.Value, 0)
+	all.low = min(all.low, lasting)
+	if gpu.ReadAt.Sub(all.lowSince) >= leastUnexplainedSpan {
+		o.memory.add(gpu.ReadAt, float64(all.low), rules.PeakWindow)
+		all.low, all.lowSince = lasting, gpu.ReadAt
+	}
+	// Some always stays on a real card, so a small rest means that whoever held it has left.
+	if lasting > rules.IdleMemory {
+		o.lastSeen = gpu.ReadAt
+	} else if gpu.ReadAt.Sub(o.lastSeen) > rules.Linger {
+		o.memory = series{}
+	}
+	return o
+}
+
+func (all *outsiders) forget(at time.Time, a account, rules config.Admission) {
+	for pid, o := range all.byPID {
+		if o.present {
+			continue
+		}
+		o.util.add(at, 0, rules.UtilWindow)
+		// A process that has made a claim since is counted by that.
+		if pid != unexplainedPID && (!o.confirmed || at.Sub(o.lastSeen) > rules.Linger || a.owners[pid] != nil) {
+			delete(all.byPID, pid)
+		}
+	}
+}
+
+// list gives the outsiders to the planner, at the higher of our own peaks and those that other queues have seen.
+func (all *outsiders) list(a account, theirPeaks map[int]config.Bytes) []scheduler.Outsider {
+	var list []scheduler.Outsider
+	for _, pid := range slices.Sorted(maps.Keys(all.byPID)) {
+		o := all.byPID[pid]
+		peak := max(o.now, config.Bytes(o.memory.peak()), theirPeaks[pid])
+		if pid != unexplainedPID || peak > 0 {
+			// What an old driver reserves on an idle card is no process, and must not close one in exclusive mode.
+			present := o.present && (pid != unexplainedPID || a.occupied)
+			list = append(list, scheduler.Outsider{User: o.user, Name: o.name, Now: o.now, Peak: peak, Util: o.util.mean(), Present: present})
+		}
+	}
+	for _, pid := range slices.Sorted(maps.Keys(theirPeaks)) {
+		if all.byPID[pid] == nil && a.owners[pid] == nil {
+			list = append(list, scheduler.Outsider{Name: "a process that has just left", Peak: theirPeaks[pid]})
+		}
+	}
+	if a.leaving > 0 {
+		list = append(list, scheduler.Outsider{Name: endingJob, Now: a.leaving, Peak: a.leaving, Present: true})
+	}
+	return list
+}
+
+// peaks are what we tell other queues. They are only ever our own, so that two queues cannot keep one alive between them.
+func (all *outsiders) peaks(gpu string) (peaks []ledger.Peak) {
+	for _, pid := range slices.Sorted(maps.Keys(all.byPID)) {
+		if o := all.byPID[pid]; o.confirmed && o.memory.peak() > float64(leastSharedPeak) {
+			peaks = append(peaks, ledger.Peak{GPU: gpu, PID: pid, Memory: config.Bytes(o.memory.peak())})
+		}
+	}
+	return peaks
+}

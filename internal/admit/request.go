@@ -1,0 +1,191 @@
+package admit
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"cotenant/config"
+	"cotenant/internal/api"
+	"cotenant/internal/job"
+	"cotenant/internal/like"
+	"cotenant/internal/text"
+	"cotenant/monitor"
+	"cotenant/scheduler"
+)
+
+// A Request asks for room for one job.
+type Request struct {
+	ID     int // the job's in the queue; 0 outside it
+	Spec   job.Spec
+	Since  time.Time
+	Urgent bool
+	// Estimate is a claim that was learned, or raised after a memory failure. It replaces the Spec's. A job that
+	// wants whole GPUs, or whose estimate no shared GPU could offer, gets whole ones that are large enough, or else the largest.
+	Estimate    config.Bytes
+	LearnedUtil config.Maybe[float64]
+}
+
+// Taught applies what like jobs have needed.
+func (r Request) Taught(lesson like.Lesson) Request {
+	if r.Spec.Memory.Auto {
+		r.Estimate = max(r.Estimate, lesson.Claim)
+	}
+	r.LearnedUtil = lesson.Util
+	return r
+}
+
+// A Refusal says why a job could never start here.
+type Refusal struct{ error }
+
+// Need is a request as the planner sees it.
+func (o *Observer) Need(r Request) scheduler.Need {
+	spec := &r.Spec
+	need := scheduler.Need{
+		GPUs: spec.GPUs, Memory: spec.Memory, MaxUtil: spec.MaxUtil, MaxOccupancy: spec.MaxOccupancy,
+		CPUs: spec.CPUs.Value, RAM: spec.RAM, Cluster: spec.Cluster, TimeLimit: spec.TimeLimit, Urgent: r.Urgent,
+	}
+	if spec.GPUs == 0 {
+		need.CPUs = spec.CPUs.Or(1)
+		return need
+	}
+	need.Util = spec.Util.Or(r.LearnedUtil.Or(o.settings.Admission.AssumedUtil))
+	for _, name := range spec.On {
+		// A name that matches nothing now, such as a lost GPU's, stays, so that it matches no other.
+		named := o.uuids(func(gpu monitor.GPU) bool { return answersTo(gpu, name) })
+		if len(named) == 0 {
+			named = []string{name}
+		}
+		need.On = append(need.On, named...)
+	}
+	if r.Estimate > 0 {
+		o.applyEstimate(&need, r.Estimate)
+	}
+	return need
+}
+
+func (o *Observer) applyEstimate(need *scheduler.Need, estimate config.Bytes) {
+	rules := o.settings.Admission
+	largest := o.largest(need.On)
+	// A desktop's memory would keep a claim so near a GPU's size waiting for ever, but not a claim on the whole of it.
+	if !need.Memory.Whole() && (need.Cluster != "" || largest == 0 || estimate <= largest-rules.Headroom-rules.IdleMemory) {
+		need.Memory = config.Memory{Bytes: estimate}
+		return
+	}
+	need.Memory = config.Memory{}
+	largeEnough := o.uuids(func(gpu monitor.GPU) bool { return o.mayServe(gpu, need.On) && usable(gpu) >= min(estimate, largest) })
+	if need.Cluster == "" && len(largeEnough) >= need.GPUs {
+		need.On = largeEnough
+	}
+}
+
+// Largest is the memory of the largest GPU that a job may use.
+func (o *Observer) Largest(spec job.Spec) config.Bytes {
+	return o.largest(o.Need(Request{Spec: spec}).On)
+}
+
+func (o *Observer) largest(on []string) (largest config.Bytes) {
+	for _, gpu := range o.snapshot.GPUs {
+		if o.mayServe(gpu, on) {
+			largest = max(largest, usable(gpu))
+		}
+	}
+	return largest
+}
+
+func (o *Observer) mayServe(gpu monitor.GPU, on []string) bool {
+	return !gpu.Partitioned && !o.excluded(gpu) && (len(on) == 0 || slices.Contains(on, gpu.UUID))
+}
+
+func (o *Observer) uuids(wanted func(monitor.GPU) bool) (uuids []string) {
+	for _, gpu := range o.snapshot.GPUs {
+		if !gpu.Partitioned && gpu.UUID != "" && wanted(gpu) {
+			uuids = append(uuids, gpu.UUID)
+		}
+	}
+	return uuids
+}
+
+// Refuse returns a Refusal for a job that could never start on this machine.
+func (o *Observer) Refuse(r Request) error {
+	if err := o.refuseGPUs(r.Spec); err != nil {
+		return Refusal{err}
+	}
+	if err := scheduler.Refuse(o.state(""), o.Need(r)); err != nil {
+		return Refusal{err}
+	}
+	return nil
+}
+
+func (o *Observer) refuseGPUs(spec job.Spec) error {
+	if problem := o.snapshot.Error; problem != "" {
+		// After a driver's upgrade the GPUs come back with the next boot, and the queue with them.
+		if spec.GPUs > 0 && !strings.Contains(string(problem), "version mismatch") {
+			return fmt.Errorf("%s. A job that needs no GPU can run with --gpus 0", problem)
+		}
+		return nil
+	}
+	for _, name := range spec.On {
+		var labels []string
+		matches := 0
+		for _, gpu := range o.snapshot.GPUs {
+			labels = append(labels, gpu.Label())
+			if answersTo(gpu, name) {
+				matches++
+			}
+		}
+		switch {
+		case matches == 0:
+			return fmt.Errorf("--on %s: there is no such GPU; this machine has %s", name, text.List(labels))
+		case matches > 1 && strings.Contains(name, "-"):
+			return fmt.Errorf("--on %s: %d GPUs have UUIDs that begin so; give more of it, or an index", name, matches)
+		}
+	}
+	return nil
+}
+
+// Preview says what would become of a job, as of the last snapshot, if no other job of this queue came before it.
+func (o *Observer) Preview(spec job.Spec, context job.Context) api.Preview {
+	var preview api.Preview
+	request := Request{ID: -1, Spec: spec, Since: time.Now()}
+	if lesson, known := like.NewBook(o.paths).Recall(like.NewClassifier(context).Kind(spec, nil)); known && spec.GPUs > 0 {
+		request = request.Taught(lesson)
+		preview.Suggested, preview.SuggestedFrom = config.Known(lesson.Claim), lesson.From
+	}
+	if spec.Cluster != "" {
+		preview.Sentence = "would go to a Slurm cluster"
+		return preview
+	}
+	if err := o.Refuse(request); err != nil {
+		preview.Refused, preview.Sentence = true, err.Error()
+		return preview
+	}
+	state := o.state("")
+	state.Rivals, state.Waiting = o.rivals(), []scheduler.Job{o.plannerJob(request)}
+	plan := scheduler.Plan(state, time.Now())
+	if len(plan.Starts) == 0 {
+		preview.Sentence = "would wait: " + plan.Waits[0].Reason.String()
+		return preview
+	}
+	var labels []string
+	for _, i := range plan.Starts[0].GPUs {
+		labels = append(labels, state.Nodes[0].GPUs[i].Label)
+	}
+	preview.Starts, preview.Sentence = true, "would start now"
+	if len(labels) > 0 {
+		preview.Sentence += " on GPU " + text.List(labels)
+	}
+	return preview
+}
+
+func (o *Observer) plannerJob(r Request) scheduler.Job {
+	return scheduler.Job{ID: r.ID, Name: r.Spec.Name, Priority: r.Spec.Priority, Since: r.Since, Need: o.Need(r)}
+}
+
+func (o *Observer) state(exceptClaim string) scheduler.State {
+	return scheduler.State{
+		Admission: o.settings.Admission, Queue: o.settings.Queue, User: o.userName(o.uid), ID: o.entryID,
+		Nodes: []scheduler.Node{o.node(exceptClaim)},
+	}
+}

@@ -1,0 +1,98 @@
+package admit
+
+import (
+	"time"
+
+	"cotenant/config"
+	"cotenant/monitor"
+)
+
+// saturated is the utilisation at which jobs take turns, so that a measured share is only a lower bound.
+const saturated = 97
+
+// Usage is what a claim's processes have been seen to use, on the busiest of its GPUs.
+type Usage struct {
+	Now, Peak config.Maybe[config.Bytes]
+	Util      config.Maybe[float64]
+	// Settled is set while it is on the GPU and its memory has not risen for util_window.
+	Settled bool
+}
+
+// A meter follows one claim on one GPU.
+type meter struct {
+	Usage
+	roseAt  time.Time
+	samples series
+	// counted is the utilisation that admission goes by.
+	counted float64
+}
+
+func (m *meter) observe(gpu monitor.GPU, a account, s share, rules config.Admission) {
+	alone := len(a.claims) == 1 && len(a.outside) == 0
+	m.Now = s.memory
+	// Where processes cannot be told apart, a job that has the GPU to itself can still be measured.
+	if !s.memory.Known && a.opaque && s.claim.Whole && s.absorbed > 0 && !a.justEnded.Known {
+		m.Now = config.Known(s.use())
+	}
+	if !m.Now.Known && !s.matched {
+		m.Settled = false
+		return
+	}
+	if m.roseAt.IsZero() || m.Now.Value > m.Peak.Value {
+		m.Peak, m.roseAt = m.Now, gpu.ReadAt
+	}
+	m.Settled = gpu.ReadAt.Sub(m.roseAt) >= rules.UtilWindow
+
+	util := s.util
+	if !util.Known && alone && !a.justEnded.Known {
+		util = gpu.Util
+	}
+	if util.Known {
+		m.samples.add(gpu.ReadAt, min(util.Value, 100), rules.UtilWindow)
+		m.count(s.claim, gpu.Util.Value >= saturated && len(gpu.Processes) > 1, gpu.ReadAt.Sub(s.claim.Since) >= rules.UtilWindow)
+	}
+}
+
+// count applies a new measurement. old says that the job began more than a window ago, so that an
+// observer which has only just come need not wait to believe a high figure.
+func (m *meter) count(claim *knownClaim, lowerBound, old bool) {
+	measured := m.samples.mean()
+	switch {
+	case m.Settled && lowerBound, !m.Settled && old:
+		m.counted = max(m.counted, measured)
+	case m.Settled && claim.UtilAssumed:
+		m.counted = measured
+	case m.Settled:
+		m.counted = max(claim.Util, measured)
+	}
+	if lowerBound {
+		measured = max(measured, m.counted)
+	}
+	// The busiest window is what a like job should expect. Before it has settled, the latest is all there is.
+	if m.Settled {
+		measured = max(measured, m.Util.Value)
+	}
+	m.Util = config.Known(measured)
+}
+
+// Usage reports on a claim, as of the last snapshot observed.
+func (o *Observer) Usage(claimID string) Usage {
+	var usage Usage
+	first := true
+	for _, w := range o.watches {
+		m := w.meters[claimID]
+		if m == nil || m.roseAt.IsZero() {
+			continue
+		}
+		usage = Usage{
+			Now: higher(usage.Now, m.Now), Peak: higher(usage.Peak, m.Peak), Util: higher(usage.Util, m.Util),
+			Settled: m.Settled && (first || usage.Settled),
+		}
+		first = false
+	}
+	return usage
+}
+
+func higher[T ~int64 | ~float64](a, b config.Maybe[T]) config.Maybe[T] {
+	return config.Maybe[T]{Value: max(a.Value, b.Value), Known: a.Known || b.Known}
+}
