@@ -151,3 +151,11 @@ func shortName(kernelName string, arguments []string) string {
 	}
 	return program
 }
+
+// Inspect gives the host's side of one process, for sources other than NVML. Rates are unknown.
+func Inspect(pid int) Process {
+	var entry tracked
+	new(processTable).update(&entry, pid, request{}, map[int][]Ancestor{}, time.Now())
+	entry.facts.PID = pid
+	return entry.facts
+}

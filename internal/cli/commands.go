@@ -15,6 +15,7 @@ func addCommands(root *cobra.Command) {
 	addGroup(root, "Set up:",
 		configCommand(),
 		versionCommand(),
+		demoJobCommand(),
 	)
 }
 

@@ -1,0 +1,119 @@
+package rig
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+const sshdPath = "/usr/sbin/sshd"
+
+// An SSHServer is OpenSSH's own server on a loopback port. Its sessions have the environment of one Machine.
+type SSHServer struct {
+	mu          sync.Mutex
+	down        bool
+	connections []*os.File
+}
+
+// SSH makes `ssh NAME` on m log in to target, which may be m itself. Any other name fails without touching the network.
+// It skips the test where OpenSSH is not installed.
+func (m *Machine) SSH(name string, target *Machine) *SSHServer {
+	m.t.Helper()
+	client, errClient := exec.LookPath("ssh")
+	if _, err := os.Stat(sshdPath); errors.Join(err, errClient) != nil {
+		m.t.Skip("needs OpenSSH: apt-get install openssh-server openssh-client")
+	}
+	if os.Getuid() == 0 {
+		m.check(os.MkdirAll("/run/sshd", 0o755)) // its service would make this
+	}
+	folder := filepath.Join(filepath.Dir(m.Dir), "ssh")
+	if _, err := os.Stat(folder); err != nil {
+		m.installSSH(folder, client)
+	}
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	m.check(err)
+	key, config := filepath.Join(folder, "key"), filepath.Join(folder, name+".sshd")
+	m.check(errors.Join(
+		os.WriteFile(config, fmt.Appendf(nil, "HostKey %s\nAuthorizedKeysFile %[1]s.pub\nStrictModes no\nUsePAM no\nPasswordAuthentication no\nSetEnv %s\n",
+			key, sessionEnvironment(target.Env)), 0o600),
+		os.WriteFile(filepath.Join(folder, name+".host"), fmt.Appendf(nil, "Host %s\nHostName 127.0.0.1\nPort %d\nProxyCommand none\n",
+			name, listener.Addr().(*net.TCPAddr).Port), 0o600),
+	))
+	server := new(SSHServer)
+	go server.serve(listener, config, target.Env)
+	m.t.Cleanup(func() { _ = listener.Close(); server.SetDown(true) })
+	return server
+}
+
+// installSSH puts an ssh on the PATH that reads the rig's configuration, because the real one ignores $HOME.
+func (m *Machine) installSSH(folder, client string) {
+	m.t.Helper()
+	m.check(os.Mkdir(folder, 0o700))
+	m.Exec("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", filepath.Join(folder, "key"))
+	config := fmt.Sprintf("Include %s/*.host\nHost *\nProxyCommand false\nIdentityFile %[1]s/key\nIdentitiesOnly yes\n"+
+		"UserKnownHostsFile %[1]s/known\nStrictHostKeyChecking accept-new\nKexAlgorithms curve25519-sha256\nLogLevel ERROR\n", folder)
+	m.check(errors.Join(
+		os.WriteFile(filepath.Join(folder, "config"), []byte(config), 0o600),
+		os.WriteFile(filepath.Join(folder, "ssh"), fmt.Appendf(nil, "#!/bin/sh\nexec %s -F %s/config \"$@\"\n", client, folder), 0o755),
+	))
+	var path string
+	for _, entry := range m.Env {
+		if value, ok := strings.CutPrefix(entry, "PATH="); ok {
+			path = value
+		}
+	}
+	m.Env = append(m.Env, "PATH="+folder+":"+path)
+}
+
+// sessionEnvironment lists the entries last first, because sshd keeps the first of a name.
+func sessionEnvironment(env []string) string {
+	var quoted string
+	for _, entry := range env {
+		quoted = `"` + entry + `" ` + quoted
+	}
+	return quoted
+}
+
+// serve gives each connection to an sshd of its own, as inetd would, so the port is ours from the moment it is chosen.
+func (s *SSHServer) serve(listener *net.TCPListener, config string, env []string) {
+	for {
+		connection, err := listener.AcceptTCP()
+		if err != nil {
+			return
+		}
+		s.mu.Lock()
+		if socket, err := connection.File(); err == nil && s.down {
+			_ = socket.Close()
+		} else if err == nil {
+			sshd := exec.Command(sshdPath, "-i", "-f", config)
+			sshd.Stdin, sshd.Stdout, sshd.Env = socket, socket, env
+			if sshd.Start() == nil {
+				go func() { _ = sshd.Wait() }()
+			}
+			s.connections = append(s.connections, socket)
+		}
+		s.mu.Unlock()
+		_ = connection.Close()
+	}
+}
+
+// SetDown cuts every connection and turns new ones away, or lets them in again.
+func (s *SSHServer) SetDown(down bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.down = down; !down {
+		return
+	}
+	for _, socket := range s.connections {
+		_ = unix.Shutdown(int(socket.Fd()), unix.SHUT_RDWR) // it may have ended already
+		_ = socket.Close()
+	}
+	s.connections = nil
+}

@@ -1,0 +1,84 @@
+package monitor
+
+import (
+	"math"
+	"os"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"cotenant/config"
+)
+
+func FuzzParseStat(f *testing.F) {
+	for _, name := range []string{"python", "a b", ") R 1 (", "\n", ""} {
+		f.Add(name)
+	}
+	f.Fuzz(func(t *testing.T, name string) {
+		parseStat([]byte(name))
+		got, ok := parseStat([]byte("12 (" + name + ") D 7 12 12 0 -1 4194304 1 0 0 0 150 50 0 0 20 0 9 0 300 1000 2 18446744073709551615\n"))
+		want := stat{name, 'D', 7, 9, 2 * time.Second, 3 * time.Second, 2 * config.Bytes(os.Getpagesize())}
+		if !ok || got != want {
+			t.Errorf("got %+v, want %+v", got, want)
+		}
+	})
+}
+
+func FuzzShortName(f *testing.F) {
+	names := map[string]string{
+		"python|train.py|--lr|1":                        "train.py",
+		"/opt/env/bin/python3.12|-u|-W|ignore|src/a.py": "a.py",
+		"python|-m|ipykernel_launcher|-f|k.json":        "ipykernel_launcher",
+		"python|-c|import torch; secret()":              "python",
+		"python|-X":                                     "python",
+		"/usr/lib/xorg/Xorg|vt1":                        "Xorg",
+		"/opt/chrome --type=gpu-process --dir=/a/b":     "chrome",
+		"ray::Trainer.fit":                              "ray::Trainer.fit",
+	}
+	for command, want := range names {
+		if got := shortName("comm", strings.Split(command, "|")); got != want {
+			f.Errorf("%s: got %q, want %q", command, got, want)
+		}
+		f.Add(command)
+	}
+	f.Fuzz(func(t *testing.T, command string) {
+		if name := shortName("comm", strings.Split(command, "|")); name != "." && !strings.Contains(command, name) {
+			t.Errorf("%q is no part of %q", name, command)
+		}
+	})
+}
+
+func TestAProcessInSeveralListsCountsOnce(t *testing.T) {
+	got := mergeLists(
+		[]nvml.ProcessInfo{{Pid: 9, UsedGpuMemory: 100}, {Pid: 4, UsedGpuMemory: math.MaxUint64}},
+		[]nvml.ProcessInfo{{Pid: 9, UsedGpuMemory: 100}},
+	)
+	if want := []Process{{PID: 4}, {PID: 9, Graphics: true, Memory: config.Known[config.Bytes](100)}}; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestUtilisationSamples(t *testing.T) {
+	type samples = []nvml.ProcessUtilizationSample
+	var unknown config.Maybe[float64]
+	for name, test := range map[string]struct {
+		samples samples
+		want    config.Maybe[float64]
+	}{
+		"none is idle":                {nil, config.Known(0.0)},
+		"empty rows":                  {samples{{}, {}}, config.Known(0.0)},
+		"several are averaged":        {samples{{Pid: 1, SmUtil: 20}, {Pid: 1, SmUtil: 40}}, config.Known(30.0)},
+		"an absurd one is left out":   {samples{{Pid: 1, SmUtil: 37100}, {Pid: 1, SmUtil: 40}}, config.Known(40.0)},
+		"only absurd ones":            {samples{{Pid: 1, SmUtil: 37100}}, unknown},
+		"beside one that has gone":    {samples{{Pid: 1, SmUtil: 5}, {Pid: 77, SmUtil: 90}}, config.Known(5.0)},
+		"only from another namespace": {samples{{Pid: 77, SmUtil: 90}}, unknown},
+	} {
+		processes := []Process{{PID: 1}}
+		if shareOut(processes, test.samples); processes[0].Util != test.want {
+			t.Errorf("%s: got %+v", name, processes[0].Util)
+		}
+	}
+}
