@@ -11,7 +11,9 @@ func addCommands(root *cobra.Command) {
 		exportCommand(),
 	)
 	addGroup(root, "Change the queue:")
-	addGroup(root, "Study:")
+	addGroup(root, "Study:",
+		kernelsCommand(),
+	)
 	addGroup(root, "Set up:",
 		configCommand(),
 		versionCommand(),

@@ -1,0 +1,137 @@
+// Package smview is the interactive view of block placement: keys change a kernel, and the picture of the SMs follows.
+package smview
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	tea "github.com/charmbracelet/bubbletea"
+	"github.com/charmbracelet/x/ansi"
+
+	"cotenant/internal/kernel"
+	"cotenant/internal/kernel/picture"
+)
+
+// Run takes over the terminal to show a scene, and returns the scene as the user left it.
+func Run(scene picture.Scene, style picture.Style) (picture.Scene, error) {
+	v := &view{scene: scene, style: style, height: 24, selected: len(scene.Placements[0].Grids) - 1}
+	_, err := tea.NewProgram(v, tea.WithAltScreen()).Run()
+	if errors.Is(err, tea.ErrInterrupted) {
+		err = nil
+	}
+	return v.scene, err
+}
+
+type view struct {
+	scene    picture.Scene
+	style    picture.Style
+	height   int
+	selected int
+	// refusal says why the last key changed nothing.
+	refusal string
+	helping bool
+}
+
+func (v *view) Init() tea.Cmd { return nil }
+
+func (v *view) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
+	switch msg := msg.(type) {
+	case tea.WindowSizeMsg:
+		if msg.Height > 0 { // a serial console does not know its size
+			v.style.Width, v.height = msg.Width, msg.Height
+		}
+	case tea.KeyMsg:
+		keys := []string{msg.String()}
+		if msg.Type == tea.KeyRunes && !msg.Alt && !msg.Paste {
+			keys = strings.Split(msg.String(), "") // letters typed quickly arrive together
+		}
+		for _, key := range keys {
+			switch {
+			case key == "ctrl+z":
+				return v, tea.Suspend
+			case key == "ctrl+c", key == "q", key == "esc" && !v.helping:
+				return v, tea.Quit
+			}
+			v.press(key)
+		}
+	}
+	return v, nil
+}
+
+func (v *view) press(key string) {
+	v.refusal = ""
+	if v.helping {
+		v.helping = false
+		return
+	}
+	for _, b := range bindings() {
+		if i := slices.Index(b.keys, key); i >= 0 {
+			b.act(v, 1-2*i)
+		}
+	}
+}
+
+// change tries an edit of the kernels, and keeps it if they can still be launched.
+func (v *view) change(edit func(grids []kernel.Grid) []kernel.Grid, roundRobin bool) {
+	launch := v.scene.Placements[0].Launch
+	launch.Grids = edit(slices.Clone(launch.Grids))
+	scene, err := picture.NewScene(launch, roundRobin)
+	if err != nil {
+		v.refusal = err.Error()
+		return
+	}
+	scene.Wave = min(v.scene.Wave, scene.Placements[0].Waves)
+	v.scene, v.selected = scene, min(v.selected, len(launch.Grids)-1)
+}
+
+func (v *view) View() string {
+	footer := v.footer()
+	room := max(v.height-len(footer), 1)
+	body := v.body(room)
+	if len(body) > room {
+		body = append(body[:room-1], "(the window is too small for the rest)")
+	}
+	lines := slices.Concat(body, make([]string, room-len(body)), footer)
+	for i, line := range lines {
+		if v.style.Width > 0 {
+			lines[i] = ansi.Truncate(line, v.style.Width, "")
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+// body draws the SMs as tall as fits.
+func (v *view) body(room int) (lines []string) {
+	if v.helping {
+		for _, b := range bindings() {
+			lines = append(lines, v.style.Paragraph(b.label+strings.Repeat(" ", 12-len(b.label)), b.help)...)
+		}
+		return slices.Concat(lines, []string{""}, v.style.Paragraph("", v.scene.Placements[0].Arch.Coverage()))
+	}
+	for rows := picture.TallestSM; rows >= 2; rows-- {
+		if lines = v.scene.Draw(v.selected, rows, v.style); len(lines) <= room {
+			break
+		}
+	}
+	return lines
+}
+
+func (v *view) footer() []string {
+	switch {
+	case v.helping:
+		return []string{"Any key goes back, and q quits."}
+	case v.refusal != "":
+		return v.style.Paragraph("Not changed: ", v.refusal+".")
+	}
+	hints := "? help  q quit"
+	for _, b := range slices.Backward(bindings()) {
+		if b.hint != "" {
+			hints = b.hint + "  " + hints
+		}
+	}
+	if v.style.Width > 0 && len(hints) > v.style.Width {
+		hints = "? help  q quit"
+	}
+	return []string{hints}
+}
