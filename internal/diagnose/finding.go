@@ -73,7 +73,7 @@ type Finding struct {
 
 // A Remark is no fault: a reading that a finding would need is missing, or a busy card runs at its power cap.
 type Remark struct {
-	Kind Kind `json:"kind"`
+	Kind Kind `json:"kind,omitzero"`
 	Place
 	Text string `json:"text"`
 }

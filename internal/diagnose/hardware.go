@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -30,11 +31,17 @@ func (d *Diagnosis) driverFault(view *machine.View) {
 func (d *Diagnosis) deviceFault(g *device) {
 	var faults []Finding
 	if g.Error != "" {
-		state, _, _ := strings.Cut(text.Clean(g.Error), ":")
+		// The monitor's errors read "state: cause; cure".
+		state, rest, _ := strings.Cut(text.Clean(g.Error), ": ")
+		cause, cure, _ := strings.Cut(rest, "; ")
+		summary := fmt.Sprintf("%s is %s: %s.", g.name, state, cmp.Or(cause, "it cannot be read"))
+		if state == "not permitted" { // as in a container that was given the other GPUs
+			d.remark(DeviceFault, g, summary)
+			return
+		}
 		faults = append(faults, Finding{
-			Severity: Critical, Short: text.Shorten(state, 29),
-			Summary: fmt.Sprintf("%s cannot be read (%s).", g.name, strings.TrimSuffix(text.Clean(g.Error), ".")),
-			Advice:  "No job starts on it. Look for Xid lines in `sudo dmesg`; it usually takes a reset or a reboot.",
+			Severity: Critical, Short: text.Shorten(state, 29), Summary: summary,
+			Advice: "No job starts on it until it answers again: " + cmp.Or(cure, "look in dmesg") + ".",
 		})
 	}
 	if errors := g.ECCErrors.Value; errors > 0 {

@@ -107,10 +107,8 @@ func sampleOf(view machine.View, from, to time.Time, split energy.Split, finding
 	}
 	for i := range view.GPUs {
 		gpu := &view.GPUs[i]
-		r.GPUs[i] = GPU{
-			UUID: gpu.UUID, Label: gpu.Label(), MemoryTotal: gpu.MemoryTotal.Value,
-			Means: meansOf(gpu.Reading), Energy: split.Cards[gpu.UUID], Tenants: tenantsOf(gpu),
-		}
+		r.GPUs[i] = GPUOf(gpu)
+		r.GPUs[i].Energy = split.Cards[gpu.UUID]
 		if hasWork(gpu) {
 			r.GPUs[i].Busy = r.Span()
 		}
@@ -119,6 +117,11 @@ func sampleOf(view machine.View, from, to time.Time, split energy.Split, finding
 		r.Findings = append(r.Findings, Finding{finding, r.Span()})
 	}
 	return r
+}
+
+// GPUOf is a GPU of this moment in the history's terms.
+func GPUOf(gpu *machine.GPU) GPU {
+	return GPU{UUID: gpu.UUID, Label: gpu.Label(), MemoryTotal: gpu.MemoryTotal.Value, Means: meansOf(gpu.Reading), Tenants: tenantsOf(gpu)}
 }
 
 // hasWork takes a computing process for work where there is no utilisation, as on MIG. A desktop's drawing is none.

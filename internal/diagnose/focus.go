@@ -1,0 +1,51 @@
+package diagnose
+
+import "slices"
+
+// A Focus is what someone asks about: some GPUs, or work that runs on them, or a job that waits for them.
+type Focus struct {
+	Labels []string
+	// PIDs and JobID name the work. Without either, everything on the GPUs is of interest.
+	PIDs  []int
+	JobID int
+	// Waiting is set for a job that has yet to start.
+	Waiting bool
+	// Idle is set when nothing runs there, so that the host's troubles do not matter.
+	Idle bool
+}
+
+// Blames reports whether the work in focus is among the finding's culprits.
+func (f Focus) Blames(finding Finding) bool {
+	return slices.Contains(finding.JobIDs, f.JobID) || slices.ContainsFunc(f.PIDs, func(pid int) bool { return slices.Contains(finding.PIDs, pid) })
+}
+
+// Concerns reports whether a finding bears on what is in focus. A neighbour's own troubles do not.
+func (f Focus) Concerns(finding Finding) bool {
+	switch {
+	case f.Blames(finding):
+		return true
+	case finding.Label == "":
+		return !f.Idle || finding.Kind == DeviceFault
+	case !slices.Contains(f.Labels, string(finding.Label)):
+		return false
+	case f.JobID == 0 && len(f.PIDs) == 0:
+		return true
+	}
+	switch finding.Kind {
+	case InputStarved, Imbalanced, LowOccupancy:
+		return false
+	case IdleHolder, UnexplainedMemory:
+		return f.Waiting
+	case BandwidthBound:
+		return !f.Waiting
+	}
+	return true
+}
+
+// Narrow keeps what concerns the focus.
+func (d Diagnosis) Narrow(f Focus) Diagnosis {
+	return Diagnosis{
+		Findings: append([]Finding{}, filter(d.Findings, f.Concerns)...),
+		Remarks:  append([]Remark{}, filter(d.Remarks, func(r Remark) bool { return !f.Waiting && slices.Contains(f.Labels, string(r.Label)) })...),
+	}
+}
