@@ -3,11 +3,14 @@ package cli
 import "github.com/spf13/cobra"
 
 func addCommands(root *cobra.Command) {
-	addGroup(root, "Watch the GPUs:")
+	addGroup(root, "Watch the GPUs:",
+		whyCommand(),
+	)
 	addGroup(root, "Run work:",
 		sweepCommand(),
 	)
 	addGroup(root, "Follow the queue:",
+		reportCommand(),
 		exportCommand(),
 	)
 	addGroup(root, "Change the queue:")

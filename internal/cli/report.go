@@ -1,0 +1,54 @@
+package cli
+
+import (
+	"errors"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"cotenant/config"
+	"cotenant/internal/api"
+	"cotenant/internal/instance"
+	"cotenant/internal/report"
+	"cotenant/internal/text"
+)
+
+func reportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "report",
+		Short: "Say what happened overnight",
+		Long: `Say what succeeded, what failed and with which last lines, what still waits, how long jobs waited and
+ran, their peak against their claimed memory, their energy, and how busy each GPU was, with a timeline.`,
+		Example: `  cotenant report
+  cotenant report --since 18:00
+  cotenant report --since 7d --json`,
+		Args: cobra.NoArgs,
+	}
+	asJSON := jsonFlag(cmd)
+	typed := cmd.Flags().String("since", "24h", "how far to look back: a `TIME` such as 12h, 18:00 or a date")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		since, err := pastFlag("since", *typed)
+		if err != nil {
+			return err
+		}
+		paths, err := config.Locate()
+		if err != nil {
+			return err
+		}
+		listing, err := api.NewClient(paths, api.StartIfUsed).List(cmd.Context(), report.Query(since))
+		if errors.Is(err, api.ErrNoDaemon) && instance.Used(paths) {
+			// A report without the jobs would be a wrong one, so a daemon that was stopped is not passed over.
+			return err
+		}
+		if err != nil && !errors.Is(err, api.ErrNoDaemon) {
+			return err
+		}
+		r := report.Gather(paths, listing, since, time.Now())
+		if *asJSON {
+			return printJSON(r)
+		}
+		return printLines(r.Lines(terminalWidth(), !text.InUTF8(os.Getenv)))
+	}
+	return cmd
+}
