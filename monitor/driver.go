@@ -88,7 +88,7 @@ func driverProblem(ret nvml.Return) error {
 	case nvml.ERROR_LIBRARY_NOT_FOUND:
 		return errors.New("no NVIDIA driver: libnvidia-ml.so.1 was not found; install the driver, or give the container a GPU (docker run --gpus all)")
 	case nvml.ERROR_DRIVER_NOT_LOADED:
-		return errors.New("the NVIDIA driver is not loaded: run `sudo modprobe nvidia` or reboot; after a kernel upgrade, reinstall the driver")
+		return errors.New("the NVIDIA driver is not loaded: run `sudo modprobe nvidia` or reboot, and after a kernel upgrade reinstall the driver")
 	case nvml.ERROR_LIB_RM_VERSION_MISMATCH:
 		return errors.New("NVIDIA driver/library version mismatch: the driver was upgraded while the old one was running; reboot")
 	case nvml.ERROR_NO_PERMISSION:

@@ -99,6 +99,8 @@ type Query struct {
 	Fold   bool  `json:"fold,omitzero"`
 	Unfold []int `json:"unfold,omitzero"`
 	Detail bool  `json:"detail,omitzero"`
+	// CountsOnly leaves out every job and sweep.
+	CountsOnly bool `json:"counts_only,omitzero"`
 }
 
 // A Listing answers a Query. Jobs and sweeps are in order of id.

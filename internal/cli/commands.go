@@ -4,7 +4,9 @@ import "github.com/spf13/cobra"
 
 func addCommands(root *cobra.Command) {
 	addGroup(root, "Watch the GPUs:",
+		statusCommand(),
 		whyCommand(),
+		metricsCommand(),
 	)
 	addGroup(root, "Run work:",
 		sweepCommand(),
@@ -18,6 +20,7 @@ func addCommands(root *cobra.Command) {
 		kernelsCommand(),
 	)
 	addGroup(root, "Set up:",
+		doctorCommand(),
 		configCommand(),
 		versionCommand(),
 		demoJobCommand(),

@@ -65,15 +65,20 @@ func Watch(ctx context.Context, host string, interval time.Duration) <-chan mach
 		defer close(views)
 		// The pause grows, because a server may ban a client that keeps failing to log in.
 		for pause := firstRetry; ; pause = min(2*pause, longestRetry) {
+			explained := false // by the host itself, which says so when it has no driver
 			err := stream(ctx, host, fmt.Sprintf("--json --watch %dms", interval.Milliseconds()), interval+patience, func(view machine.View) bool {
-				pause = firstRetry
+				if explained = view.Error != ""; !explained {
+					pause = firstRetry
+				}
 				send(view)
 				return true
 			})
 			if ctx.Err() != nil {
 				return
 			}
-			send(failure(host, err))
+			if !explained {
+				send(failure(host, err))
+			}
 			select {
 			case <-time.After(pause):
 			case <-ctx.Done():
@@ -155,7 +160,7 @@ func explain(host string, status int, complaint string, unreadable error) error 
 	case status == sshFailed && complaint != "":
 		return fmt.Errorf("unreachable: %s; `ssh %s` must work without a prompt", strings.TrimRight(complaint, "."), host)
 	case status != 0 && complaint != "":
-		return fmt.Errorf("cotenant failed there: %s", complaint)
+		return fmt.Errorf("cotenant failed there: %s", strings.TrimPrefix(complaint, "cotenant: "))
 	case status == 0 && unreadable != nil:
 		return fmt.Errorf("its answer is not a status: %w", unreadable)
 	}

@@ -1,0 +1,43 @@
+package cli
+
+import (
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"cotenant/config"
+	"cotenant/internal/doctor"
+)
+
+func doctorCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check this machine, and give the cure for each problem",
+		Long: `Check the driver, what each GPU can report, the settings, the ledger, the state folder, the daemon, and whether
+jobs outlive a logout. It changes nothing, and exits 1 if there is a problem. Paste its output into a bug report.`,
+		Example: "  cotenant doctor\n  cotenant doctor --json | jq '.checks[] | select(.result != \"ok\")'",
+		Args:    cobra.NoArgs,
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		paths, err := config.Locate()
+		if err != nil {
+			return err
+		}
+		checks := slices.Concat(doctor.System(), doctor.GPUs(takeSnapshot(true)), []doctor.Check{
+			doctor.Settings(paths), doctor.Ledger(paths), doctor.State(paths), doctor.Daemon(cmd.Context(), paths), doctor.Logout(paths),
+		})
+		healthy := !slices.ContainsFunc(checks, func(c doctor.Check) bool { return c.Result == doctor.Problem })
+		if *asJSON {
+			err = printJSON(map[string]any{"ok": healthy, "checks": checks})
+		} else {
+			err = doctor.Write(os.Stdout, checks)
+		}
+		if err == nil && !healthy {
+			return exitError{status: exitFailure}
+		}
+		return err
+	}
+	return cmd
+}

@@ -1,0 +1,192 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"cotenant/config"
+	"cotenant/internal/admit"
+	"cotenant/internal/api"
+	"cotenant/internal/instance"
+	"cotenant/internal/job"
+	"cotenant/internal/machine"
+	"cotenant/internal/remote"
+	"cotenant/internal/status"
+	"cotenant/internal/text"
+	"cotenant/monitor"
+)
+
+const (
+	sampleSpan    = 300 * time.Millisecond
+	shortestWatch = 10 * time.Millisecond
+	// Looking at the GPUs must not wait long for a daemon that is stuck.
+	queuePatience = 2 * time.Second
+)
+
+type statusOptions struct {
+	json, csv, sample bool
+	hosts             []string
+	watch             time.Duration
+	count             uint
+}
+
+func statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Print the GPUs, their processes, and everyone's claims",
+		Long: `Print the GPUs, their processes, everyone's claims and who is waiting. It starts no daemon.
+CLAIMED is memory that jobs have claimed and do not use yet. ROOM is the largest --mem that fits now.
+SM activity, occupancy, PCIe traffic and CPU use need two samples, so they come only with --sample or --watch.`,
+		Example: `  cotenant status
+  cotenant status --json | jq '.gpus[] | {index, memory_room_bytes}'
+  cotenant status --watch 1s --csv > gpus.csv
+  cotenant status --host lab-02 --host lab-03`,
+		Args: cobra.NoArgs,
+	}
+	var o statusOptions
+	asJSON := jsonFlag(cmd)
+	cmd.Flags().BoolVar(&o.csv, "csv", false, "print CSV, a row for each GPU")
+	cmd.Flags().BoolVar(&o.sample, "sample", false, "take a moment longer, for the readings that need two samples")
+	watch := durationFlag(cmd, "watch", 0, "print again at this interval, as JSON lines or CSV")
+	cmd.Flags().UintVar(&o.count, "count", 0, "with --watch, stop after `N` readings of each machine")
+	cmd.Flags().StringArrayVar(&o.hosts, "host", nil, "also show the machine `NAME`, through ssh; repeatable")
+	cmd.MarkFlagsMutuallyExclusive("json", "csv")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		o.json, o.watch = *asJSON, *watch
+		for _, host := range o.hosts {
+			if err := remote.CheckHost(host); err != nil {
+				return usageErrorf("--host: %w", err)
+			}
+		}
+		switch watching := cmd.Flags().Changed("watch"); {
+		case watching && o.watch < shortestWatch:
+			return usageErrorf("--watch must be at least %s", shortestWatch)
+		case watching:
+			return watchStatus(cmd.Context(), o)
+		case cmd.Flags().Changed("count"):
+			return usageErrorf("--count needs --watch")
+		}
+		return statusOnce(cmd.Context(), o)
+	}
+	return cmd
+}
+
+// printStatus is what `cotenant` does without a terminal.
+func printStatus(ctx context.Context, hosts ...string) error {
+	return statusOnce(ctx, statusOptions{hosts: hosts})
+}
+
+func statusOnce(ctx context.Context, o statusOptions) error {
+	paths, settings, err := loadSettings()
+	if err != nil {
+		return err
+	}
+	others := make([]machine.View, len(o.hosts))
+	var reading sync.WaitGroup
+	for i, host := range o.hosts {
+		reading.Go(func() { others[i] = remote.Read(ctx, host, o.sample) })
+	}
+	here := admit.NewObserver(paths, settings).Observe(takeSnapshot(o.sample))
+	reading.Wait()
+
+	// Someone who looks at other machines from a laptop need not hear that it has no GPU.
+	shown := others
+	if here.Error == "" {
+		shown = slices.Insert(slices.Clone(others), 0, here)
+	}
+	switch {
+	case o.json:
+		err = printJSON(struct {
+			machine.View
+			Hosts []machine.View `json:"hosts"`
+		}{here, others})
+	case o.csv:
+		out := status.NewCSV(os.Stdout)
+		for _, view := range shown {
+			err = errors.Join(err, out.Write(view))
+		}
+	default:
+		err = printTables(shown, here.Error == "", queueLine(ctx, paths))
+	}
+	switch {
+	case err != nil || slices.ContainsFunc(shown, func(v machine.View) bool { return v.Error == "" }):
+		return err
+	case len(others) > 0:
+		return errors.New("no machine could be read")
+	}
+	return errors.New(string(here.Error))
+}
+
+// printTables puts the line about the queue under this machine, which comes first if it is shown at all.
+func printTables(views []machine.View, firstIsHere bool, queue string) error {
+	var blocks []string
+	for _, view := range views {
+		var block strings.Builder
+		if err := status.Write(&block, view, terminalWidth()); err != nil {
+			return err
+		}
+		blocks = append(blocks, block.String())
+	}
+	if at := 0; queue != "" {
+		if firstIsHere {
+			at = 1
+		}
+		blocks = slices.Insert(blocks, at, queue+"\n")
+	}
+	_, err := fmt.Print(strings.Join(blocks, "\n"))
+	return err
+}
+
+// takeSnapshot reads this machine once. With sample, it waits for the readings that need two samples.
+func takeSnapshot(sample bool) monitor.Snapshot {
+	if !sample {
+		return monitor.Read()
+	}
+	source := monitor.Open(sampleSpan)
+	defer source.Close()
+	first := <-source.Snapshots()
+	for snapshot := first; ; snapshot = <-source.Snapshots() {
+		if snapshot.Error != "" || snapshot.Time.Sub(first.Time) >= sampleSpan {
+			return snapshot
+		}
+	}
+}
+
+// queueCounts asks the daemon, if there is one.
+func queueCounts(ctx context.Context, paths config.Paths) (api.Listing, error) {
+	if !instance.Running(paths) {
+		return api.Listing{}, api.ErrNoDaemon
+	}
+	ctx, cancel := context.WithTimeout(ctx, queuePatience)
+	defer cancel()
+	return api.NewClient(paths, api.StartNever).List(ctx, api.Query{CountsOnly: true})
+}
+
+func queueLine(ctx context.Context, paths config.Paths) string {
+	queue, err := queueCounts(ctx, paths)
+	switch {
+	case errors.Is(err, api.ErrNoDaemon):
+		return ""
+	case err != nil:
+		return "Your queue's daemon does not answer: see `cotenant doctor`."
+	}
+	line := fmt.Sprintf("Your queue: %d running, %d queued", queue.Counts[job.Running], queue.Counts[job.Queued])
+	if held := queue.Counts[job.Held]; held > 0 {
+		line += fmt.Sprintf(", %d held", held)
+	}
+	if queue.Paused {
+		line += "; paused until `cotenant resume`"
+	}
+	if queue.Problem != "" {
+		line += "; " + text.Clean(queue.Problem)
+	}
+	return line
+}
