@@ -36,11 +36,11 @@ func openOutput(paths config.Paths, run Run, order Order) (*output, error) {
 	if err := unix.SetNonblock(ends[0], true); err != nil {
 		return nil, err
 	}
+	_ = os.Mkdir(filepath.Dir(logFolder(paths, run.Job)), 0o700) // the log says what it could not keep
 	o := &output{
 		jobsEnd: ends[1], ourEnd: os.NewFile(uintptr(ends[0]), "output"), drained: make(chan struct{}),
 		log: joblog.NewWriter(run.Log(paths), order.LogSize),
 	}
-	_ = os.MkdirAll(filepath.Dir(logFolder(paths, run.Job)), 0o700) // the log says what it could not keep
 	// Its folders must not bring back a working folder that was deleted.
 	if order.Output != "" && checkFolder(string(order.Context.Dir)) == nil {
 		o.extra, o.extraErr = openExtra(order.Context.Resolve(string(order.Output)), order.Context.Umask, run.Attempt <= 1)

@@ -16,8 +16,10 @@ package supervisor
 import (
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -46,18 +48,27 @@ func NewRun(job, attempt int) Run {
 
 // Log is the path of the run's log, for package joblog.
 func (r Run) Log(paths config.Paths) string {
-	return filepath.Join(logFolder(paths, r.Job), fmt.Sprintf("%d-%s.log", r.Attempt, r.Token))
+	return filepath.Join(logFolder(paths, r.Job), fmt.Sprintf("%d-%d-%s.log", r.Job, r.Attempt, r.Token))
 }
 
+// logFolder holds the logs of a hundred jobs, so that it is quick to list.
 func logFolder(paths config.Paths, job int) string {
-	return filepath.Join(paths.State, "logs", strconv.Itoa(job/1000*1000), strconv.Itoa(job))
+	return filepath.Join(paths.State, "logs", strconv.Itoa(job/100*100))
 }
 
 // RemoveLogs deletes the logs of all of a job's attempts.
 func RemoveLogs(paths config.Paths, job int) error {
 	folder := logFolder(paths, job)
-	err := os.RemoveAll(folder)
-	_ = os.Remove(filepath.Dir(folder)) // it goes with the last of its thousand
+	files, err := os.ReadDir(folder)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, file := range files {
+		if strings.HasPrefix(file.Name(), strconv.Itoa(job)+"-") {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(folder, file.Name())))
+		}
+	}
+	_ = os.Remove(folder) // it goes with its last log
 	return err
 }
 

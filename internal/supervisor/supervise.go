@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	tickEvery = 500 * time.Millisecond
+	tickEvery  = 500 * time.Millisecond
+	commitTime = 50 * time.Millisecond // what a daemon is given to take a result
 	// The exit file's time is what dates a run that a power cut ends.
 	heartbeatEvery = time.Minute
 )
@@ -186,7 +187,7 @@ func (s *supervisor) heartbeat() {
 	debug.FreeOSMemory()
 }
 
-// report makes the exit known, and then safe from a power cut. The daemon does not wait for that, because it commits the result itself.
+// report makes the exit known, and then safe from a power cut, unless a daemon has committed it first.
 func (s *supervisor) report() {
 	if s.claim != nil {
 		s.claim.Release()
@@ -194,6 +195,9 @@ func (s *supervisor) report() {
 	write := func() error { return record{Exit: s.exit}.write(s.exitFile) }
 	s.persist(write)
 	s.control.Close()
+	if time.Sleep(commitTime); forgotten() {
+		return
+	}
 	s.persist(func() error {
 		err := s.exitFile.Sync()
 		if err != nil {
@@ -205,11 +209,12 @@ func (s *supervisor) report() {
 
 // persist tries until the disk has space, or the exit file is no longer wanted. Space that was set aside does not help on a copy-on-write file system.
 func (s *supervisor) persist(try func() error) {
-	for try() != nil {
-		var status unix.Stat_t
-		if unix.Fstat(exitFD, &status) != nil || status.Nlink == 0 {
-			return
-		}
+	for try() != nil && !forgotten() {
 		time.Sleep(tickEvery)
 	}
+}
+
+func forgotten() bool {
+	var status unix.Stat_t
+	return unix.Fstat(exitFD, &status) != nil || status.Nlink == 0
 }
