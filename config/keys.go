@@ -51,24 +51,25 @@ func (s *Settings) keys() []key {
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Clusters)) {
 		keys = append(keys,
-			s.clusterKey(name, "slurm_conf", func(c *Cluster) *string { return &c.SlurmConf }),
-			s.clusterKey(name, "partition", func(c *Cluster) *string { return &c.Partition }),
-			s.clusterKey(name, "account", func(c *Cluster) *string { return &c.Account }),
+			s.clusterKey(name, func(c *Cluster) key { return textKey("slurm_conf", &c.SlurmConf) }),
+			s.clusterKey(name, func(c *Cluster) key { return textKey("partition", &c.Partition) }),
+			s.clusterKey(name, func(c *Cluster) key { return textKey("account", &c.Account) }),
+			s.clusterKey(name, func(c *Cluster) key { return sizeKey("gpu_memory", &c.GPUMemory, 0) }),
 		)
 	}
 	return keys
 }
 
-func (s *Settings) clusterKey(cluster, name string, field func(*Cluster) *string) key {
+func (s *Settings) clusterKey(cluster string, of func(*Cluster) key) key {
 	return key{
-		name: "clusters." + cluster + "." + name,
+		name: "clusters." + cluster + "." + of(&Cluster{}).name,
 		set: func(text string) error {
 			changed := s.Clusters[cluster]
-			*field(&changed) = text
+			err := of(&changed).set(text)
 			s.Clusters[cluster] = changed
-			return nil
+			return err
 		},
-		get: func() any { return *field(new(s.Clusters[cluster])) },
+		get: func() any { return of(new(s.Clusters[cluster])).get() },
 	}
 }
 

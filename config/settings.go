@@ -101,6 +101,7 @@ type Cluster struct {
 	SlurmConf string
 	Partition string
 	Account   string
+	GPUMemory Bytes // of its smallest GPU, which Slurm does not know; 0 if not given
 }
 
 // Default returns the settings in force when no file changes them.
