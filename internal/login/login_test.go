@@ -13,7 +13,7 @@ func TestWarning(t *testing.T) {
 	const (
 		main, vendor, local = "etc/systemd/logind.conf", "usr/lib/systemd/logind.conf.d/", "etc/systemd/logind.conf.d/"
 		yes, no             = "[Login]\nKillUserProcesses=yes\n", "[Login]\nKillUserProcesses=no\n"
-		group, service      = "proc/self/cgroup", "0::/user.slice/user-7.slice/user@7.service/app.slice/cotenant.service\n"
+		group, service      = "proc/9/cgroup", "0::/user.slice/user-7.slice/user@7.service/app.slice/cotenant.service\n"
 		install, linger     = "daemon install", "enable-linger"
 	)
 	for _, test := range []struct {
@@ -44,7 +44,7 @@ func TestWarning(t *testing.T) {
 		for name, content := range test.files {
 			root[name] = &fstest.MapFile{Data: []byte(content)}
 		}
-		if got := warning(root, test.user); !strings.Contains(got, test.cure) || (got == "") != (test.cure == "") {
+		if got := warning(root, test.user, 9); !strings.Contains(got, test.cure) || (got == "") != (test.cure == "") {
 			t.Errorf("%s with %q: got %q", test.user, test.files, got)
 		}
 	}

@@ -13,21 +13,25 @@ import (
 	"os/user"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 )
 
 // Warning says, with the cure, that a logout would kill this process and the jobs that it starts, or is "".
 // It reads a few small files. Call it in the daemon, since it is the daemon's session that counts.
-func Warning() string {
+func Warning() string { return WarningFor(os.Getpid()) }
+
+// WarningFor is Warning for another of this user's processes.
+func WarningFor(pid int) string {
 	me, err := user.Current()
 	if err != nil {
 		return ""
 	}
-	return warning(os.DirFS("/"), me.Username)
+	return warning(os.DirFS("/"), me.Username, pid)
 }
 
-func warning(root fs.FS, name string) string {
-	groups, _ := fs.ReadFile(root, "proc/self/cgroup")
+func warning(root fs.FS, name string, pid int) string {
+	groups, _ := fs.ReadFile(root, path.Join("proc", strconv.Itoa(pid), "cgroup"))
 	switch {
 	case strings.Contains(string(groups), "/session-") && readSettings(root).kills(name):
 		return "this machine kills your processes when you log out (KillUserProcesses in logind.conf), and jobs would die with them: " +

@@ -72,7 +72,8 @@ func (e evidence) status(now time.Time) Status {
 func (e evidence) outcome() (exit supervisor.Exit, ended bool) {
 	r := e.record.Value
 	wrote, cause := len(e.exit.words) > 0, e.exit.word(1)
-	if wrote {
+	// When one signal hits both, bash can miss its child's status, and gives 0.
+	if wrote && (cause != "slurm" || e.exit.word(0) != "0") {
 		exit.Code = config.Known(number(e.exit.word(0)))
 	}
 	// Slurm's own signal may reach the command before the script.

@@ -148,7 +148,7 @@ func TestOutcomes(t *testing.T) {
 		{"7 n 0", "3", "", false, supervisor.Finished, 3},
 		{"7 n 0", "139", "RUNNING", false, "", -1},
 		{"7 n 0", "139", "FAILED", true, supervisor.Finished, 139},
-		{"7 n 0", "0 slurm", "TIMEOUT", true, supervisor.Interrupted, 0},
+		{"7 n 0", "0 slurm", "TIMEOUT", true, supervisor.Interrupted, -1},
 		{"7 n 0", "143", "CANCELLED", true, supervisor.Interrupted, 143},
 		{"7 n 0", "0 limit", "", true, supervisor.TimedOut, 0},
 		{"7 n 0", "", "NODE_FAIL", true, supervisor.Interrupted, -1},

@@ -94,6 +94,8 @@ func (w *watcher) strays(records map[string][]record) (ids []string) {
 
 // learn takes in the controller's records of a run. There are several only if an answer to sbatch was lost.
 func (r *run) learn(records []record, submitted bool) {
+	// A submission that the controller refused leaves a record too.
+	records = slices.DeleteFunc(records, func(found record) bool { return found.id != r.id && found.ended() })
 	r.record, r.forgotten = config.Maybe[record]{}, submitted && len(records) == 0
 	for _, found := range records {
 		if !r.record.Known || found.id == r.id {
