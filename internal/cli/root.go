@@ -21,6 +21,7 @@ memory and occupancy allow. On its own it opens the dashboard; without a termina
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
+	opensDashboard(root)
 	addCommands(root)
 	return root
 }

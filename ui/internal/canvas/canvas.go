@@ -3,6 +3,7 @@
 package canvas
 
 import (
+	"math"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -62,7 +63,7 @@ func (c *Canvas) Clear(width, height int) Area {
 	for i := range c.Cells {
 		c.Cells[i] = Blank
 	}
-	return Area{canvas: c, Width: c.Width, Height: c.Height}
+	return Area{canvas: c, Width: c.Width, Height: c.Height, end: c.Height}
 }
 
 // Row returns the cells of one line.
@@ -97,13 +98,30 @@ type Area struct {
 	canvas        *Canvas
 	left, top     int
 	Width, Height int
+	// Only the canvas's rows from first to before end are drawn on. A scrolled area reaches past them.
+	first, end int
 }
 
 // Sub is the part of a rectangle that lies inside the area.
 func (a Area) Sub(x, y, width, height int) Area {
 	right, bottom := min(x+width, a.Width), min(y+height, a.Height)
 	x, y = min(max(x, 0), a.Width), min(max(y, 0), a.Height)
-	return Area{a.canvas, a.left + x, a.top + y, max(right-x, 0), max(bottom-y, 0)}
+	return Area{a.canvas, a.left + x, a.top + y, max(right-x, 0), max(bottom-y, 0), a.first, a.end}
+}
+
+// Scrolled is an endless area, of which this one shows the lines from offset on.
+func (a Area) Scrolled(offset int) Area {
+	a.first, a.end = max(a.first, a.top), min(a.end, a.top+a.Height)
+	a.top, a.Height = a.top-offset, math.MaxInt32
+	return a
+}
+
+// row is nil for a line that is not shown.
+func (a Area) row(y int) []Cell {
+	if y < 0 || y >= a.Height || a.top+y < a.first || a.top+y >= a.end {
+		return nil
+	}
+	return a.canvas.Row(a.top + y)
 }
 
 // Rows is a band of whole lines.
@@ -120,14 +138,14 @@ func (a Area) Inset(margin int) Area { return a.Columns(margin, a.Width-2*margin
 
 // Contains takes a position on the canvas.
 func (a Area) Contains(x, y int) bool {
-	return x >= a.left && x < a.left+a.Width && y >= a.top && y < a.top+a.Height
+	return x >= a.left && x < a.left+a.Width && a.row(y-a.top) != nil
 }
 
 func (a Area) set(x, y int, cell Cell) {
-	if x < 0 || x >= a.Width || y < 0 || y >= a.Height {
+	row := a.row(y)
+	if x < 0 || x >= a.Width || row == nil {
 		return
 	}
-	row := a.canvas.Row(a.top + y)
 	x += a.left
 	// Half of a wide character cannot be shown.
 	if row[x].Rune == 0 && cell.Rune != 0 {
@@ -157,9 +175,10 @@ func (a Area) Erase() {
 // Restyle gives all of the area one style.
 func (a Area) Restyle(style Style) {
 	for y := range a.Height {
-		row := a.canvas.Row(a.top + y)[a.left:]
-		for x := range a.Width {
-			row[x].Style = style
+		if row := a.row(y); row != nil {
+			for x := range a.Width {
+				row[a.left+x].Style = style
+			}
 		}
 	}
 }
@@ -171,7 +190,8 @@ func shown(untrusted string) string { return text.Clean(untrusted[:min(len(untru
 
 // Put draws untrusted text, with an ellipsis where the area cuts it, and returns the column after it.
 func (a Area) Put(x, y int, style Style, untrusted string) int {
-	if y < 0 || y >= a.Height || x < 0 {
+	row := a.row(y)
+	if row == nil || x < 0 {
 		return x
 	}
 	last := -1
@@ -181,7 +201,7 @@ func (a Area) Put(x, y int, style Style, untrusted string) int {
 		case width == 0:
 			// A variation selector changes a character's width on some terminals only.
 			if last >= 0 && unicode.Is(unicode.Mn, r) && !unicode.Is(unicode.Variation_Selector, r) {
-				a.canvas.Row(a.top + y)[a.left+last].Mark = r
+				row[a.left+last].Mark = r
 			}
 			continue
 		case x+width > a.Width:

@@ -1,7 +1,6 @@
 package screen
 
 import (
-	"cmp"
 	"io"
 	"strconv"
 	"strings"
@@ -10,6 +9,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"github.com/muesli/termenv"
 
+	"cotenant/internal/text"
 	"cotenant/ui/internal/canvas"
 )
 
@@ -24,12 +24,11 @@ type painter struct {
 }
 
 func newPainter(getenv func(string) string) *painter {
-	locale := strings.ToLower(cmp.Or(getenv("LC_ALL"), getenv("LC_CTYPE"), getenv("LANG")))
 	// The profile is set, not detected: detection drops bold and reverse with the colours, and gives TERM=screen none.
 	renderer := lipgloss.NewRenderer(io.Discard)
 	renderer.SetColorProfile(termenv.ANSI)
 	return &painter{
-		ascii:    !strings.Contains(strings.ReplaceAll(locale, "-", ""), "utf8"),
+		ascii:    !text.InUTF8(getenv),
 		colour:   getenv("NO_COLOR") == "",
 		renderer: renderer, sequences: map[canvas.Style]string{},
 	}

@@ -1,0 +1,161 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"cotenant/config"
+	"cotenant/internal/admit"
+	"cotenant/internal/api"
+	"cotenant/internal/job"
+	"cotenant/internal/machine"
+	"cotenant/internal/remote"
+	"cotenant/monitor"
+	"cotenant/ui"
+)
+
+// opensDashboard makes the dashboard what the root command does on its own.
+func opensDashboard(root *cobra.Command) {
+	hosts := root.Flags().StringArray("host", nil, "also show the machine `NAME`, through ssh; repeatable")
+	root.RunE = func(cmd *cobra.Command, _ []string) error {
+		for _, host := range *hosts {
+			if err := remote.CheckHost(host); err != nil {
+				return usageErrorf("--host: %w", err)
+			}
+		}
+		if !canShowDashboard() {
+			return printStatus(cmd.Context(), *hosts...)
+		}
+		paths, settings, err := loadSettings()
+		if err != nil {
+			return err
+		}
+		here, err := job.Here()
+		if err != nil {
+			return err
+		}
+		source := monitor.Open(settings.Monitor.Interval)
+		defer source.Close()
+		return dashboard{paths: paths, source: source, context: here, hosts: *hosts}.run(cmd.Context())
+	}
+}
+
+func canShowDashboard() bool {
+	return isTerminal(os.Stdin) && isTerminal(os.Stdout) && os.Getenv("TERM") != "dumb"
+}
+
+// A dashboard is what package ui is connected to.
+type dashboard struct {
+	paths  config.Paths
+	source monitor.Source
+	// past, oldest first, is what the charts and findings start from.
+	past    []monitor.Snapshot
+	context job.Context // of the jobs that are added
+	label   string
+	hosts   []string
+}
+
+func (d dashboard) run(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	settings := &followedSettings{paths: d.paths}
+	if err := settings.load(); err != nil {
+		return err
+	}
+	queue := &dashboardQueue{
+		Client: api.NewClient(d.paths, api.StartAlways), watcher: api.NewClient(d.paths, api.StartIfUsed),
+		observer: admit.NewObserver(d.paths, settings.Current()), settings: settings,
+	}
+	views := make(chan machine.View, 1)
+	machines := []ui.Machine{{Views: views}}
+	for _, snapshot := range d.past {
+		machines[0].Past = append(machines[0].Past, queue.observe(snapshot))
+	}
+	go func() {
+		for snapshot := range d.source.Snapshots() {
+			select {
+			case views <- queue.observe(snapshot):
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	for _, host := range d.hosts {
+		machines = append(machines, ui.Machine{Name: host, Views: remote.Watch(ctx, host, settings.Current().Monitor.Interval)})
+	}
+	return ui.Run(ctx, ui.Options{Label: d.label, Machines: machines, Queue: queue, Settings: settings, Paths: d.paths, Context: d.context})
+}
+
+// dashboardQueue starts the daemon for a change, but for a look only if there is a queue.
+type dashboardQueue struct {
+	*api.Client
+	watcher  *api.Client
+	settings *followedSettings
+
+	mu       sync.Mutex
+	observer *admit.Observer
+}
+
+func (q *dashboardQueue) List(ctx context.Context, query api.Query) (api.Listing, error) {
+	return q.watcher.List(ctx, query)
+}
+
+func (q *dashboardQueue) Show(ctx context.Context, id int) (api.Job, error) {
+	return q.watcher.Show(ctx, id)
+}
+
+func (q *dashboardQueue) Preview(spec job.Spec, context job.Context) api.Preview {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.observer.Preview(spec, context)
+}
+
+func (q *dashboardQueue) observe(snapshot monitor.Snapshot) machine.View {
+	settings := q.settings.Current()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.observer.Configure(settings)
+	return q.observer.Observe(snapshot)
+}
+
+// followedSettings are those of the files, as they were a few seconds ago at most.
+type followedSettings struct {
+	paths config.Paths
+
+	mu       sync.Mutex
+	settings config.Settings
+	loadedAt time.Time
+}
+
+func (s *followedSettings) load() error {
+	settings, err := config.Load(s.paths)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.loadedAt = time.Now(); err == nil {
+		s.settings = settings
+	}
+	return err
+}
+
+func (s *followedSettings) Current() config.Settings {
+	s.mu.Lock()
+	old := time.Since(s.loadedAt) > 5*time.Second
+	s.mu.Unlock()
+	if old {
+		_ = s.load() // the last good ones stay, as in the daemon, whose listing says what is wrong with the file
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.settings
+}
+
+func (s *followedSettings) Save(name, value string) error {
+	if err := config.Save(s.paths, name, value); err != nil {
+		return err
+	}
+	return s.load()
+}

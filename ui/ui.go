@@ -1,0 +1,108 @@
+// Package ui is the dashboard.
+//
+// One goroutine, Bubble Tea's, owns the model, and never waits for anything:
+//
+//	a Machine's views ──▶ watch ─────┐
+//	keys, mouse, resizing ───────────┼──▶ Update ──▶ panes draw a canvas ──▶ screen sends what changed
+//	queue, logs, files ──▶ outcome ──┘       │
+//	        ▲                                │
+//	        └────── fetch, commit ───────────┘
+package ui
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+
+	tea "github.com/charmbracelet/bubbletea"
+
+	"cotenant/config"
+	"cotenant/internal/api"
+	"cotenant/internal/job"
+	"cotenant/internal/machine"
+	"cotenant/ui/internal/screen"
+)
+
+// Options connect the dashboard to the world. Their methods may be slow, and are called from several goroutines.
+type Options struct {
+	// Label stays in the header, to mark a dashboard that shows something unusual.
+	Label string
+	// Machines begin with this one.
+	Machines []Machine
+	Queue    Queue
+	Settings Settings
+	// Paths lead to the history.
+	Paths config.Paths
+	// Context is where added jobs run.
+	Context job.Context
+}
+
+// A Machine is a workstation to show.
+type Machine struct {
+	// Name is empty for this machine.
+	Name  string
+	Views <-chan machine.View
+	// Past, oldest first, is what the charts and findings start from.
+	Past []machine.View
+}
+
+// A Queue is the user's own. List answers api.ErrNoDaemon when there is none.
+type Queue interface {
+	List(context.Context, api.Query) (api.Listing, error)
+	Show(ctx context.Context, id int) (api.Job, error)
+	Source(ctx context.Context, id int) (api.Source, error)
+	Preview(job.Spec, job.Context) api.Preview
+
+	Submit(context.Context, job.Submission) (api.Receipt, error)
+	Change(context.Context, api.Change) (api.Changed, error)
+	SetPaused(ctx context.Context, paused bool) error
+}
+
+// Settings are those in force, which the dashboard can change.
+type Settings interface {
+	Current() config.Settings
+	Save(name, value string) error
+}
+
+// Run shows the dashboard on the terminal until the user leaves or the terminal closes.
+// Changes that were asked for are completed first.
+func Run(ctx context.Context, options Options) error {
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	terminal, err := screen.Open(os.Stdin, os.Stdout)
+	if err != nil {
+		return err
+	}
+	defer terminal.Close()
+
+	m := newModel(ctx, options, terminal)
+	program := tea.NewProgram(m, tea.WithContext(ctx), tea.WithoutRenderer(), tea.WithoutSignalHandler(), tea.WithoutCatchPanics())
+	for i, source := range options.Machines {
+		go watch(ctx, m.hosts[i], source, options, program.Send)
+	}
+	go reportResizing(ctx, terminal, program.Send)
+	_, err = program.Run()
+	if ctx.Err() != nil || errors.Is(err, syscall.EIO) {
+		err = nil
+	}
+	terminal.Close()
+	stop() // so that Ctrl-C can end the wait
+	return errors.Join(err, m.commits.finish())
+}
+
+func reportResizing(ctx context.Context, terminal *screen.Screen, send func(tea.Msg)) {
+	resized := make(chan os.Signal, 1)
+	signal.Notify(resized, syscall.SIGWINCH)
+	defer signal.Stop(resized)
+	for {
+		width, height := terminal.Size()
+		send(tea.WindowSizeMsg{Width: width, Height: height})
+		select {
+		case <-resized:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
