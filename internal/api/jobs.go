@@ -29,6 +29,7 @@ type Job struct {
 	StartedAt   config.Maybe[time.Time] `json:"started_at"` // of the last attempt
 	EndedAt     config.Maybe[time.Time] `json:"ended_at"`
 
+	Shell    bool   `json:"shell,omitzero"`    // the command is one string for the user's shell
 	GPUCount int    `json:"gpu_count"`         // how many it asks for
 	Asked    string `json:"memory_asked"`      // --mem as it was given: a size, a percentage, auto or whole
 	Sweep    int    `json:"sweep_id,omitzero"` // users name sweep 3 as s3
@@ -92,7 +93,7 @@ type Sweep struct {
 type Query struct {
 	// Targets, when given, are the only jobs wanted, whatever their state.
 	Targets Targets `json:"targets,omitzero"`
-	// Ended adds this many of the jobs that ended last, and EndedSince those that ended since then.
+	// Ended adds this many of the jobs that ended last, and EndedSince those that ended since then. Together, both must hold.
 	Ended      int       `json:"ended,omitzero"`
 	EndedSince time.Time `json:"ended_since,omitzero"`
 	// Fold leaves out the jobs of sweeps, but for those that run and those of the sweeps in Unfold.

@@ -1,0 +1,79 @@
+package queue
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"cotenant/config"
+	"cotenant/internal/job"
+)
+
+// A Lane holds the queued jobs that ask for the same, in order of arrival. If its first few cannot start, neither
+// can the rest, so a plan costs no more with 50,000 jobs than with 50.
+type Lane struct {
+	Jobs []*job.Job
+}
+
+type laneKey struct {
+	gpus, priority, sweep             int
+	memory                            config.Memory
+	ram, raised                       config.Bytes
+	util, maxUtil, maxOccupancy, cpus config.Maybe[float64]
+	timeLimit                         time.Duration
+	on, cluster, kind                 string
+}
+
+func keyOf(j *job.Job) laneKey {
+	s := &j.Spec
+	key := laneKey{
+		gpus: s.GPUs, priority: s.Priority, sweep: j.Sweep, memory: s.Memory, ram: s.RAM, raised: j.RaisedClaim,
+		util: s.Util, maxUtil: s.MaxUtil, maxOccupancy: s.MaxOccupancy, cpus: s.CPUs, timeLimit: s.TimeLimit,
+		on: strings.Join(s.On, ","), cluster: s.Cluster,
+	}
+	if s.Memory.Auto {
+		key.kind = j.Kind.Memory
+	}
+	return key
+}
+
+// Lanes lists them by priority, and then by the arrival of their first jobs.
+func (q *Queue) Lanes() []*Lane {
+	return slices.SortedFunc(maps.Values(q.lanes), func(a, b *Lane) int {
+		return cmp.Or(cmp.Compare(b.Jobs[0].Spec.Priority, a.Jobs[0].Spec.Priority), byTurn(a.Jobs[0], b.Jobs[0]))
+	})
+}
+
+// LaneOf returns a queued job's lane.
+func (q *Queue) LaneOf(j *job.Job) *Lane { return q.lanes[keyOf(j)] }
+
+func (q *Queue) moveInLanes(c Change) {
+	queued := func(j *job.Job) bool { return j != nil && j.State == job.Queued }
+	if queued(c.Before) {
+		key := keyOf(c.Before)
+		lane := q.lanes[key]
+		i, _ := slices.BinarySearchFunc(lane.Jobs, c.Before, byTurn)
+		switch {
+		case queued(c.After) && c.After.Turn == c.Before.Turn && keyOf(c.After) == key:
+			lane.Jobs[i] = c.After
+			return
+		case len(lane.Jobs) == 1:
+			delete(q.lanes, key)
+		case i == 0:
+			lane.Jobs[0], lane.Jobs = nil, lane.Jobs[1:]
+		default:
+			lane.Jobs = slices.Delete(lane.Jobs, i, i+1)
+		}
+	}
+	if queued(c.After) {
+		key := keyOf(c.After)
+		if q.lanes[key] == nil {
+			q.lanes[key] = &Lane{}
+		}
+		lane := q.lanes[key]
+		i, _ := slices.BinarySearchFunc(lane.Jobs, c.After, byTurn)
+		lane.Jobs = slices.Insert(lane.Jobs, i, c.After)
+	}
+}

@@ -1,0 +1,90 @@
+package queue
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"cotenant/internal/api"
+	"cotenant/internal/job"
+	"cotenant/internal/store"
+)
+
+// A Wait follows jobs until they have ended. Each look costs only as much as has happened since the last.
+type Wait struct {
+	q       *Queue
+	targets api.Targets
+	pending []int
+	// Since bounds a wait for all jobs. As with a shell's, each ending is reported by one such wait.
+	Since time.Time
+}
+
+// Await begins a wait for some jobs or, without targets, for all that are not held.
+func (q *Queue) Await(awaited api.Awaited) (*Wait, error) {
+	w := &Wait{q: q, targets: awaited.Targets, Since: awaited.Since}
+	if w.Since.IsZero() {
+		w.Since = later(q.meta.WaitedUntil, time.Unix(0, 1))
+	}
+	jobs, err := q.Select(awaited.Targets, false)
+	for _, j := range jobs {
+		w.pending = append(w.pending, j.ID)
+	}
+	return w, err
+}
+
+// Done reports whether the jobs have ended.
+func (w *Wait) Done() bool {
+	if w.targets.Empty() {
+		return w.q.Drained()
+	}
+	for len(w.pending) > 0 && w.q.live[w.pending[0]] == nil {
+		w.pending = w.pending[1:]
+	}
+	return len(w.pending) == 0
+}
+
+// Drained reports whether nothing runs, and nothing will until a held job is released.
+func (q *Queue) Drained() bool {
+	if q.counts[job.Running] > 0 {
+		return false
+	}
+	// Dependencies have no cycles, so if every queued job waits for another, all wait in the end for a held one.
+	for _, lane := range q.lanes {
+		if slices.ContainsFunc(lane.Jobs, func(j *job.Job) bool { return q.Blocker(j) == nil }) {
+			return false
+		}
+	}
+	return true
+}
+
+// Finish gives the endings of a wait that is done, by id.
+func (w *Wait) Finish(now time.Time) ([]store.Ending, error) {
+	var endings []store.Ending
+	collect := func(first, last, sweep int, since time.Time) error {
+		found, err := w.q.store.Endings(first, last, since)
+		endings = append(endings, slices.DeleteFunc(found, func(e store.Ending) bool { return sweep > 0 && e.Sweep != sweep })...)
+		return err
+	}
+	if w.targets.Empty() {
+		if err := collect(0, math.MaxInt, 0, w.Since); err != nil {
+			return nil, err
+		}
+		tx := w.q.Begin(now)
+		tx.meta.WaitedUntil = now
+		_ = tx.Commit() // failing that, the next wait reports these again
+	}
+	for _, r := range w.targets.Ranges {
+		if err := collect(r.First, r.Last, 0, time.Time{}); err != nil {
+			return nil, err
+		}
+	}
+	for _, id := range w.targets.Sweeps {
+		if sweep := w.q.sweeps[id]; sweep != nil {
+			if err := collect(sweep.FirstID, math.MaxInt, id, time.Time{}); err != nil {
+				return nil, err
+			}
+		}
+	}
+	slices.SortFunc(endings, func(a, b store.Ending) int { return a.ID - b.ID })
+	return slices.CompactFunc(endings, func(a, b store.Ending) bool { return a.ID == b.ID }), nil
+}
