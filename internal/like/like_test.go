@@ -208,8 +208,9 @@ func FuzzKind(f *testing.F) {
 	f.Fuzz(func(t *testing.T, line, script string) {
 		references(script)
 		spec := job.Spec{Command: job.Words{line}, Shell: true}
-		if c := (job.Context{Dir: job.Path(dir)}); NewClassifier(c).Kind(spec, nil) != NewClassifier(c).Kind(spec, nil) {
-			t.Error("a job is not like itself")
+		classifier := NewClassifier(job.Context{Dir: job.Path(dir)})
+		if first := classifier.Kind(spec, nil); classifier.Kind(spec, nil) != first {
+			t.Error("what the classifier had kept changed a job's kind")
 		}
 	})
 }

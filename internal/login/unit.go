@@ -78,7 +78,7 @@ func (u Unit) Install(ctx context.Context) (left []string, err error) {
 	if err := errors.Join(os.MkdirAll(filepath.Dir(u.Path), 0o755), os.WriteFile(u.Path, []byte(u.Text), 0o644)); err != nil {
 		return nil, fmt.Errorf("write the systemd unit: %w", err)
 	}
-	if _, err := exec.LookPath("systemctl"); err != nil {
+	if path, _ := exec.LookPath("systemctl"); path == "" {
 		return []string{"this machine has no systemctl, so nothing starts the unit: to resume the queue after a reboot, " +
 			"add `@reboot` and the full path of `cotenant daemon start` with `crontab -e`"}, nil
 	}
