@@ -14,6 +14,8 @@ import (
 	"strings"
 	"syscall"
 
+	"golang.org/x/sync/errgroup"
+
 	"cotenant/config"
 	"cotenant/internal/job"
 	"cotenant/internal/text"
@@ -132,21 +134,16 @@ func (s Snapshots) store(ctx context.Context, m manifest) (id string, err error)
 		return "", err
 	}
 	defer held.Close()
+	// A file system commits syncs that wait together as one.
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(32)
 	for i := range m.Files {
-		f := &m.Files[i]
-		if f.Link != "" {
-			continue
+		if f := &m.Files[i]; f.Link == "" {
+			group.Go(func() error { return s.storeContent(ctx, m.Root, f) })
 		}
-		data, err := os.ReadFile(filepath.Join(string(m.Root), string(f.Name)))
-		if err = errors.Join(err, ctx.Err()); err != nil {
-			return "", err
-		}
-		f.Size, f.Content = int64(len(data)), fmt.Sprintf("%x", sha256.Sum256(data))
-		if path := filepath.Join(s.contents, f.Content); !exists(path) {
-			if err := writeWhole(path, data); err != nil {
-				return "", err
-			}
-		}
+	}
+	if err := group.Wait(); err != nil {
+		return "", err
 	}
 	data, err := json.Marshal(m)
 	if err = errors.Join(err, syncPath(s.contents)); err != nil {
@@ -157,6 +154,21 @@ func (s Snapshots) store(ctx context.Context, m manifest) (id string, err error)
 		return "", err
 	}
 	return id, syncPath(s.manifests)
+}
+
+func (s Snapshots) storeContent(ctx context.Context, root job.Path, f *file) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	data, err := os.ReadFile(filepath.Join(string(root), string(f.Name)))
+	if err != nil {
+		return err
+	}
+	f.Size, f.Content = int64(len(data)), fmt.Sprintf("%x", sha256.Sum256(data))
+	if path := filepath.Join(s.contents, f.Content); !exists(path) {
+		return writeWhole(path, data)
+	}
+	return nil
 }
 
 func (s Snapshots) load(id string) (m manifest, err error) {
