@@ -9,7 +9,9 @@ func addCommands(root *cobra.Command) {
 		metricsCommand(),
 	)
 	addGroup(root, "Run work:",
+		runCommand(),
 		sweepCommand(),
+		reserveCommand(),
 	)
 	addGroup(root, "Follow the queue:",
 		reportCommand(),
