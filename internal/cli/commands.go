@@ -11,6 +11,7 @@ func addCommands(root *cobra.Command) {
 	addGroup(root, "Run work:",
 		runCommand(),
 		sweepCommand(),
+		mapCommand(),
 		reserveCommand(),
 	)
 	addGroup(root, "Follow the queue:",
