@@ -1,0 +1,37 @@
+// Claim GPU memory through `cotenant reserve`. Compile cotenant.c with your program.
+#ifndef COTENANT_H
+#define COTENANT_H
+
+#include <stddef.h>
+#include <sys/types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct {
+	char uuid[96]; // of the GPU, in the form that CUDA_VISIBLE_DEVICES takes
+	pid_t holder;  // private
+	int link;      // private
+} cotenant_claim;
+
+typedef enum {
+	COTENANT_OK,
+	COTENANT_TIMED_OUT,
+	COTENANT_FAILED, // standard error says why
+} cotenant_status;
+
+// Waits for room, and claims bytes on one GPU until cotenant_release or the end of this process.
+// on lists the only GPUs that may serve, by index or UUID as in "2,3", or is NULL for any.
+// A negative timeout waits for ever. The cotenant binary must be on the PATH.
+cotenant_status cotenant_reserve(cotenant_claim *claim, size_t bytes, const char *on, double timeout_seconds);
+
+// Ends the claim, and returns when others can have the room. Free the memory first.
+// It does nothing to a claim that failed or was released already.
+void cotenant_release(cotenant_claim *claim);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
