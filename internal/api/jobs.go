@@ -51,6 +51,7 @@ type Detail struct {
 	MemoryFrom string                `json:"memory_from"`
 	Util       config.Maybe[float64] `json:"util_percent"` // measured
 	Params     []job.Param           `json:"params"`
+	After      []int                 `json:"after"`
 	// Notes are what happened besides, such as a helper that had to be stopped.
 	Notes []string `json:"notes"`
 

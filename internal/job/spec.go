@@ -88,3 +88,6 @@ const (
 	MaxSubmission   = 100_000 // jobs
 	MaxUnfinished   = 200_000 // jobs in one queue
 )
+
+// DefaultGrace is how long a job has between its stop signal and the kill, unless it asks otherwise.
+const DefaultGrace = 10 * time.Second

@@ -11,6 +11,7 @@ import (
 	"strconv"
 
 	"cotenant/config"
+	"cotenant/internal/job"
 	"cotenant/internal/text"
 )
 
@@ -66,10 +67,10 @@ type page struct {
 }
 
 // Recall reads the lesson of a kind, if it has one.
-func (b Book) Recall(kind Kind) (Lesson, bool) { return b.read(kind).lesson() }
+func (b Book) Recall(kind job.Kind) (Lesson, bool) { return b.read(kind).lesson() }
 
 // Record adds to the lesson of a kind. A job may be recorded again as it goes on. One never seen on a GPU teaches nothing.
-func (b Book) Record(kind Kind, seen Observation) error {
+func (b Book) Record(kind job.Kind, seen Observation) error {
 	path, valid := b.path(kind)
 	if !valid || seen.Peak <= 0 {
 		return nil
@@ -88,14 +89,14 @@ func (b Book) Record(kind Kind, seen Observation) error {
 	return nil
 }
 
-func (b Book) path(kind Kind) (path string, valid bool) {
+func (b Book) path(kind job.Kind) (path string, valid bool) {
 	if len(kind.Memory) < 3 {
 		return "", false
 	}
 	return filepath.Join(b.dir, kind.Memory[:2], kind.Memory[2:]), true
 }
 
-func (b Book) read(kind Kind) page {
+func (b Book) read(kind job.Kind) page {
 	path, _ := b.path(kind)
 	data, _ := os.ReadFile(path)
 	return parsePage(data)

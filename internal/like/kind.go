@@ -24,12 +24,6 @@ import (
 	"cotenant/internal/job"
 )
 
-// A Kind holds two digests. Jobs with the same one are alike in that respect.
-type Kind struct {
-	Memory  string `json:"memory"`
-	Failure string `json:"failure"`
-}
-
 // A Classifier tells the kinds of the jobs of one submission. It reads each file once, so make a new one
 // to see later edits. It is not safe for concurrent use.
 type Classifier struct {
@@ -50,17 +44,17 @@ func NewClassifier(c job.Context) *Classifier {
 }
 
 // Kind classifies a job. The sweep is nil unless the job's command was made from its template.
-func (c *Classifier) Kind(spec job.Spec, sweep *job.Sweep) Kind {
+func (c *Classifier) Kind(spec job.Spec, sweep *job.Sweep) job.Kind {
 	folder := string(c.context.Dir)
 	if sweep == nil || len(sweep.Template) == 0 {
-		return Kind{Memory: c.memory(spec), Failure: digest([]string{folder}, withoutNumbers(spec.Command))}
+		return job.Kind{Memory: c.memory(spec), Failure: digest([]string{folder}, withoutNumbers(spec.Command))}
 	}
 	spec.Command = fillDecisive(sweep.Template, spec.Params)
 	key := digest([]string{strconv.Itoa(spec.GPUs), strconv.FormatBool(spec.Shell)}, spec.Command)
 	if _, known := c.sweeps[key]; !known {
 		c.sweeps[key] = c.memory(spec)
 	}
-	return Kind{Memory: c.sweeps[key], Failure: digest([]string{folder, "sweep"}, sweep.Template)}
+	return job.Kind{Memory: c.sweeps[key], Failure: digest([]string{folder, "sweep"}, sweep.Template)}
 }
 
 func (c *Classifier) memory(spec job.Spec) string {

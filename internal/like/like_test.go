@@ -14,7 +14,7 @@ import (
 	"cotenant/internal/job"
 )
 
-func kindOf(t testing.TB, c job.Context, line string) Kind {
+func kindOf(t testing.TB, c job.Context, line string) job.Kind {
 	t.Helper()
 	spec := job.NewSpec()
 	if err := spec.SetLine(line, c); err != nil {
@@ -98,7 +98,7 @@ func TestWhichVariablesMatter(t *testing.T) {
 		"BATCH_SIZE": false, "FROM_SCRIPT": false, "FROM_LINE": false, "VIRTUAL_ENV": false,
 		"SEED": true, "HISTSIZE": true, "SSH_TTY": true, "FROM": true, "HF_TOKEN": true,
 	} {
-		with := func(value string) Kind {
+		with := func(value string) job.Kind {
 			return kindOf(t, job.Context{Dir: job.Path(dir), Env: job.Words{name + "=" + value}}, "sh run.sh ${FROM_LINE}")
 		}
 		if (with("1") == with("2")) != alike {
@@ -131,7 +131,7 @@ func TestWhichParametersSplitASweep(t *testing.T) {
 		{"t exp/{x}.yaml", "x", "", false},
 	} {
 		sweep := &job.Sweep{Template: strings.Fields(test.template)}
-		with := func(value string) Kind {
+		with := func(value string) job.Kind {
 			return NewClassifier(c).Kind(job.Spec{GPUs: 1, Params: []job.Param{{Name: test.name, Value: value + test.suffix}}}, sweep)
 		}
 		if a, b := with("a"), with("b"); (a.Memory == b.Memory) != test.alike || a.Failure != b.Failure {
@@ -146,7 +146,7 @@ func TestWhichParametersSplitASweep(t *testing.T) {
 }
 
 func TestLessons(t *testing.T) {
-	book, kind := NewBook(config.Paths{State: t.TempDir()}), Kind{Memory: "abcdef"}
+	book, kind := NewBook(config.Paths{State: t.TempDir()}), job.Kind{Memory: "abcdef"}
 	for _, step := range []struct {
 		seen Observation
 		from string
@@ -175,7 +175,7 @@ func TestLessons(t *testing.T) {
 
 func TestTheBookForgetsItsOldestKinds(t *testing.T) {
 	book := NewBook(config.Paths{State: t.TempDir()})
-	kind := func(i int) Kind { return Kind{Memory: "ab" + strconv.Itoa(i)} }
+	kind := func(i int) job.Kind { return job.Kind{Memory: "ab" + strconv.Itoa(i)} }
 	for i := range 2 * kindsPerFolder {
 		if err := book.Record(kind(i), Observation{Peak: config.GiB, Complete: true}); err != nil {
 			t.Fatal(err)

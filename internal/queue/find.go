@@ -98,9 +98,12 @@ func (s *Sweep) Unfinished() int {
 
 // List answers a query with jobs and sweeps, each by id.
 func (q *Queue) List(query api.Query) (jobs []*job.Job, sweeps []*Sweep, err error) {
-	if query.Targets.Empty() {
+	switch {
+	case query.CountsOnly:
+		return nil, nil, nil
+	case query.Targets.Empty():
 		jobs, err = q.listAll(query)
-	} else {
+	default:
 		jobs, err = q.Select(query.Targets, true)
 	}
 	listed := map[int]bool{}

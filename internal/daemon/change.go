@@ -1,0 +1,61 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"cotenant/internal/api"
+	"cotenant/internal/job"
+)
+
+func (d *daemon) change(ctx context.Context, change api.Change) (api.Changed, error) {
+	if change.Verb == api.Start {
+		return d.startNow(ctx, change.Targets)
+	}
+	d.awaitPlan(ctx, firstReadingPatience, func() bool { return !d.observed && change.Verb == api.Set })
+	return onLoop(d, func() (api.Changed, error) {
+		d.replan()
+		return d.queue.Apply(change, rules{d}, time.Now())
+	})
+}
+
+// startNow makes jobs urgent for one plan. Those that do not fit stay as they were.
+func (d *daemon) startNow(ctx context.Context, targets api.Targets) (api.Changed, error) {
+	const mostAtOnce = 64
+	changed := api.Changed{IDs: []int{}, Refusals: []string{}}
+	jobs, err := onLoop(d, func() ([]*job.Job, error) {
+		jobs, err := d.queue.Select(targets, false)
+		if len(jobs) > mostAtOnce {
+			return nil, api.UsageErrorf("start takes at most %d jobs at once; raise the priority of more", mostAtOnce)
+		}
+		for _, j := range jobs {
+			if j.Spec.Cluster == "" {
+				d.urgent[j.ID] = true
+			}
+		}
+		d.replan()
+		return jobs, err
+	})
+	if err != nil {
+		return changed, err
+	}
+	d.awaitPlan(ctx, firstReadingPatience, func() bool { return true })
+	return onLoop(d, func() (api.Changed, error) {
+		for _, before := range jobs {
+			delete(d.urgent, before.ID)
+			switch j, reason := d.queue.Live(before.ID), d.plan.reasons[before.ID]; {
+			case !before.State.Waiting():
+				changed.Refusals = append(changed.Refusals, fmt.Sprintf("job %d is not waiting: its state is %s", before.ID, before.State))
+			case j == nil || len(j.Attempts) > len(before.Attempts):
+				changed.IDs = append(changed.IDs, before.ID)
+			case reason != nil:
+				changed.Refusals = append(changed.Refusals, fmt.Sprintf("job %d cannot start now: %s", j.ID, reason))
+			default:
+				changed.Refusals = append(changed.Refusals, fmt.Sprintf("job %d cannot be started by hand now", j.ID))
+			}
+		}
+		d.replan()
+		return changed, nil
+	})
+}

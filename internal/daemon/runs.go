@@ -1,0 +1,100 @@
+package daemon
+
+import (
+	"log"
+	"time"
+
+	"cotenant/config"
+	"cotenant/internal/admit"
+	"cotenant/internal/failure"
+	"cotenant/internal/job"
+	"cotenant/internal/joblog"
+	"cotenant/internal/queue"
+	"cotenant/internal/supervisor"
+	"cotenant/internal/text"
+)
+
+// A run is the attempt of a running job, with what has been measured since it was last saved.
+type run struct {
+	supervisor.Run
+	claimID string
+	started time.Time
+	// probe is set while it is the first of its kind, and others wait to learn from it.
+	probe bool
+
+	usage      admit.Usage
+	lastUse    config.Bytes
+	energy     config.Maybe[float64]
+	neighbours admit.Neighbours
+	taught     config.Bytes // the peak that its kind's lesson has from it
+
+	// ending is set from its end until that is on disk.
+	ending *queue.Ending
+}
+
+func runOf(j *job.Job, attempt int) supervisor.Run {
+	return supervisor.Run{Job: j.ID, Attempt: attempt, Token: j.Attempts[attempt-1].Token, Boot: j.Attempts[attempt-1].Boot}
+}
+
+// adopt takes up the jobs that were running under the last daemon.
+func (d *daemon) adopt() {
+	var jobs []*job.Job
+	var runs []supervisor.Run
+	for _, j := range d.queue.Unfinished() {
+		if j.State == job.Running {
+			jobs, runs = append(jobs, j), append(runs, runOf(j, len(j.Attempts)))
+		}
+	}
+	supervisor.Adopt(d.Paths, runs)
+	for i, j := range jobs {
+		last := j.Last()
+		r := &run{
+			Run: runs[i], claimID: last.ClaimID, started: last.StartedAt, probe: last.Memory == 0 && d.isFirstOfKind(j),
+			usage: admit.Usage{Peak: last.Peak, Util: last.Util}, energy: last.Energy,
+		}
+		d.runs[j.ID] = r
+		if j.Stop != "" {
+			d.stop(j)
+		}
+		d.busy.Go(func() { d.await(r, j) })
+	}
+}
+
+func (d *daemon) stop(j *job.Job) {
+	if err := supervisor.Stop(d.Paths, runOf(j, len(j.Attempts))); err != nil {
+		log.Printf("stop job %d: %v", j.ID, err)
+	}
+}
+
+// await runs off the loop, and reads only the run's Run.
+func (d *daemon) await(r *run, j *job.Job) {
+	exit, err := supervisor.Wait(d.ctx, d.Paths, r.Run)
+	for ; err != nil; exit, err = supervisor.Wait(d.ctx, d.Paths, r.Run) {
+		select {
+		case <-d.ctx.Done():
+			return
+		case <-time.After(time.Second):
+			log.Printf("wait for job %d: %v", r.Job, err)
+		}
+	}
+	ending := queue.Ending{Exit: exit}
+	if exit.Kind == supervisor.Finished && exit.Code.Value != 0 {
+		lines, _ := joblog.Tail(r.Log(d.Paths), failure.Lines) // without its log, it has failed all the same
+		ending.OOM.Value, ending.OOM.Known = failure.OutOfMemory(lines)
+		if telling := failure.Telling(lines, 1); len(telling) > 0 {
+			ending.LastWords = text.Shorten(telling[0], longestLine)
+		}
+	}
+	if j.Snapshot != "" {
+		notes, err := d.snapshots.Leave(j.ID)
+		if ending.Notes = append(ending.Notes, notes...); err != nil {
+			ending.Notes = append(ending.Notes, "its outputs are still in its snapshot: "+err.Error())
+		}
+	}
+	d.post(func() { d.ended(r, ending) })
+}
+
+func (d *daemon) ended(r *run, ending queue.Ending) {
+	r.ending = &ending
+	d.replan()
+}

@@ -1,0 +1,62 @@
+package daemon
+
+import (
+	"context"
+	"time"
+
+	"cotenant/internal/api"
+	"cotenant/internal/job"
+	"cotenant/internal/queue"
+)
+
+// A wait is answered this often even if it is not done, so that its client can tell a long wait from a stuck daemon.
+const longestPoll = 30 * time.Second
+
+func (d *daemon) wait(ctx context.Context, awaited api.Awaited) (api.Progress, error) {
+	wait, err := onLoop(d, func() (*queue.Wait, error) { return d.queue.Await(awaited) })
+	if err != nil {
+		return api.Progress{}, err
+	}
+	timeout := time.After(longestPoll)
+	for {
+		var committed chan struct{}
+		progress, err := onLoop(d, func() (api.Progress, error) {
+			if committed = d.committed; !wait.Done() {
+				return api.Progress{Since: wait.Since}, nil
+			}
+			return d.finishWait(wait)
+		})
+		if err != nil || progress.Done {
+			return progress, err
+		}
+		select {
+		case <-committed:
+		case <-timeout:
+			return progress, nil
+		case <-d.ctx.Done():
+			return progress, nil
+		case <-ctx.Done():
+			return progress, ctx.Err()
+		}
+	}
+}
+
+func (d *daemon) finishWait(wait *queue.Wait) (api.Progress, error) {
+	const mostExamples = 10
+	now := time.Now()
+	endings, err := wait.Finish(now)
+	progress := api.Progress{Done: true, Ended: len(endings), Examples: []api.Job{}, Held: d.queue.Count(job.Held)}
+	for _, ending := range endings {
+		if ending.State == job.Succeeded {
+			continue
+		}
+		if progress.Unsuccessful++; progress.Unsuccessful <= mostExamples {
+			j, err := d.queue.Find(ending.ID)
+			if err != nil {
+				return progress, err
+			}
+			progress.Examples = append(progress.Examples, d.describe(j, false, now))
+		}
+	}
+	return progress, err
+}
