@@ -7,26 +7,45 @@ func addCommands(root *cobra.Command) {
 		statusCommand(),
 		whyCommand(),
 		metricsCommand(),
+		demoCommand(),
 	)
 	addGroup(root, "Run work:",
 		runCommand(),
+		addCommand(),
 		sweepCommand(),
 		mapCommand(),
 		reserveCommand(),
 	)
 	addGroup(root, "Follow the queue:",
+		lsCommand(),
+		showCommand(),
+		logsCommand(),
+		waitCommand(),
 		reportCommand(),
 		exportCommand(),
 	)
-	addGroup(root, "Change the queue:")
+	addGroup(root, "Change the queue:",
+		cancelCommand(),
+		holdCommand(),
+		releaseCommand(),
+		retryCommand(),
+		requeueCommand(),
+		startCommand(),
+		setCommand(),
+		rmCommand(),
+		pauseCommand(),
+		resumeCommand(),
+	)
 	addGroup(root, "Study:",
 		kernelsCommand(),
 	)
 	addGroup(root, "Set up:",
+		daemonCommand(),
 		doctorCommand(),
 		configCommand(),
 		versionCommand(),
 		demoJobCommand(),
+		demoDaemonCommand(),
 	)
 }
 

@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"cotenant/internal/api"
+	"cotenant/internal/text"
+)
+
+func cancelCommand() *cobra.Command {
+	cmd := changeCommand(&api.Change{Verb: api.Cancel}, "cancelled", "Take jobs out of the queue, or stop them if they run", "41", "4-9 s3")
+	cmd.Long = cmd.Short + ". A running job gets its stop signal, and is killed after its grace period."
+	cmd.Aliases = []string{"kill"}
+	return cmd
+}
+
+func holdCommand() *cobra.Command {
+	return changeCommand(&api.Change{Verb: api.Hold}, "held", "Keep waiting jobs from starting", "41", "s3")
+}
+
+func releaseCommand() *cobra.Command {
+	return changeCommand(&api.Change{Verb: api.Release}, "released", "Let held jobs start", "41", "10-200")
+}
+
+func retryCommand() *cobra.Command {
+	change := &api.Change{Verb: api.Retry}
+	cmd := changeCommand(change, "queued again", "Queue ended jobs again", "41", "s3")
+	cmd.Long = cmd.Short + ", and those that were skipped for them. Of a range or a sweep, it takes those that did not succeed."
+	cmd.Flags().BoolVar(&change.ThenHold, "hold", false, "queue them held")
+	return cmd
+}
+
+func requeueCommand() *cobra.Command {
+	change := &api.Change{Verb: api.Requeue}
+	cmd := changeCommand(change, "requeued", "Stop running jobs, and put them at the back of the queue", "41", "--hold 41")
+	cmd.Flags().BoolVar(&change.ThenHold, "hold", false, "hold them once they have stopped")
+	return cmd
+}
+
+func startCommand() *cobra.Command {
+	return changeCommand(&api.Change{Verb: api.Start}, "started", "Start a job now if its memory fits, however busy the GPU", "41")
+}
+
+func rmCommand() *cobra.Command {
+	return changeCommand(&api.Change{Verb: api.Remove}, "removed", "Delete jobs that are not running, with their logs", "41", "1-40 s3")
+}
+
+func changeCommand(change *api.Change, done, short string, examples ...string) *cobra.Command {
+	verb := string(change.Verb)
+	cmd := &cobra.Command{
+		Use: verb + " ID...", Short: short, Args: someJobs,
+		Example: "  cotenant " + verb + " " + strings.Join(examples, "\n  cotenant "+verb+" "),
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return applyChange(cmd, *change, args, done, *asJSON) }
+	return cmd
+}
+
+func someJobs(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return fmt.Errorf("%s takes job ids (7), ranges (4-9) or sweeps (s3)", cmd.Name())
+	}
+	return nil
+}
+
+func applyChange(cmd *cobra.Command, change api.Change, ids []string, done string, asJSON bool) (err error) {
+	if change.Targets, err = api.ParseTargets(ids); err != nil {
+		return wrongUsage(err)
+	}
+	queue, err := openQueue()
+	if err != nil {
+		return err
+	}
+	changed, err := queue.Change(cmd.Context(), change)
+	if err == nil && asJSON {
+		err = printJSON(changed)
+	}
+	if err != nil {
+		return err
+	}
+	switch n := len(changed.IDs); {
+	case n == 1:
+		remark("job %d %s", changed.IDs[0], done)
+	case n > 1:
+		remark("%d jobs %s: %s", n, done, text.Shorten(spellIDs(changed.IDs), 60))
+	case len(changed.Refusals) == 0 && change.Limit == nil:
+		remark("none of those jobs was in a state to be %s", done)
+	}
+	if len(changed.Refusals) > 0 {
+		return errors.New(strings.Join(changed.Refusals, "\n"))
+	}
+	return nil
+}

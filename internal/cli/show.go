@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"cotenant/config"
+	"cotenant/internal/api"
+	"cotenant/internal/job"
+	"cotenant/internal/text"
+)
+
+func showCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "show ID",
+		Short:   "Show all that is known of one job",
+		Example: "  cotenant show 41\n  cotenant show 41 --json",
+		Args:    oneJob,
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		j, err := showJob(cmd, args[0])
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(j)
+		}
+		return text.Table(os.Stdout, facts(j, time.Now()), 0)
+	}
+	return cmd
+}
+
+func oneJob(cmd *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return fmt.Errorf("%s takes the id of one job, as `cotenant ls` lists them", cmd.Name())
+	}
+	if id, err := strconv.Atoi(args[0]); err != nil || id < 1 {
+		return fmt.Errorf("%q is not the id of one job; `cotenant ls %s` lists those of a range or a sweep", args[0], args[0])
+	}
+	return nil
+}
+
+// showJob takes an id that oneJob has passed.
+func showJob(cmd *cobra.Command, typed string) (api.Job, error) {
+	id, _ := strconv.Atoi(typed)
+	queue, err := openQueue()
+	if err != nil {
+		return api.Job{}, err
+	}
+	return queue.Show(cmd.Context(), id)
+}
+
+func facts(j api.Job, now time.Time) (rows [][]string) {
+	add := func(name, value string) {
+		if value != "" {
+			rows = append(rows, []string{name, value})
+		}
+	}
+	add("job", fmt.Sprintf("%d %s", j.ID, j.Name))
+	add("state", strings.TrimSuffix(string(j.State)+": "+j.Reason, ": "))
+	add("command", job.Spec{Command: j.Command, Shell: j.Shell}.Line())
+	add("folder", j.Folder)
+	add("environment", j.Environment)
+	add("code", describeCode(j))
+	if j.Sweep > 0 {
+		add("sweep", describeParams(j))
+	}
+	if len(j.After) > 0 {
+		add("after", spellIDs(j.After))
+	}
+	if j.Priority != 0 {
+		add("priority", strconv.Itoa(j.Priority))
+	}
+	if place := placeOf(j); place != "-" {
+		add("GPU", place)
+	}
+	if j.GPUCount > 0 {
+		add("memory", memoryOf(j))
+		add("claim", j.MemoryFrom)
+	}
+	add("peak", spell(j.PeakMemory, config.Bytes.String))
+	add("utilisation", spell(j.Util, func(util float64) string { return fmt.Sprintf("%.0f%%", util) }))
+	add("energy", spell(j.Energy, text.Energy))
+	add("submitted", j.SubmittedAt.Local().Format(time.DateTime))
+	for _, attempt := range j.History {
+		add("attempt "+strconv.Itoa(attempt.Number), describeAttempt(attempt, now))
+	}
+	for _, note := range j.Notes {
+		add("note", note)
+	}
+	add("last line", j.LastLine)
+	if len(j.History) > 0 {
+		add("log", string(j.History[len(j.History)-1].Log))
+	}
+	return rows
+}
+
+func spell[T any](value config.Maybe[T], format func(T) string) string {
+	if !value.Known {
+		return ""
+	}
+	return format(value.Value)
+}
+
+func describeCode(j api.Job) string {
+	describe := func(code job.Code) string {
+		commit := "commit " + code.Commit[:min(len(code.Commit), 12)]
+		if code.Change != "" {
+			return commit + ", with uncommitted changes"
+		}
+		return commit
+	}
+	if j.CodeChanged {
+		return fmt.Sprintf("CHANGED: added at %s; started at %s", spell(j.CodeAtAdd, describe), spell(j.CodeAtStart, describe))
+	}
+	return spell(j.CodeAtAdd, describe)
+}
+
+func describeParams(j api.Job) string {
+	words := []string{"s" + strconv.Itoa(j.Sweep)}
+	for _, param := range j.Params {
+		words = append(words, param.Name+"="+param.Value)
+	}
+	return strings.Join(words, " ")
+}
+
+func describeAttempt(attempt api.Attempt, now time.Time) string {
+	said := fmt.Sprintf("%s, for %s", attempt.StartedAt.Local().Format(time.DateTime), text.Duration(attempt.EndedAt.Or(now).Sub(attempt.StartedAt)))
+	return strings.TrimSuffix(said+": "+attempt.Outcome, ": ")
+}
+
+// spellIDs folds ascending ids into ranges, as the commands take them.
+func spellIDs(ids []int) string {
+	var ranges []string
+	for len(ids) > 0 {
+		n := 1
+		for n < len(ids) && ids[n] == ids[0]+n {
+			n++
+		}
+		spelled := strconv.Itoa(ids[0])
+		if n > 1 {
+			spelled += "-" + strconv.Itoa(ids[n-1])
+		}
+		ranges, ids = append(ranges, spelled), ids[n:]
+	}
+	return strings.Join(ranges, ",")
+}
