@@ -27,7 +27,7 @@ type Admitter struct {
 	paths  config.Paths
 	remark func(sentence string)
 	book   like.Book
-	kind   like.Kind
+	kind   job.Kind
 
 	gate    *admit.Gate // for Await alone
 	source  monitor.Source
