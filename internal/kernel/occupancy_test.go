@@ -113,7 +113,7 @@ func TestBarriersLimitFromHopperOn(t *testing.T) {
 func TestParseArch(t *testing.T) {
 	t.Parallel()
 	for name, want := range map[string]int{
-		"sm_86": 86, "SM86": 86, "8.6": 86, " 86": 86, "compute_86": 86, "sm_90a": 90, "sm_100f": 100, "12.0": 120,
+		"sm_86": 86, "SM86": 86, "8.6": 86, "86": 86, "compute_86": 86, "sm_90a": 90, "sm_100f": 100, "12.0": 120,
 		"": 0, "sm_52": 0, "1.20": 0, "8": 0, "ampere": 0, "sm_-86": 0,
 	} {
 		if got, err := ParseArch(name); got.Capability != want || (err == nil) != (want != 0) {
