@@ -119,7 +119,7 @@ func (l *list) note(rows, height int, columns []canvas.Column) (note line) {
 	if l.sortedBy > 0 || l.reversed {
 		note = note.Then("  ", faint.Text("by "+columns[l.sortedBy].Title+choose(l.reversed, " reversed", "")))
 	}
-	if rows > height {
+	if rows > max(height, 0) {
 		note = note.Then("  ", faint.Text(fmt.Sprintf("%d/%d", l.cursor+1, rows)))
 	}
 	return note

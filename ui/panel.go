@@ -49,6 +49,11 @@ func (m *model) drawPanel(a canvas.Area) canvas.Area {
 		if hidden := gpus - rows*across; hidden > 0 {
 			s.line(faint.Text(fmt.Sprintf("and %d more, in the GPU tab", hidden)))
 		}
+		if layout.note.width == 1 && len(devices) < budget*across {
+			if findings := briefFindings(devices[:gpus]); len(findings) > 0 {
+				s.line(findings)
+			}
+		}
 		devices = devices[gpus:]
 	}
 	for _, cluster := range m.queue.listing.Clusters {
@@ -57,10 +62,24 @@ func (m *model) drawPanel(a canvas.Area) canvas.Area {
 	return a.Below(s.y)
 }
 
+// briefFindings spell out the marks of rows that have no room for more.
+func briefFindings(devices []device) (all line) {
+	for _, d := range devices {
+		if finding, found := d.host.diagnosis.Worst(d.Label()); found && d.Error == "" {
+			style, mark := severityMark(finding.Severity)
+			all = all.Then("  ", style.Text(mark+" GPU "+d.Label()+": "+finding.Short))
+		}
+	}
+	return all
+}
+
 func hostTitle(h *host) line {
 	title := strong.Text(h.title())
 	if h.heardAt.IsZero() && h.local() {
 		return strong.Text("This machine")
+	}
+	if finding := h.brief("", 0); len(finding) > 0 {
+		return title.Then("  ", finding)
 	}
 	if h.view.Driver != "" {
 		title = title.Add(faint, "  driver "+string(h.view.Driver))
@@ -102,10 +121,6 @@ func (m *model) writeHostTrouble(s *sheet, h *host) {
 		s.line(warning.Text("! Nothing has been heard for " + span(silence) + ", so these figures are old."))
 	case len(h.view.GPUs) == 0:
 		s.line(faint.Text("The driver reports no GPU."))
-	default:
-		if finding := h.brief("", s.area.Width); len(finding) > 0 {
-			s.line(finding)
-		}
 	}
 }
 
@@ -116,8 +131,8 @@ func drawCluster(a canvas.Area, cluster api.Cluster) {
 		return
 	}
 	bar := a.Columns(21, min(a.Width/5, 40))
-	bar.Bar(float64(cluster.GPUs), canvas.Part{Amount: cluster.Allocated, Glyph: '■', Style: others},
-		canvas.Part{Amount: float64(cluster.GPUs), Glyph: '·', Style: faint})
+	bar.Bar(float64(cluster.GPUs), canvas.Part{Amount: cluster.Allocated, Glyph: usedGlyph, Style: others},
+		canvas.Part{Amount: float64(cluster.GPUs), Glyph: roomGlyph, Style: faint})
 	a.Write(23+bar.Width, 0, plain.Text(fmt.Sprintf("%.4g/%d", cluster.Allocated, cluster.GPUs)).Add(faint, " GPUs allocated  ").
 		Add(plain, fmt.Sprint(cluster.Pending)).Add(faint, " pending"))
 }

@@ -3,6 +3,7 @@ package ui
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"cotenant/config"
 	"cotenant/internal/machine"
@@ -23,10 +24,10 @@ type rowLayout struct {
 func newRowLayout(devices []device, width, height int) (l rowLayout) {
 	for _, d := range devices {
 		l.label.width = max(l.label.width, len(d.Label()))
-		l.name.width = max(l.name.width, canvas.Width(cardName(d.Name)))
+		l.name.width = max(l.name.width, canvas.Width(d.shortName(26)))
 	}
 	from := func(least, columns int) int { return choose(width >= least, columns, 0) }
-	l.name.width = from(70, min(max(l.name.width, 8), width/7, 26))
+	l.name.width = from(70, min(max(l.name.width, 8), width/7))
 	l.util.width, l.used.width = 4, from(30, 9)
 	l.promised.width, l.room.width = from(120, 7), from(56, 5)
 	l.temperature.width, l.power.width = from(50, 4), from(64, 4)
@@ -58,10 +59,10 @@ func (l rowLayout) drawHeading(a canvas.Area) {
 	a.Columns(0, l.chart.x-1).Put(0, 0, faint, choose(l.chart.x > 3, "GPU", ""))
 	l.util.in(a).WriteRight(0, faint.Text("UTIL"))
 	legends := []line{
-		faint.Text("MEMORY  ").Add(yours, "█").Add(faint, " yours  ").Add(others, "█").Add(faint, " others  ").
-			Add(claimed, "▒").Add(faint, " claimed  ░ kept back  · room"),
-		yours.Text("█").Add(faint, " yours ").Add(others, "█").Add(faint, " others ").Add(claimed, "▒").Add(faint, " claimed · room"),
-		others.Text("█").Add(faint, " used ").Add(claimed, "▒").Add(faint, " claimed"),
+		faint.Text("MEMORY  ").Add(yours, "■").Add(faint, " yours  ").Add(others, "■").Add(faint, " others  ").
+			Add(claimed, "□").Add(faint, " claimed  ╌ kept back  · room"),
+		yours.Text("■").Add(faint, " yours ").Add(others, "■").Add(faint, " others ").Add(claimed, "□").Add(faint, " claimed · room"),
+		others.Text("■").Add(faint, " used ").Add(claimed, "□").Add(faint, " claimed"),
 		faint.Text("MEMORY"),
 	}
 	if i := slices.IndexFunc(legends, func(legend line) bool { return legend.Width() <= l.bar.width+4 }); i >= 0 {
@@ -76,7 +77,7 @@ func (l rowLayout) drawHeading(a canvas.Area) {
 
 func (l rowLayout) draw(a canvas.Area, d device) {
 	l.label.in(a).Put(0, 0, choose(d.Slice.Known, plain, strong), d.Label())
-	l.name.in(a).Put(0, 0, plain, choose(d.Slice.Known, "└ ", "")+cardName(d.Name))
+	l.name.in(a).Put(0, 0, plain, d.shortName(l.name.width))
 	if d.Error != "" {
 		text := a.Columns(l.chart.x, a.Width)
 		lines := canvas.Wrap("✗ "+string(d.Error), text.Width)
@@ -88,14 +89,13 @@ func (l rowLayout) draw(a canvas.Area, d device) {
 	// A MIG slice has no utilisation of its own, but may report how active its SMs are.
 	metric, util := choose(d.Util.Known || !d.SMActivity.Known, utilMetric, activityMetric), choose(d.Util.Known, d.Util, d.SMActivity)
 	chart, trace := l.chart.in(a).Rows(0, max(a.Height-1, 1)), d.trace()
-	chart.Repeat(0, chart.Height-1, chart.Width, '·', faint)
 	// A chart of one line stops short of the top, so that it does not run into the one above.
 	scale := choose(a.Height == 1, 7.0/8, 1) / 100
 	chart.Chart(func(x int) float64 { return trace.mean(metric, chart.Width-1-x, 1) * scale }, accent)
 	l.util.in(a).WriteRight(0, choose(util.Value >= 1, strong, faint).Text(percent(util)))
 
 	drawMemory(l.bar.in(a), d)
-	l.used.in(a).WriteRight(0, plain.Text(outOf(d.MemoryUsed, capacity(d.MemoryTotal))))
+	l.used.in(a).WriteRight(0, value(choose(d.MemoryTotal.Known, outOf(d.MemoryUsed, capacity(d.MemoryTotal)), unknown)))
 	if d.Promised > 0 {
 		l.promised.in(a).WriteRight(0, claimed.Text("+"+d.Promised.String()))
 	}
@@ -104,6 +104,18 @@ func (l rowLayout) draw(a canvas.Area, d device) {
 	l.temperature.in(a).WriteRight(0, choose(hot, bad, plain).Text(figure(d.Temperature, "°C")))
 	l.power.in(a).WriteRight(0, value(figure(d.Power, "W")))
 	l.drawNotes(a, d)
+}
+
+// shortName leaves out the maker, and then words from the end until it fits. A MIG slice goes by its profile.
+func (d device) shortName(width int) string {
+	name := strings.TrimPrefix(strings.TrimPrefix(d.Name, "NVIDIA "), "GeForce ")
+	if _, profile, found := strings.Cut(name, "MIG "); found && d.Slice.Known {
+		return "└ " + profile
+	}
+	for len(name) > width && strings.ContainsAny(name, " -") {
+		name = name[:strings.LastIndexAny(name, " -")]
+	}
+	return name
 }
 
 // drawNotes says what is wrong with the GPU and who is on it, as far as the row has lines.
@@ -127,14 +139,14 @@ func (l rowLayout) drawNotes(a canvas.Area, d device) {
 		beside.Write(0, 1, tenants)
 		a.Write(l.name.x, a.Height-1, finding)
 	}
-	if a.Height > 2 && d.SMActivity.Known {
-		l.name.in(a).Write(0, 1, faint.Text("SMs "+percent(d.SMActivity)))
+	if a.Height > 2 && d.SMActivity.Value >= 1 && d.Util.Known {
+		l.name.in(a).Write(0, 1, faint.Text("SM "+percent(d.SMActivity)))
 	}
 }
 
 func drawMemory(a canvas.Area, d device) {
 	if !d.MemoryUsed.Known || !d.MemoryFree.Known {
-		a.Put(0, 0, faint, "unknown")
+		a.Put(0, 0, faint, choose(d.Partitioned, "in slices", "unknown"))
 		return
 	}
 	var own config.Bytes
@@ -154,11 +166,11 @@ func drawMemory(a canvas.Area, d device) {
 		kept = 0
 	}
 	a.Bar(float64(used+free),
-		canvas.Part{Amount: float64(own), Glyph: '█', Style: yours},
-		canvas.Part{Amount: float64(used - own), Glyph: '█', Style: others},
-		canvas.Part{Amount: float64(promised), Glyph: '▒', Style: claimed},
-		canvas.Part{Amount: float64(kept), Glyph: '░', Style: faint},
-		canvas.Part{Amount: float64(free), Glyph: '·', Style: faint},
+		canvas.Part{Amount: float64(own), Glyph: usedGlyph, Style: yours},
+		canvas.Part{Amount: float64(used - own), Glyph: usedGlyph, Style: others},
+		canvas.Part{Amount: float64(promised), Glyph: claimedGlyph, Style: claimed},
+		canvas.Part{Amount: float64(kept), Glyph: keptGlyph, Style: faint},
+		canvas.Part{Amount: float64(free), Glyph: roomGlyph, Style: faint},
 	)
 }
 

@@ -169,7 +169,7 @@ func (r processRow) cells(now time.Time) []line {
 		command = command.Add(faint, "graphics ")
 	}
 	if r.Visible {
-		command = command.Add(plain, string(cmp.Or(r.Command, r.Name)))
+		command = command.Add(plain, withoutFolder(string(cmp.Or(r.Command, r.Name))))
 	} else {
 		command = command.Add(faint, "not visible from here")
 	}
@@ -178,6 +178,12 @@ func (r processRow) cells(now time.Time) []line {
 		plain.Text(known(r.JobID, strconv.Itoa)), value(size(r.Memory)), value(percent(r.Util)), value(percent(r.CPU)),
 		value(size(r.RAM)), faint.Text(age(r.Started, now)), command,
 	}
+}
+
+// withoutFolder leaves out the program's folder, which for an environment's python would fill the column.
+func withoutFolder(command string) string {
+	program, _, _ := strings.Cut(command, " ")
+	return command[strings.LastIndexByte(program, '/')+1:]
 }
 
 func (t *processesTab) selected() processRow {

@@ -29,6 +29,9 @@ const (
 	claimed = canvas.Yellow
 )
 
+// The parts of a bar of memory. Unlike full blocks, these leave a gap to the bar below.
+const usedGlyph, claimedGlyph, keptGlyph, roomGlyph = '■', '□', '╌', '·'
+
 // unknown stands for a value that cannot be read. It is never shown as 0.
 const unknown = "-"
 
@@ -110,10 +113,6 @@ func stateStyle(state job.State) canvas.Style {
 		return bad
 	}
 	return faint
-}
-
-func cardName(name string) string {
-	return strings.TrimPrefix(strings.TrimPrefix(name, "NVIDIA "), "GeForce ")
 }
 
 // matches reports whether each word of a filter is in one of the texts, in any letter case.

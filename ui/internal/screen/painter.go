@@ -110,8 +110,8 @@ func (p *painter) sequence(style canvas.Style) string {
 
 // Our glyphs, and what stands for each in a locale without UTF-8.
 const (
-	glyphs  = "▁▂▃▄▅▆▇█■▒░·─━│╭╮╰╯├└┤▸▾▲●○✓✗…°↑↓←→↵⇥×"
-	asASCII = "_..--=###+:.-=|++++|`|>v^*o+x~ ^v<>$>x"
+	glyphs  = "▁▂▃▄▅▆▇█■□╌·─━│╭╮╰╯├└┤▸▾▲●○✓✗…°↑↓←→↵⇥×"
+	asASCII = "_..--=###+-.-=|++++|`|>v^*o+x~ ^v<>$>x"
 )
 
 func asciiFor(r rune) byte {
