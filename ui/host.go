@@ -30,17 +30,25 @@ type processKey struct {
 	pid int
 }
 
+const viewsPerDiagnosis = 3
+
 // watch diagnoses a machine's views, and passes them on to the update loop.
 func watch(ctx context.Context, h *host, source Machine, options Options, send func(tea.Msg)) {
 	window, interval := diagnose.NewWindow(), options.Settings.Current().Monitor.Interval
 	if source.Name == "" && len(source.Past) == 0 {
 		window = history.Window(options.Paths, time.Now())
 	}
+	var latest diagnose.Diagnosis
+	passes := 0
 	pass := func(views ...machine.View) {
 		for _, view := range views {
 			window.Add(view)
 		}
-		diagnosis := window.Findings(options.Settings.Current())
+		// Judging costs more than drawing, and what it finds builds up over many views.
+		if passes++; passes%viewsPerDiagnosis == 1 {
+			latest = window.Findings(options.Settings.Current())
+		}
+		diagnosis := latest
 		send(outcome(func(m *model) tea.Cmd {
 			h.interval, h.diagnosis = interval, diagnosis
 			for _, view := range views {

@@ -54,7 +54,11 @@ func (r jobRow) id() string {
 }
 
 func (r jobRow) matches(words []string) bool {
-	return len(words) == 0 || matches(words, r.Name, string(r.State), r.id(), strings.Join(r.Command, " "))
+	if len(words) == 0 {
+		return true
+	}
+	var space [16]string // on the stack, for a filter over thousands of jobs
+	return matches(words, append(append(space[:0], r.Name, string(r.State), r.id()), r.Command...)...)
 }
 
 func turn(state job.State) int {

@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"os"
+	"runtime"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -60,6 +62,9 @@ type dashboard struct {
 }
 
 func (d dashboard) run(ctx context.Context) error {
+	// It stays open for weeks and does little. Threads for every core of a server would cost it a third more CPU and memory.
+	runtime.GOMAXPROCS(2)
+	debug.SetGCPercent(50)
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	settings := &followedSettings{paths: d.paths}

@@ -103,7 +103,9 @@ func TestDashboardFollowsTheWindow(t *testing.T) {
 	m := rig.New(t, sizes...)
 	m.Start("sh", "-c", "CUDA_VISIBLE_DEVICES=1,4,5,12 gpurig job --mem 19000 --util 70 --work 600")
 	term := m.Terminal(rig.Window{})
-	allGPUs := func(screen string) bool { return strings.Count(screen, "/40G") == 16 && strings.Contains(screen, "70%") }
+	allGPUs := func(screen string) bool {
+		return strings.Count(screen, "/40G") == 16 && strings.Contains(screen, "70%")
+	}
 	term.Until("16 GPUs are shown", allGPUs)
 	picture(term, "sixteen-80")
 	term.Resize(1, 1)
