@@ -15,12 +15,11 @@ type hold struct {
 	since time.Time
 	node  *node
 	gpus  []int
-	// until is when time limits will have made the room. It is zero if they never will.
-	until time.Time
+	until config.Maybe[time.Time] // see ready
 }
 
-func (p *planner) starves(since time.Time) bool {
-	return p.Queue.StarveAfter > 0 && p.now.Sub(since) >= p.Queue.StarveAfter
+func (p *Planner) starves(since time.Time) bool {
+	return p.state.Queue.StarveAfter > 0 && p.now.Sub(since) >= p.state.Queue.StarveAfter
 }
 
 func later(a, b time.Time) time.Time {
@@ -31,7 +30,7 @@ func later(a, b time.Time) time.Time {
 }
 
 // bars reports whether a drain keeps a job off some of a node. It never holds back the jobs that go before its own.
-func (p *planner) bars(n *node, a ask) bool {
+func (p *Planner) bars(n *node, a ask) bool {
 	h := n.hold
 	switch {
 	case h == nil || a.Urgent || a.GPUs == 0:
@@ -39,26 +38,37 @@ func (p *planner) bars(n *node, a ask) bool {
 	case a.rival == h.owner.rival && a.rank <= h.owner.rank:
 		return false
 	}
-	return a.TimeLimit == 0 || p.now.Add(a.TimeLimit).After(h.until)
+	if a.TimeLimit > 0 && !h.until.Known {
+		h.until = config.Known(h.ready())
+	}
+	return a.TimeLimit == 0 || p.now.Add(a.TimeLimit).After(h.until.Value)
 }
 
 // guard finds this queue's first starving job from a rank on, and puts the oldest drain of all queues in force.
-func (p *planner) guard(from int) {
-	if p.starved != nil && p.starved.node.hold == p.starved {
-		p.starved.node.setHold(nil)
+func (p *Planner) guard(from int) {
+	for _, h := range p.holds {
+		h.node.setHold(nil)
+	}
+	if p.holds = p.holds[:0]; p.state.Queue.StarveAfter == 0 && len(p.state.Rivals) == 0 {
+		return
 	}
 	p.starved = p.firstStarved(from)
-	oldest, id := p.starved, p.ID
-	for i := range p.Rivals {
-		r := &p.Rivals[i]
+	oldest, id := p.starved, p.state.ID
+	for i := range p.state.Rivals {
+		r := &p.state.Rivals[i]
 		if h := p.rivalHold(r); h != nil && (oldest == nil || cmp.Or(h.since.Compare(oldest.since), cmp.Compare(r.ID, id)) < 0) {
 			oldest, id = h, r.ID
 		}
 	}
 	if oldest != nil {
-		oldest.until = oldest.ready()
-		oldest.node.setHold(oldest)
+		p.enforce(oldest)
 	}
+	p.guardClusters()
+}
+
+func (p *Planner) enforce(h *hold) {
+	h.node.setHold(h)
+	p.holds = append(p.holds, h)
 }
 
 func (n *node) setHold(h *hold) {
@@ -68,18 +78,18 @@ func (n *node) setHold(h *hold) {
 	}
 }
 
-func (p *planner) firstStarved(from int) *hold {
+func (p *Planner) firstStarved(from int) *hold {
 	for rank := from; rank < len(p.queue); rank++ {
 		e := &p.queue[rank]
 		if e.started || e.lane() != localGPUs {
 			continue
 		}
 		// Against other queues a job's wait counts from its queue's last turn, or a long sweep would always own the oldest drain.
-		since := later(e.Since, p.Served)
+		since := later(e.Since, p.state.Served)
 		if from > 0 {
 			since = p.now // the job before it has just started
 		}
-		if (p.starves(since) || len(p.Rivals) == 0 && p.starves(e.Since)) && p.drainable(rank) {
+		if (p.starves(since) || len(p.state.Rivals) == 0 && p.starves(e.Since)) && p.drainable(rank) {
 			return p.chooseHold(p.ask(rank), since)
 		}
 		if p.strict() {
@@ -90,32 +100,38 @@ func (p *planner) firstStarved(from int) *hold {
 }
 
 // drainable reports whether a job would start if every claim ended: not so if outsiders or the queue's limits stop it.
-func (p *planner) drainable(rank int) bool {
+func (p *Planner) drainable(rank int) bool {
 	c, a := p.classOf(rank), p.ask(rank)
 	if !c.drainable.Known {
-		c.drainable = config.Known(slices.ContainsFunc(p.nodes, func(n node) bool { return len(n.clearable(a)) >= a.GPUs }))
+		c.drainable = config.Known(false)
+		for i := 0; i < len(p.nodes) && !c.drainable.Value; i++ {
+			_, c.drainable.Value = p.clearable(&p.nodes[i], a)
+		}
 	}
 	return c.drainable.Value
 }
 
-// clearable lists the GPUs that a job would fit if their claims ended, the nearest to that first.
-func (n *node) clearable(a ask) []int {
+// clearable lists, in p.chosen, the GPUs that a job would fit if their claims ended, the nearest to that first.
+func (p *Planner) clearable(n *node, a ask) (gpus []int, enough bool) {
 	if !n.serves(&a.Need) || !n.couldHost(a) {
-		return nil
+		return nil, false
 	}
-	vacant := *n
-	vacant.ram = unlimited
-	var gpus []int
+	for i := len(n.vacant); i < len(n.gpus); i++ {
+		n.vacant = append(n.vacant, n.gpus[i].without(nil, n.rules))
+	}
+	host := node{rules: n.rules, ram: unlimited} // couldHost has seen to RAM
+	p.chosen, p.costs = p.chosen[:0], slices.Grow(p.costs[:0], len(n.gpus))[:len(n.gpus)]
 	for i := range n.gpus {
-		if empty := n.gpus[i].without(nil, n.rules); vacant.gpuObstacle(&empty, a) == none {
-			gpus = append(gpus, i)
+		if host.gpuObstacle(&n.vacant[i], a) == none {
+			p.chosen, p.costs[i] = append(p.chosen, i), n.shortfall(i, a)
 		}
 	}
-	slices.SortStableFunc(gpus, func(i, j int) int { return cmp.Compare(n.shortfall(i, a), n.shortfall(j, a)) })
+	slices.SortStableFunc(p.chosen, func(i, j int) int { return cmp.Compare(p.costs[i], p.costs[j]) })
 	// max_gpus is met by holding back the queue's other jobs, but no drain makes up for keep_free.
 	b := n.budget(a, false)
 	b.fresh = len(n.gpus)
-	return n.afford(gpus, len(gpus), b)
+	gpus = n.afford(p.chosen, len(p.chosen), b)
+	return gpus, len(gpus) >= a.GPUs
 }
 
 // couldHost reports whether the end of other jobs could give a job its cores and RAM.
@@ -154,24 +170,37 @@ func (n *node) shortfall(i int, a ask) float64 {
 	return short
 }
 
+// leastShortfall is a quick lower bound on the shortfall of a job's GPUs together.
+func (n *node) leastShortfall(a ask) float64 {
+	if a.shares() {
+		return 0
+	}
+	return float64(a.GPUs) - n.spare
+}
+
 // chooseHold drains the GPUs that are nearest to fitting a job, or those that it drained before. Run times are unknown,
 // and the choice may hold a job that runs for weeks, so the drain takes one more GPU each time that the wait doubles.
-func (p *planner) chooseHold(a ask, since time.Time) *hold {
+func (p *Planner) chooseHold(a ask, since time.Time) *hold {
 	var before []string
-	if d, ok := p.Drain.Get(); ok && d.Job == a.ID {
+	if d, ok := p.state.Drain.Get(); ok && d.Job == a.ID {
 		before = d.GPUs
 	}
-	width := a.GPUs + max(0, bits.Len64(uint64(max(0, p.now.Sub(since))/p.Queue.StarveAfter))-1)
+	width := a.GPUs + max(0, bits.Len64(uint64(max(0, p.now.Sub(since))/p.state.Queue.StarveAfter))-1)
 	var best *hold
 	var least float64
 	for i := range p.nodes {
 		n := &p.nodes[i]
-		gpus := n.clearable(a)
-		if len(gpus) < a.GPUs {
+		if n.hold != nil || best != nil && before == nil && n.leastShortfall(a) >= least {
 			continue
 		}
-		position := func(i int) uint { return uint(slices.Index(before, n.gpus[i].UUID)) } // the others sort last
-		slices.SortStableFunc(gpus, func(i, j int) int { return cmp.Compare(position(i), position(j)) })
+		gpus, enough := p.clearable(n, a)
+		if !enough {
+			continue
+		}
+		if before != nil {
+			position := func(i int) uint { return uint(slices.Index(before, n.gpus[i].UUID)) } // the others sort last
+			slices.SortStableFunc(gpus, func(i, j int) int { return cmp.Compare(position(i), position(j)) })
+		}
 		var short float64
 		for _, i := range gpus[:a.GPUs] {
 			if !slices.Contains(before, n.gpus[i].UUID) {
@@ -179,14 +208,14 @@ func (p *planner) chooseHold(a ask, since time.Time) *hold {
 			}
 		}
 		if best == nil || short < least {
-			best, least = &hold{owner: a, since: since, node: n, gpus: gpus[:min(width, len(gpus))]}, short
+			best, least = &hold{owner: a, since: since, node: n, gpus: slices.Clone(gpus[:min(width, len(gpus))])}, short
 		}
 	}
 	return best
 }
 
 // rivalHold is nil unless the rival drains for one of its candidates, and the drain can help it.
-func (p *planner) rivalHold(r *Rival) *hold {
+func (p *Planner) rivalHold(r *Rival) *hold {
 	d, ok := r.Drain.Get()
 	at := slices.IndexFunc(r.Candidates, func(j Job) bool { return j.ID == d.Job && j.lane() == localGPUs })
 	if !ok || at < 0 {
@@ -195,7 +224,8 @@ func (p *planner) rivalHold(r *Rival) *hold {
 	a := ask{Job: &r.Candidates[at], rival: r, rank: at}
 	for i := range p.nodes {
 		n := &p.nodes[i]
-		gpus := slices.DeleteFunc(n.clearable(a), func(i int) bool { return !slices.Contains(d.GPUs, n.gpus[i].UUID) })
+		gpus, _ := p.clearable(n, a)
+		gpus = slices.DeleteFunc(slices.Clone(gpus), func(i int) bool { return !slices.Contains(d.GPUs, n.gpus[i].UUID) })
 		if len(gpus) >= a.GPUs {
 			return &hold{owner: a, since: d.Since, node: n, gpus: gpus}
 		}
@@ -237,7 +267,7 @@ func (n *node) readyAt(g *gpu, a ask) (at time.Time, ok bool) {
 	}
 }
 
-func (p *planner) publishDrain() {
+func (p *Planner) publishDrain() {
 	if h := p.starved; h != nil {
 		d := Drain{Job: h.owner.ID, Since: later(h.since, p.result.Served)}
 		for _, i := range h.gpus {
@@ -248,7 +278,7 @@ func (p *planner) publishDrain() {
 }
 
 // noteServed counts it as the queue's turn if a job started that did not pass one for which a drain could work.
-func (p *planner) noteServed() {
+func (p *Planner) noteServed() {
 	for rank := 0; rank < len(p.queue) && len(p.result.Starts) > 0; rank++ {
 		switch e := &p.queue[rank]; {
 		case e.lane() != localGPUs:

@@ -8,7 +8,7 @@ import (
 )
 
 // explain gives each job that is left its reason, against the nodes as they are with the plan's starts.
-func (p *planner) explain() []Wait {
+func (p *Planner) explain() []Wait {
 	if len(p.queue) == len(p.result.Starts) {
 		return nil
 	}
@@ -22,11 +22,11 @@ func (p *planner) explain() []Wait {
 		var reason Reason
 		if head, ok := p.behind(rank); ok {
 			if reason = behind[head]; reason == nil {
-				reason = behindJob{job: p.queue[head].ID, name: p.queue[head].Name, policy: p.Queue.Policy, starved: !p.strict()}
+				reason = behindJob{job: p.queue[head].ID, name: p.queue[head].Name, policy: p.state.Queue.Policy, starved: !p.strict()}
 				behind[head] = reason
 			}
-		} else if p.starved != nil && p.starved.owner.rank == rank && p.starved.node.hold == p.starved {
-			reason = drainingFor{p.starved.labels(), p.why(p.ask(rank))}
+		} else if at := slices.IndexFunc(p.holds, func(h *hold) bool { return h.owner.Job == e.Job }); at >= 0 {
+			reason = drainingFor{p.holds[at].labels(), p.why(p.ask(rank))}
 		} else {
 			c := p.classOf(rank)
 			if c.reason == nil {
@@ -39,7 +39,7 @@ func (p *planner) explain() []Wait {
 	return slices.DeleteFunc(waits, func(w Wait) bool { return w.Reason == nil })
 }
 
-func (p *planner) why(a ask) Reason {
+func (p *Planner) why(a ask) Reason {
 	if a.Cluster != "" {
 		return p.whyNoCluster(a)
 	}
@@ -51,7 +51,7 @@ func (p *planner) why(a ask) Reason {
 	return noGPUs{"this machine has not been read yet"}
 }
 
-func (p *planner) whyNoCluster(a ask) Reason {
+func (p *Planner) whyNoCluster(a ask) Reason {
 	r := clusterFull{cluster: a.Cluster}
 	for i := range p.nodes {
 		n := &p.nodes[i]
@@ -72,7 +72,7 @@ func (p *planner) whyNoCluster(a ask) Reason {
 	return r
 }
 
-func (p *planner) whyNot(n *node, a ask) Reason {
+func (p *Planner) whyNot(n *node, a ask) Reason {
 	if p.fits(n, a) {
 		return p.yieldReason()
 	}
@@ -104,7 +104,7 @@ func (p *planner) whyNot(n *node, a ask) Reason {
 }
 
 // whyLimited is for a job that fits enough GPUs, but may not take them.
-func (p *planner) whyLimited(n *node, a ask) Reason {
+func (p *Planner) whyLimited(n *node, a ask) Reason {
 	b := n.budget(a, false)
 	if len(n.afford(p.open(n, a, false), a.GPUs, b)) == a.GPUs {
 		return n.hold.reason()
@@ -115,11 +115,11 @@ func (p *planner) whyLimited(n *node, a ask) Reason {
 	return keptFree{b.idle + n.limits.KeepFree, n.limits.KeepFree}
 }
 
-func (p *planner) yieldReason() Reason {
+func (p *Planner) yieldReason() Reason {
 	for _, y := range p.result.Yielded {
-		for _, r := range p.Rivals {
+		for _, r := range p.state.Rivals {
 			if at := slices.IndexFunc(r.Candidates, func(j Job) bool { return j.ID == y.Job }); r.ID == y.Rival && at >= 0 {
-				return rivalsTurn{party{r.Candidates[at].Name, r.User}, p.turns.held[r.User] < p.turns.held[p.User]}
+				return rivalsTurn{party{r.Candidates[at].Name, r.User}, p.turns.held[r.User] < p.turns.held[p.state.User]}
 			}
 		}
 	}
@@ -127,7 +127,7 @@ func (p *planner) yieldReason() Reason {
 }
 
 // nearestGPU tells of the GPU that the job is nearest to fitting, of those that it does not fit.
-func (p *planner) nearestGPU(n *node, a ask, barred bool) Reason {
+func (p *Planner) nearestGPU(n *node, a ask, barred bool) Reason {
 	var nearest *gpu
 	var what obstacle
 	for i := range n.gpus {
@@ -188,7 +188,7 @@ func (n *node) gpuReason(g *gpu, o obstacle, a ask) Reason {
 const smallestHint = 256 * config.MiB
 
 // withHint adds the largest --mem with which the job would start now, if there is one.
-func (p *planner) withHint(n *node, a ask, r Reason) Reason {
+func (p *Planner) withHint(n *node, a ask, r Reason) Reason {
 	smaller := *a.Job
 	a.Job = &smaller
 	var best config.Bytes

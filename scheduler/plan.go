@@ -3,7 +3,6 @@ package scheduler
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"cotenant/config"
@@ -15,191 +14,177 @@ import (
 // A job starts if the admission rule lets it (fit.go) and no drain is in its way (drain.go), on the GPUs that the placement
 // likes best (place.go). Then each job that is left gets its reason (explain.go).
 func Plan(s State, now time.Time) Result {
-	var p planner
-	p.begin(&s, now)
-	p.startJobs()
-	p.dropYields()
+	p := NewPlanner(&s)
+	p.Plan(now)
 	p.result.Waits = p.explain()
 	p.result.Candidates = p.candidates(p.result.Served)
 	return p.result
 }
 
-type planner struct {
-	*State
-	now   time.Time
-	nodes []node
-	// queue has the waiting jobs in the policy's order.
-	queue   []entry
-	classes map[classKey]*class
-	// round counts the times that a drain has lifted. Within a round room only shrinks, so a job that failed would fail again.
-	round int
-	// heads has, for each lane, the rank of the job that the rest wait behind.
-	heads   map[lane]int
-	starved *hold
-	turns   turns
+// A Planner plans again and again over thousands of GPUs, of which few change in between. It decides as Plan does, but
+// remembers what it has worked out. Between plans the caller may change the state's Waiting, Drain and Served freely,
+// and its Nodes and History if it says so.
+type Planner struct {
+	state   *State
+	nodes   []node
+	classes map[uint64]*class
+	quotes  int // in all classes
 	demand  demand
-	chosen  []int
+	balance balance
+
+	// The rest is for one plan.
+	plan int
+	now  time.Time
+	// queue has the waiting jobs in the policy's order.
+	queue []entry
+	// round goes up when a drain lifts. Within a round room only shrinks, so a job that failed would fail again.
+	round int
+	// heads has the jobs that the rest of their lanes wait behind.
+	heads []head
+	// starved is this queue's drain on this machine; holds are the drains in force anywhere.
+	starved *hold
+	holds   []*hold
+	turns   turns
 	result  Result
+
+	chosen []int
+	costs  []float64
+	gaps   []int
 }
 
 // An entry is a waiting job.
 type entry struct {
 	*Job
-	arrival int
 	class   *class
+	arrival int
 	started bool
 }
 
-// A class is the jobs that need the same, so that what is worked out for one serves all.
-type class struct {
-	failedIn  int // the round
-	drainable config.Maybe[bool]
-	reason    Reason
-	// candidate is the need as rivals should see it, once offered is set; nil if they should not.
-	candidate *Need
-	offered   bool
+type head struct {
+	lane
+	rank int
 }
 
-type classKey struct {
-	gpus                  int
-	memory                config.Memory
-	util, cpus            float64
-	maxUtil, maxOccupancy float64
-	ram                   config.Bytes
-	on, models, cluster   string
-	timeLimit             time.Duration
-	urgent                bool
-}
-
-func (need *Need) key() classKey {
-	return classKey{
-		need.GPUs, need.Memory, need.Util, need.CPUs, need.MaxUtil.Or(-1), need.MaxOccupancy.Or(-1), need.RAM,
-		strings.Join(need.On, "\n"), strings.Join(need.Models, "\n"), need.Cluster, need.TimeLimit, need.Urgent,
-	}
-}
-
-func (need *Need) equal(other *Need) bool {
-	return need.GPUs == other.GPUs && need.Memory == other.Memory && need.Util == other.Util && need.CPUs == other.CPUs &&
-		need.MaxUtil == other.MaxUtil && need.MaxOccupancy == other.MaxOccupancy && need.RAM == other.RAM &&
-		need.Cluster == other.Cluster && need.TimeLimit == other.TimeLimit && need.Urgent == other.Urgent &&
-		slices.Equal(need.On, other.On) && slices.Equal(need.Models, other.Models)
-}
-
-// A lane is the jobs that can wait behind one another: those for one destination, with GPUs or without.
-type lane struct {
-	cluster string
-	gpus    bool
-}
-
-var localGPUs = lane{gpus: true}
-
-func (need *Need) lane() lane { return lane{need.Cluster, need.GPUs > 0} }
-
-func (p *planner) begin(s *State, now time.Time) {
-	p.State, p.now, p.round = s, now, 1
-	p.classes, p.heads = map[classKey]*class{}, map[lane]int{}
-	p.result = Result{Served: s.Served}
-	p.nodes = make([]node, len(s.Nodes))
+// NewPlanner reads a state, and keeps the pointer.
+func NewPlanner(s *State) *Planner {
+	p := &Planner{state: s, nodes: make([]node, len(s.Nodes)), classes: map[uint64]*class{}}
 	for i := range p.nodes {
-		p.nodes[i].load(s, i)
+		p.NodeChanged(i)
 	}
-	p.queue = slices.Grow(p.queue[:0], len(s.Waiting))
-	for i := range s.Waiting {
-		p.queue = append(p.queue, entry{Job: &s.Waiting[i], arrival: i})
+	return p
+}
+
+// NodeChanged reads a node's claims and tenants again. Call it also for each node on which a plan has started a job.
+func (p *Planner) NodeChanged(i int) { p.nodes[i].load(p.state, i) }
+
+// HistoryChanged reads the history again.
+func (p *Planner) HistoryChanged() { p.demand.lasting = false }
+
+// Plan gives all of a Result but its Waits and Candidates.
+func (p *Planner) Plan(now time.Time) Result {
+	p.begin(now)
+	p.guard(0)
+	p.beginTurns()
+	for rank := range p.queue {
+		if _, blocked := p.behind(rank); blocked || p.queue[rank].started || p.try(rank) {
+			continue
+		}
+		// A job without a GPU has nothing to drain, so once it starves it stops those behind it instead.
+		if e := &p.queue[rank]; p.strict() || e.GPUs == 0 && p.starves(e.Since) && p.drainable(rank) {
+			p.heads = append(p.heads, head{e.lane(), rank})
+		}
 	}
-	if !slices.IsSortedFunc(p.queue, p.precedence) {
-		slices.SortFunc(p.queue, func(a, b entry) int { return cmp.Or(p.precedence(a, b), a.arrival-b.arrival) })
+	p.noteServed()
+	p.publishDrain()
+	p.dropYields()
+	return p.result
+}
+
+func (p *Planner) begin(now time.Time) {
+	p.plan++
+	p.now, p.round, p.heads = now, 1, p.heads[:0]
+	p.result = Result{Served: p.state.Served}
+	waiting := p.state.Waiting
+	p.queue = slices.Grow(p.queue[:0], len(waiting))[:len(waiting)]
+	sorted := true
+	for i := range waiting {
+		p.queue[i] = entry{Job: &waiting[i], arrival: i}
+		sorted = sorted && (i == 0 || p.precedence(&waiting[i-1], &waiting[i]) <= 0)
+	}
+	if !sorted {
+		slices.SortFunc(p.queue, func(a, b entry) int { return cmp.Or(p.precedence(a.Job, b.Job), a.arrival-b.arrival) })
 	}
 }
 
-func (p *planner) precedence(a, b entry) int {
-	switch {
+func (p *Planner) precedence(a, b *Job) int {
+	switch policy := p.state.Queue.Policy; {
 	case a.Urgent && !b.Urgent:
 		return -1
 	case b.Urgent && !a.Urgent:
 		return 1
-	case p.Queue.Policy == config.FIFO || p.Queue.Policy == config.MMU:
+	case a.Priority == b.Priority || policy == config.FIFO || policy == config.MMU:
 		return 0
 	}
 	return cmp.Compare(b.Priority, a.Priority)
 }
 
 // strict reports whether the policy lets no job pass one that does not fit.
-func (p *planner) strict() bool {
-	return p.Queue.Policy == config.FIFO || p.Queue.Policy == config.PriorityFIFO
+func (p *Planner) strict() bool {
+	return p.state.Queue.Policy == config.FIFO || p.state.Queue.Policy == config.PriorityFIFO
 }
 
-func (p *planner) ask(rank int) ask { return ask{Job: p.queue[rank].Job, rank: rank} }
+func (p *Planner) ask(rank int) ask { return ask{Job: p.queue[rank].Job, rank: rank} }
 
-func (p *planner) classOf(rank int) *class {
+// behind gives the rank of the job that one must wait behind, if any.
+func (p *Planner) behind(rank int) (int, bool) {
 	e := &p.queue[rank]
-	if e.class != nil {
-		return e.class
-	}
-	// A sweep's jobs stand side by side, and comparing is cheaper than hashing.
-	if before := &p.queue[max(0, rank-1)]; before.class != nil && before.equal(&e.Need) {
-		e.class = before.class
-		return e.class
-	}
-	key := e.key()
-	if e.class = p.classes[key]; e.class == nil {
-		e.class = &class{}
-		p.classes[key] = e.class
-	}
-	return e.class
-}
-
-// behind gives the job that one must wait behind, if any.
-func (p *planner) behind(rank int) (head int, ok bool) {
-	e := &p.queue[rank]
-	head, ok = p.heads[e.lane()]
-	return head, ok && head < rank && !e.Urgent
-}
-
-func (p *planner) startJobs() {
-	p.guard(0)
-	p.beginTurns()
-	for rank := range p.queue {
-		if _, blocked := p.behind(rank); blocked || p.try(rank) {
-			continue
-		}
-		// A job without a GPU has nothing to drain, so once it starves it stops those behind it instead.
-		if e := &p.queue[rank]; p.strict() || e.GPUs == 0 && p.starves(e.Since) && p.refuse(e.Job) == nil {
-			if _, ok := p.heads[e.lane()]; !ok {
-				p.heads[e.lane()] = rank
-			}
+	for _, h := range p.heads {
+		if h.lane == e.lane() {
+			return h.rank, h.rank < rank && !e.Urgent
 		}
 	}
-	p.noteServed()
-	p.publishDrain()
+	return 0, false
 }
 
-// try starts a job if it fits.
-func (p *planner) try(rank int) bool {
+// try starts a job if it fits. Over several clusters, jobs a little behind it that suit the free room better start first.
+func (p *Planner) try(rank int) bool {
+	for {
+		n, cost := p.find(rank)
+		if n == nil {
+			return false
+		}
+		best, n := p.lookAhead(rank, n, cost)
+		if p.start(best, n); best == rank {
+			return true
+		}
+	}
+}
+
+// find gives the best node for one of this queue's jobs, or nil.
+func (p *Planner) find(rank int) (*node, float64) {
 	c, a := p.classOf(rank), p.ask(rank)
 	if c.failedIn == p.round {
-		return false
+		return nil, 0
 	}
 	if a.lane() == localGPUs && !a.Urgent {
 		p.yield()
 	}
-	n, gpus := p.place(a)
+	n, cost := p.place(a, c)
 	if n == nil {
 		c.failedIn = p.round
-		return false
 	}
-	p.start(rank, n, gpus)
-	return true
+	return n, cost
 }
 
-func (p *planner) start(rank int, n *node, gpus []int) {
+func (p *Planner) start(rank int, n *node) {
 	e := &p.queue[rank]
 	e.started = true
-	memory := n.take(e.Job, gpus, p.User, true)
-	p.turns.count(p.User, n, gpus, memory)
+	gpus := p.gpusOn(n, p.ask(rank))
+	memory := n.take(e.Job, gpus, p.state.User, true)
 	p.result.Starts = append(p.result.Starts, Start{Job: e.ID, Node: n.index, GPUs: gpus, Memory: memory})
-	p.turns.started = append(p.turns.started, e.Job)
-	if p.starved != nil && p.starved.owner.rank == rank {
+	p.turns.noteStart(e.Job, n, gpus, memory)
+	owns := func(h *hold) bool { return h != nil && h.owner.Job == e.Job }
+	if owns(p.starved) || slices.ContainsFunc(p.holds, owns) {
 		p.round++
 		p.guard(rank + 1)
 	}

@@ -10,17 +10,12 @@ import (
 
 // Refuse says why a job could never start on this machine or in this queue, and what would cure that.
 // It is nil for a job that might start, as when GPUs or clusters cannot be read now.
-func Refuse(s State, need Need) error {
-	p := planner{State: &s, nodes: make([]node, len(s.Nodes))}
-	for i := range p.nodes {
-		p.nodes[i].load(&s, i)
-	}
-	return p.refuse(&Job{Need: need})
-}
+func Refuse(s State, need Need) error { return NewPlanner(&s).Refuse(need) }
 
-// refuse gives the refusal of the node that came nearest.
-func (p *planner) refuse(job *Job) error {
-	var nearest *refusal
+// Refuse is the function of that name, for the planner's state.
+func (p *Planner) Refuse(need Need) error {
+	job := &Job{Need: need}
+	var nearest *refusal // that of the node that came nearest
 	for i := range p.nodes {
 		n := &p.nodes[i]
 		if !n.serves(&job.Need) {

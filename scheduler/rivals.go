@@ -36,7 +36,7 @@ func (t *turns) compare(a, b standing) int {
 
 // count adds a claim to what its user holds.
 func (t *turns) count(user string, n *node, gpus []int, memory config.Bytes) {
-	if t.held == nil || n.Cluster != "" {
+	if n.Cluster != "" {
 		return
 	}
 	for _, i := range gpus {
@@ -48,6 +48,13 @@ func (t *turns) count(user string, n *node, gpus []int, memory config.Bytes) {
 	}
 }
 
+func (t *turns) noteStart(job *Job, n *node, gpus []int, memory config.Bytes) {
+	if len(t.rivals) > 0 {
+		t.started = append(t.started, job)
+		t.count(t.own.user, n, gpus, memory)
+	}
+}
+
 func earliest(jobs []Job) time.Time {
 	if len(jobs) == 0 {
 		return time.Time{}
@@ -55,14 +62,14 @@ func earliest(jobs []Job) time.Time {
 	return slices.MinFunc(jobs, func(a, b Job) int { return a.Since.Compare(b.Since) }).Since
 }
 
-func (p *planner) beginTurns() {
+func (p *Planner) beginTurns() {
 	p.turns = turns{}
-	if len(p.Rivals) == 0 {
+	if len(p.state.Rivals) == 0 {
 		return
 	}
 	t := &p.turns
 	t.held = map[string]int64{}
-	t.own = standing{p.ID, p.User, earliest(p.candidates(p.Served))}
+	t.own = standing{p.state.ID, p.state.User, earliest(p.candidates(p.state.Served))}
 	for i := range p.nodes {
 		n := &p.nodes[i]
 		for j := range n.gpus {
@@ -74,8 +81,8 @@ func (p *planner) beginTurns() {
 			}
 		}
 	}
-	for i := range p.Rivals {
-		r := &p.Rivals[i]
+	for i := range p.state.Rivals {
+		r := &p.state.Rivals[i]
 		c := contender{standing: standing{r.ID, r.User, earliest(r.Candidates)}}
 		for rank := range r.Candidates {
 			if a := (ask{Job: &r.Candidates[rank], rival: r, rank: rank}); a.lane() == localGPUs {
@@ -87,7 +94,7 @@ func (p *planner) beginTurns() {
 }
 
 // yield leaves room for the rivals' candidates that go before this queue's next job, and fit now.
-func (p *planner) yield() {
+func (p *Planner) yield() {
 	t := &p.turns
 	for {
 		var next *contender
@@ -103,7 +110,8 @@ func (p *planner) yield() {
 		}
 		a := next.left[0]
 		next.left = next.left[1:]
-		if n, gpus := p.place(a); n != nil {
+		if n, _ := p.place(a, nil); n != nil {
+			gpus := p.gpusOn(n, a)
 			t.count(next.user, n, gpus, n.take(a.Job, gpus, next.user, false))
 			p.result.Yielded = append(p.result.Yielded, Yield{next.id, a.ID})
 		}
@@ -111,25 +119,20 @@ func (p *planner) yield() {
 }
 
 // entitled reports whether a rival's job goes first whatever its user holds.
-func (p *planner) entitled(a ask) bool {
-	for i := range p.nodes {
-		if h := p.nodes[i].hold; h != nil && h.owner.Job == a.Job {
-			return true
-		}
-	}
-	return a.Urgent
+func (p *Planner) entitled(a ask) bool {
+	return a.Urgent || slices.ContainsFunc(p.holds, func(h *hold) bool { return h.owner.Job == a.Job })
 }
 
 // dropYields takes the rivals' candidates off the nodes again, so that reasons speak only of jobs that run.
-func (p *planner) dropYields() {
+func (p *Planner) dropYields() {
 	if len(p.result.Yielded) == 0 {
 		return
 	}
 	for i := range p.nodes {
-		p.nodes[i].load(p.State, i)
+		p.NodeChanged(i)
 	}
 	for i, s := range p.result.Starts {
-		p.nodes[s.Node].take(p.turns.started[i], s.GPUs, p.User, true)
+		p.nodes[s.Node].take(p.turns.started[i], s.GPUs, p.state.User, true)
 	}
 	if !slices.ContainsFunc(p.queue, func(e entry) bool { return !e.started && e.lane() == localGPUs }) {
 		p.result.Yielded = nil
@@ -137,9 +140,11 @@ func (p *planner) dropYields() {
 }
 
 // candidates lists the next jobs that only a lack of room stops. One of each need comes before a second of any.
-func (p *planner) candidates(served time.Time) []Job {
-	for _, c := range p.classes {
-		c.offered, c.candidate = false, nil
+func (p *Planner) candidates(served time.Time) []Job {
+	for _, e := range p.queue {
+		if e.class != nil {
+			e.class.offered, e.class.candidate = false, nil
+		}
 	}
 	var ranks, seconds []int
 	if p.starved != nil {
@@ -173,7 +178,7 @@ func (p *planner) candidates(served time.Time) []Job {
 }
 
 // offerAsCandidate notes a class's need as rivals should see it, unless the queue's own limits stop it.
-func (p *planner) offerAsCandidate(c *class, a ask) bool {
+func (p *Planner) offerAsCandidate(c *class, a ask) bool {
 	c.offered = true
 	for i := range p.nodes {
 		n := &p.nodes[i]

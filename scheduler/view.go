@@ -20,7 +20,28 @@ type node struct {
 	running int
 	ownCPUs float64
 	hold    *hold
+	// working counts the GPUs that are available, and spare is their room in GPUs.
+	working int
+	spare   float64
+
+	// version changes whenever the node does.
+	version int32
+	memos
 }
+
+// memos are worked out when they are first needed.
+type memos struct {
+	kinds   []*kind // of each GPU
+	cluster int     // one more than its place in the balance
+	// vacant is each GPU without its claims.
+	vacant  []gpu
+	tallied stamp
+	tally   tally
+	wasted  float64
+}
+
+// A stamp is a version of a node and of the demand.
+type stamp struct{ version, epoch int32 }
 
 // A gpu is a GPU as it will be once the starts planned so far have happened.
 type gpu struct {
@@ -49,7 +70,8 @@ var (
 // load reads node i of the state, and drops whatever was planned on it.
 func (n *node) load(s *State, i int) {
 	from := &s.Nodes[i]
-	*n = node{Node: from, index: i, rules: &s.Admission, limits: &s.Queue, gpus: n.gpus[:0], cpus: from.CPUs, hold: n.hold}
+	*n = node{Node: from, index: i, rules: &s.Admission, limits: &s.Queue, gpus: n.gpus[:0], cpus: from.CPUs, hold: n.hold, version: n.version, memos: n.memos}
+	n.vacant = n.vacant[:0]
 	if from.Cluster != "" {
 		n.rules, n.limits = &clusterRules, &clusterLimits
 	}
@@ -84,6 +106,26 @@ func (n *node) load(s *State, i int) {
 	if from.RAM > 0 {
 		n.ram = max(0, min(from.RAM-held, from.RAMAvailable.Or(unlimited)-promised))
 	}
+	n.changed()
+}
+
+func (n *node) changed() {
+	n.version++
+	n.working, n.spare = 0, 0
+	for i := range n.gpus {
+		if g := &n.gpus[i]; g.Unavailable == "" {
+			n.working++
+			n.spare += g.free()
+		}
+	}
+}
+
+// free is the share of the GPU that has room.
+func (g *gpu) free() float64 {
+	if g.room == 0 || g.Exclusive && len(g.claims) > 0 {
+		return 0
+	}
+	return min(1, float64(g.room)/float64(g.size))
 }
 
 func viewGPU(from *GPU, claims []Claim, rules *config.Admission) gpu {
@@ -118,13 +160,14 @@ func viewGPU(from *GPU, claims []Claim, rules *config.Admission) gpu {
 
 // without is the GPU as it will be when all its claims but those kept have ended.
 func (g *gpu) without(kept []Claim, rules *config.Admission) gpu {
-	later := *g.GPU
-	later.Free = later.Usable
-	later.Util = config.Maybe[float64]{}
-	if len(g.claims) > 0 {
-		later.Occupancy = config.Maybe[float64]{}
+	if len(g.Claims) == 0 {
+		return viewGPU(g.GPU, kept, rules)
 	}
-	return viewGPU(&later, kept, rules)
+	then := *g.GPU
+	then.Free, then.Util, then.Occupancy = then.Usable, config.Maybe[float64]{}, config.Maybe[float64]{}
+	// The heat is the running jobs' own.
+	then.Temperature = config.Maybe[float64]{}
+	return viewGPU(&then, kept, rules)
 }
 
 func (g *gpu) idle() bool { return len(g.claims) == 0 && !g.heldOutside && !g.busyOutside }
@@ -172,5 +215,6 @@ func (n *node) take(job *Job, gpus []int, user string, own bool) config.Bytes {
 			n.ram = max(0, n.ram-memory)
 		}
 	}
+	n.changed()
 	return memory
 }

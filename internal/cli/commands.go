@@ -38,6 +38,7 @@ func addCommands(root *cobra.Command) {
 	)
 	addGroup(root, "Study:",
 		kernelsCommand(),
+		replayCommand(),
 	)
 	addGroup(root, "Set up:",
 		daemonCommand(),
