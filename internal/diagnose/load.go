@@ -6,6 +6,7 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/text"
+	"cotenant/monitor"
 )
 
 // All in percent.
@@ -20,12 +21,12 @@ const (
 
 	burstUtil  = 30 // the least that counts as a burst of work
 	burstIdle  = 25 // of the time, between bursts
-	boundCPU   = 80 // of one core
-	boundForIO = 30 // of the samples
+	boundCPU   = 50 // of one core, between bursts
+	boundForIO = 50 // of the samples between bursts
 )
 
 // load adds the findings about how a GPU spends its time.
-func (d *Diagnosis) load(g *device) {
+func (d *Diagnosis) load(g *device, host monitor.Host) {
 	if g.recent.average(util).n == 0 {
 		if computing(g.GPU) > 0 {
 			d.remark(TimeSliced, g, g.name+" reports no utilisation, so there is no telling whether its work is time-sliced, starved of input or idle.")
@@ -33,7 +34,7 @@ func (d *Diagnosis) load(g *device) {
 		return
 	}
 	d.timeSliced(g)
-	d.inputStarved(g)
+	d.inputStarved(g, host)
 	d.bandwidthBound(g)
 	d.lowOccupancy(g)
 }
@@ -68,9 +69,10 @@ func (d *Diagnosis) timeSliced(g *device) {
 	}, rivals...)
 }
 
-func (d *Diagnosis) inputStarved(g *device) {
+func (d *Diagnosis) inputStarved(g *device, host monitor.Host) {
 	samples := g.all.while(func(s sample) bool { return computing(s.GPU) > 0 })
-	peak, idle, swings := bursts(samples)
+	peak, pauses, swings := bursts(samples)
+	idle := average{100 * float64(len(pauses)), len(samples)}
 	// One pause in a long window is a checkpoint or an evaluation. A short window has no room for more.
 	fewestSwings := 2
 	if samples.span() > 5*time.Second {
@@ -79,16 +81,23 @@ func (d *Diagnosis) inputStarved(g *device) {
 	if peak < burstUtil || !idle.atLeast(burstIdle) || swings < fewestSwings {
 		return
 	}
-	var starved []*tenant
-	var onDisk, unseen bool
+	bursting := map[int]bool{}
 	for _, t := range tenantsOver(g.GPU, samples) {
 		// Short jobs that follow each other also make bursts, and each is busy on the CPU while it starts.
-		if t.Graphics || t.util.n > 0 && t.util.value() == 0 || t.waitIO.n < len(samples)/2 {
+		stays := t.waitIO.n >= len(samples)/2
+		bursting[t.PID] = stays && !t.Graphics && (t.util.n == 0 || t.util.value() > 0)
+	}
+	// On a crowded host, a process that wants a whole core gets only its part of one.
+	bound := boundCPU * min(max(float64(host.CPUs)/max(host.Load.Value, 1), 0.2), 1)
+	var starved []*tenant
+	var onDisk, unseen bool
+	for _, t := range tenantsOver(g.GPU, pauses) {
+		if !bursting[t.PID] {
 			continue
 		}
 		unseen = unseen || !t.Visible
-		if t.waitIO.atLeast(boundForIO) || t.cpu.value()+t.childCPU.value() >= boundCPU {
-			starved, onDisk = append(starved, t), onDisk || t.waitIO.atLeast(boundForIO)
+		if t.waitsForIO() || t.cpu.value()+t.childCPU.value() >= bound {
+			starved, onDisk = append(starved, t), onDisk || t.waitsForIO()
 		}
 	}
 	if len(starved) == 0 {
@@ -108,31 +117,27 @@ func (d *Diagnosis) inputStarved(g *device) {
 	}, starved...)
 }
 
-// bursts gives the peak utilisation, the share of samples under half of it, and how often it crossed that line.
-func bursts(samples series) (peak float64, idle average, swings int) {
+// bursts gives the peak utilisation, the samples under half of it, and how often it crossed that line.
+func bursts(samples series) (peak float64, pauses series, swings int) {
 	for _, s := range samples {
 		peak = max(peak, s.Util.Value)
 	}
-	var wasLow bool
-	for _, s := range samples {
-		if !s.Util.Known {
-			continue
-		}
-		low := s.Util.Value < peak/2
-		if idle.n > 0 && low != wasLow {
+	paused := func(s sample) bool { return s.Util.Known && s.Util.Value < peak/2 }
+	for i := 1; i < len(samples); i++ {
+		if paused(samples[i]) != paused(samples[i-1]) {
 			swings++
 		}
-		idle.count(low)
-		wasLow = low
 	}
-	return peak, idle, swings
+	return peak, filter(samples, paused), swings
 }
+
+func (t *tenant) waitsForIO() bool { return t.waitIO.value() >= boundForIO }
 
 func hostWork(t *tenant) string {
 	switch {
-	case t.waitIO.atLeast(boundForIO):
+	case t.waitsForIO():
 		return fmt.Sprintf("%s waited for I/O %s of the time", t, t.waitIO)
-	case t.childCPU.value() >= boundCPU/2:
+	case t.childCPU.value() > t.cpu.value():
 		return fmt.Sprintf("%s used %s of a core, and its workers %s", t, t.cpu, t.childCPU)
 	}
 	return fmt.Sprintf("%s used %s of a core", t, t.cpu)

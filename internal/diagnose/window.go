@@ -91,7 +91,7 @@ func (w *Window) Findings(settings config.Settings) Diagnosis {
 		d.memoryPressure(g, w.trends[g.UUID])
 		d.idleHolder(g, w.quiet, view.Waiters, settings)
 		d.unexplainedMemory(g)
-		d.load(g)
+		d.load(g, view.Host)
 	}
 	d.driverFault(view)
 	d.imbalanced(working, settings.Admission.IdleMemory)

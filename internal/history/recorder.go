@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"cotenant/config"
@@ -78,16 +79,16 @@ func (r *Recorder) enqueue(tier int, record Record) {
 
 func (r *Recorder) write(dir string, failed func(error)) {
 	defer close(r.done)
-	failing := false
+	var failing [len(tiers)]bool
 	for e := range r.pending {
 		err := tiers[e.tier].append(dir, e.record)
 		if e.tier == 0 {
 			err = errors.Join(err, saveQuiet(dir, quietState{e.record.To, e.quiet}))
 		}
-		if err != nil && !failing {
+		if err != nil && !slices.Contains(failing[:], true) {
 			failed(err)
 		}
-		failing = err != nil
+		failing[e.tier] = err != nil
 	}
 }
 

@@ -17,7 +17,7 @@ const (
 	// A section shows this many groups, and a list this many ranges or names. The rest are counted.
 	mostGroups = 10
 	mostRanges = 5
-	mostNames  = 2
+	mostNames  = 3
 )
 
 // A page collects lines that fit its width, or lines of any length when that is 0.
@@ -189,7 +189,7 @@ func describe(jobs []Job) string {
 	if len(jobs) == 1 {
 		return fmt.Sprintf("job %d (%s)", jobs[0].ID, jobs[0].Name)
 	}
-	families := groupBy(jobs, familyOf)
+	families := fold(jobs, mostNames)
 	var names []string
 	for _, members := range families[:min(len(families), mostNames)] {
 		names = append(names, nameOf(members))
@@ -200,24 +200,46 @@ func describe(jobs []Job) string {
 	return fmt.Sprintf("%d jobs of %s (%s)", len(jobs), text.List(names), ranges(ids(jobs), mostRanges))
 }
 
-// A family is a sweep, or the other jobs of one name.
-type family struct {
-	sweep int
-	name  string
+// fold groups jobs by sweep or else by name. When that leaves too many groups, names may differ in their numbers.
+func fold(jobs []Job, most int) [][]Job {
+	type family struct {
+		sweep int
+		name  string
+	}
+	by := func(simplify func(string) string) [][]Job {
+		return groupBy(jobs, func(j Job) family {
+			if j.Sweep.Known {
+				return family{sweep: j.Sweep.Value}
+			}
+			return family{name: simplify(j.Name)}
+		})
+	}
+	if groups := by(strings.TrimSpace); len(groups) <= most {
+		return groups
+	}
+	return by(gist)
 }
 
-func familyOf(j Job) family {
-	if j.Sweep.Known {
-		return family{sweep: j.Sweep.Value}
+// sharedName gives "tune-*" for tune-1 and tune-2.
+func sharedName(jobs []Job) string {
+	name, differ := []rune(jobs[0].Name), false
+	for _, j := range jobs[1:] {
+		differ = differ || j.Name != jobs[0].Name
+		for !strings.HasPrefix(j.Name, string(name)) {
+			name = name[:len(name)-1]
+		}
 	}
-	return family{name: j.Name}
+	if differ {
+		return string(name) + "*"
+	}
+	return string(name)
 }
 
 func nameOf(members []Job) string {
 	if sweep, ok := members[0].Sweep.Get(); ok && len(members) > 1 {
 		return fmt.Sprintf("sweep s%d", sweep)
 	}
-	return members[0].Name
+	return sharedName(members)
 }
 
 // ranges spells ids, which are in order, as commands take them.

@@ -28,7 +28,7 @@ func (r Report) runs(p *page) {
 	groups := groupBy(jobs, func(j Job) int { return j.ID })
 	title := "Runs"
 	if len(jobs) > mostRows {
-		groups, title = groupBy(jobs, familyOf), "Runs (of several: median times, highest peak, total energy)"
+		groups, title = fold(jobs, mostRows), "Runs (of several: median times, highest peak, total energy)"
 	}
 	var rest []Job
 	if len(groups) > mostRows {
@@ -44,7 +44,7 @@ func (r Report) runs(p *page) {
 		if sweep, ok := group[0].Sweep.Get(); ok && len(group) > 1 {
 			id = "s" + strconv.Itoa(sweep)
 		}
-		rows = append(rows, row(id, text.Shorten(group[0].Name, nameWidth), group))
+		rows = append(rows, row(id, text.Shorten(sharedName(group), nameWidth), group))
 	}
 	if len(rest) > 0 {
 		rows = append(rows, row("", "(the others)", rest))
