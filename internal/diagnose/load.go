@@ -88,7 +88,7 @@ func (d *Diagnosis) inputStarved(g *device, host monitor.Host) {
 		bursting[t.PID] = stays && !t.Graphics && (t.util.n == 0 || t.util.value() > 0)
 	}
 	// On a crowded host, a process that wants a whole core gets only its part of one.
-	bound := boundCPU * min(max(float64(host.CPUs)/max(host.Load.Value, 1), 0.2), 1)
+	bound := boundCPU * min(max(float64(host.CPUs)/max(host.Load.Value, 1), 0.1), 1)
 	var starved []*tenant
 	var onDisk, unseen bool
 	for _, t := range tenantsOver(g.GPU, pauses) {

@@ -182,7 +182,7 @@ func TestWhyFindsAStarvedGPU(t *testing.T) {
 	t.Parallel()
 	m := calmMachine(t, 2, "")
 	starved := outsider(m, "0", "--util 60 --burst 0.3 --stall 0.5")
-	// The near miss idles in bursts too, but sleeps meanwhile.
+	// The near miss idles in bursts too, but only because short jobs follow each other.
 	m.Start("sh", "-c", "while CUDA_VISIBLE_DEVICES=1 gpurig job --util 60 --work 0.3 --hold 0.5; do :; done")
 
 	if a := awaitWhy(t, m, "0:input-starved"); !slices.Equal(a.Findings[0].PIDs, []int{starved}) {

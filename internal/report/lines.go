@@ -230,7 +230,7 @@ func sharedName(jobs []Job) string {
 		}
 	}
 	if differ {
-		return string(name) + "*"
+		return strings.TrimRight(string(name), "0123456789") + "*"
 	}
 	return string(name)
 }
