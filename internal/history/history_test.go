@@ -153,7 +153,7 @@ func TestATornRecordCostsOnlyItself(t *testing.T) {
 func TestMemoryAndDiskLevelOff(t *testing.T) {
 	interval, gpus := 4*time.Minute, 1
 	if os.Getenv("COTENANT_LONG") != "" {
-		interval, gpus = time.Second, 8
+		interval, gpus = 10*time.Second, 8
 	}
 	paths, s := direct(t, interval)
 	var disk, heap []float64
