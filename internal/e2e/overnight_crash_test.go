@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -71,49 +70,50 @@ func TestOvernightCrashRun(t *testing.T) {
 	n.expectNothingLeft()
 }
 
-// The daemon is killed before its first lasting effect on a job's behalf, then before its second, and so on past the job's end.
+// From a job's submission to its end, the daemon is killed before each thing that it does which another process could see.
 func TestOvernightKillAtEachStep(t *testing.T) {
-	n := newNight(t, 24576)
-	n.needRoot("trace the daemon")
-	// Nothing is to happen on a tick, which would shift the count.
-	n.Configure("[monitor]\ninterval = '5s'\n")
-	var steps []string
-	for step, misses := 1, 0; misses < 2; step++ {
-		n.Run("daemon", "start")
-		daemon := n.awaitDaemon()
-		trace := killBeforeStep(n, daemon.PID, step)
-		file := fmt.Sprintf("step-%d.runs", step)
-		id := n.Run("add", "--", "sh", "-c", "echo ran >>"+file+"; exit 7")
-		n.expect(id, job.Failed, 7, 1)
-		n.expectNothingLeft()
-		_ = daemon.Signal(syscall.SIGKILL) // it has usually died already
-		killedAt := <-trace
-		if runs := n.words(file); len(runs) != 1 || id != strconv.Itoa(step) {
-			t.Fatalf("killed before step %d (%s), job %s ran %d times", step, killedAt, id, len(runs))
-		}
-		if steps = append(steps, killedAt); killedAt == "" {
-			misses++
-		}
-	}
-	t.Logf("killed before: %q", steps)
-	// These are the launch, in order: the supervisor, the commit, the start pipe, the result's commit, and the clearing up.
-	rest := steps
-	for _, want := range []string{"fork", "sync", "write to a pipe", "sync", "unlink"} {
-		i := slices.Index(rest, want)
-		if i < 0 {
-			t.Fatalf("no kill came before %q", want)
-		}
-		rest = rest[i+1:]
+	t.Parallel()
+	// A job takes three commits: its submission, its launch and its result. The pipe starts it.
+	for effect, atLeast := range map[string]int{
+		"write to the database": 3, "sync": 3, "write to a file": 2, "mkfifo": 1, "fork": 1, "write to a pipe": 1, "write to a socket": 1, "unlink": 2,
+	} {
+		t.Run(effect, func(t *testing.T) {
+			n := newNight(t, 24576)
+			n.needRoot("trace the daemon")
+			n.Configure("[monitor]\ninterval = '5s'\n[queue]\nhold_after_failures = 0\n")
+			nth := 1
+			for survivesKill(n, effect, nth) {
+				nth++
+			}
+			if nth <= atLeast {
+				t.Errorf("there were only %d kills", nth-1)
+			}
+		})
 	}
 }
 
-// killBeforeStep traces a process's threads, and not its children. When the process has died, the channel names the step, or gives "".
-func killBeforeStep(n night, pid, step int) <-chan string {
-	attached, result := make(chan error), make(chan string, 1)
+// survivesKill returns false when the job ends without the daemon having got to that step.
+func survivesKill(n night, effect string, nth int) bool {
+	n.Run("daemon", "start")
+	daemon := n.awaitDaemon()
+	killed := killBefore(n, daemon.PID, effect, nth)
+	file := fmt.Sprintf("%d.runs", nth)
+	id := n.Run("add", "--", "sh", "-c", "echo ran >>"+file+"; exit 7")
+	n.expect(id, job.Failed, 7, 1)
+	n.expectNothingLeft()
+	if runs := n.words(file); len(runs) != 1 || id != strconv.Itoa(nth) {
+		n.t.Fatalf("after kill %d, job %s ran %d times", nth, id, len(runs))
+	}
+	_ = daemon.Signal(syscall.SIGKILL) // it has usually died already
+	return <-killed
+}
+
+// killBefore traces a process's threads, and not its children. When the process has died, the channel says whether it was of this.
+func killBefore(n night, pid int, effect string, nth int) <-chan bool {
+	attached, result := make(chan error), make(chan bool, 1)
 	go func() {
 		runtime.LockOSThread() // a tracer is a thread
 		attached <- seizeThreads(pid)
-		var killedAt string
 		for {
 			var status unix.WaitStatus
 			// The daemon leads its group, so this takes no other test's child.
@@ -122,14 +122,14 @@ func killBeforeStep(n night, pid, step int) <-chan string {
 				continue
 			}
 			if err != nil {
-				result <- killedAt
+				result <- nth <= 0
 				return
 			}
 			var pass syscall.Signal
 			if status.StopSignal() == unix.SIGTRAP|0x80 {
-				if effect := lastingEffect(thread); effect != "" {
-					if step--; step == 0 {
-						killedAt, _ = effect, unix.Kill(pid, unix.SIGKILL)
+				if lastingEffect(thread) == effect {
+					if nth--; nth == 0 {
+						_ = unix.Kill(pid, unix.SIGKILL)
 					}
 				}
 			} else if isEvent := status>>16 != 0; status.Stopped() && !isEvent {

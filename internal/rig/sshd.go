@@ -70,6 +70,7 @@ func (m *Machine) installSSH(folder, client string) {
 		}
 	}
 	m.Env = append(m.Env, "PATH="+folder+":"+path)
+	m.programs["ssh"] = filepath.Join(folder, "ssh") // Command searches the test's own PATH
 }
 
 // sessionEnvironment lists the entries last first, because sshd keeps the first of a name.
