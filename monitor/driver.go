@@ -3,7 +3,6 @@ package monitor
 import (
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -22,10 +21,11 @@ type driver struct {
 	memoryV2, mpsList, processUtil, energy, eventReasons, cores, mig, gpm bool
 }
 
-var library struct {
-	sync.Mutex
-	started *driver
-}
+var (
+	// starting guards started. It is no mutex, because a start may hang, and those who wait must be able to give up.
+	starting = make(chan struct{}, 1)
+	started  *driver
+)
 
 // loadDriver starts NVML, once for the process. Its errors give the cause and the cure.
 func loadDriver(stop <-chan struct{}) (*driver, error) {
@@ -34,22 +34,26 @@ func loadDriver(stop <-chan struct{}) (*driver, error) {
 		err    error
 	}
 	done := make(chan outcome, 1)
-	go func() {
-		library.Lock()
-		defer library.Unlock()
-		var err error
-		if library.started == nil {
-			library.started, err = startDriver()
+	for giveUp, turn := time.After(driverPatience), starting; ; {
+		select {
+		case turn <- struct{}{}:
+			turn = nil
+			go func() {
+				var err error
+				if started == nil {
+					started, err = startDriver()
+				}
+				done <- outcome{started, err}
+				<-starting
+			}()
+			continue
+		case result := <-done:
+			return result.driver, result.err
+		case <-stop:
+		case <-giveUp:
 		}
-		done <- outcome{library.started, err}
-	}()
-	select {
-	case result := <-done:
-		return result.driver, result.err
-	case <-stop:
-	case <-time.After(driverPatience):
+		return nil, errors.New("the NVIDIA driver does not answer: look for Xid errors in dmesg, and reboot if nvidia-smi hangs too")
 	}
-	return nil, errors.New("the NVIDIA driver does not answer: look for Xid errors in dmesg, and reboot if nvidia-smi hangs too")
 }
 
 func startDriver() (*driver, error) {

@@ -58,6 +58,7 @@ func startPollers(d *driver, interval time.Duration) *pollers {
 			for request := range p.requests {
 				ps.answers <- answer{index, c.read(request)}
 			}
+			c.processes.forget(time.Time{})
 		}()
 	}
 	return ps

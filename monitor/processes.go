@@ -1,7 +1,6 @@
 package monitor
 
 import (
-	"maps"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -27,8 +26,9 @@ type processTable struct {
 }
 
 type tracked struct {
-	facts      Process // all but the GPU's own figures
-	stat       stat    // when last measured
+	facts      Process  // all but the GPU's own figures
+	file       procFile // its stat, kept open because opening costs more than reading
+	stat       stat     // when last measured
 	measured   time.Time
 	identified time.Time
 	children   map[int]stat // nil until they have been looked for
@@ -57,18 +57,32 @@ func (t *processTable) describe(gpus []GPU, request request, now time.Time) {
 			gpu.Processes[i] = full
 		}
 	}
-	maps.DeleteFunc(t.known, func(_ int, entry *tracked) bool { return !entry.listed.Equal(now) })
+	t.forget(now)
+}
+
+// forget drops the processes that were not listed at that time.
+func (t *processTable) forget(listed time.Time) {
+	for pid, entry := range t.known {
+		if !entry.listed.Equal(listed) {
+			entry.file.close()
+			delete(t.known, pid)
+		}
+	}
 }
 
 func (t *processTable) update(e *tracked, pid int, request request, lineages map[int][]Ancestor, now time.Time) {
-	s, alive := readStat(pid)
+	fresh := !e.file.open
+	if fresh {
+		e.file = openProc(pid, "stat")
+	}
+	s, alive := e.file.stat()
 	if !alive {
+		e.file.close()
 		*e = tracked{}
 		return
 	}
-	fresh := !e.facts.Visible || s.started != e.stat.started
 	if fresh {
-		*e = tracked{stat: s, measured: now}
+		e.stat, e.measured = s, now
 	}
 	if s.name != e.stat.name || s.parent != e.stat.parent || now.Sub(e.identified) >= identityLife {
 		identify(&e.facts, pid, s, lineages)
@@ -156,6 +170,7 @@ func shortName(kernelName string, arguments []string) string {
 func Inspect(pid int) Process {
 	var entry tracked
 	new(processTable).update(&entry, pid, request{}, map[int][]Ancestor{}, time.Now())
+	entry.file.close()
 	entry.facts.PID = pid
 	return entry.facts
 }

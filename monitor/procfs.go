@@ -36,19 +36,46 @@ type stat struct {
 
 // readProc reads the start of one of a process's files. os.ReadFile would make three more system calls.
 func readProc(pid int, file string, buffer []byte) []byte {
+	f := openProc(pid, file)
+	defer f.close()
+	return f.read(buffer)
+}
+
+// A procFile stays with its process, even if the PID is given to another. The zero procFile reads as empty.
+type procFile struct {
+	fd   int
+	open bool
+}
+
+func openProc(pid int, file string) procFile {
 	fd, err := unix.Open("/proc/"+strconv.Itoa(pid)+"/"+file, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
+	return procFile{fd, err == nil}
+}
+
+func (f procFile) read(buffer []byte) []byte {
+	if !f.open {
 		return nil
 	}
-	defer unix.Close(fd)
-	n, _ := unix.Read(fd, buffer)
+	n, _ := unix.Pread(f.fd, buffer, 0)
 	return buffer[:max(n, 0)]
 }
 
-// readStat fails for a process that has ended, even if its parent has yet to collect it.
+func (f procFile) close() {
+	if f.open {
+		_ = unix.Close(f.fd)
+	}
+}
+
 func readStat(pid int) (stat, bool) {
+	f := openProc(pid, "stat")
+	defer f.close()
+	return f.stat()
+}
+
+// stat fails for a process that has ended, even if its parent has yet to collect it.
+func (f procFile) stat() (stat, bool) {
 	var buffer [1024]byte
-	s, ok := parseStat(readProc(pid, "stat", buffer[:]))
+	s, ok := parseStat(f.read(buffer[:]))
 	return s, ok && (s.state != 'Z' || s.threads > 1)
 }
 

@@ -12,8 +12,8 @@ import (
 const (
 	// The driver refuses GPM samples that are less than 100 ms apart.
 	shortestGPMSpan = 105 * time.Millisecond
-	// PCIe throughput blocks a thread for 20 ms in each direction, so short intervals skip some.
-	shortestPCIeGap = 450 * time.Millisecond
+	// Without GPM, PCIe throughput blocks a thread for 20 ms in each direction, which is too dear for every interval.
+	shortestPCIeGap = 1900 * time.Millisecond
 )
 
 // A sampler takes a card's readings that block or that need two samples. It has a goroutine of its own,
@@ -32,6 +32,7 @@ type sampler struct {
 
 type activity struct {
 	sm, occupancy, tensor, bandwidth config.Maybe[float64]
+	received, sent                   config.Maybe[config.Bytes]
 }
 
 // counters are two GPM samples, used in turn.
@@ -46,7 +47,7 @@ func (s *sampler) run(ticks <-chan struct{}) {
 		if devices := s.card.shared.Load(); devices != nil {
 			s.sampleActivity(*devices)
 			s.collectXids((*devices)[0].handle)
-			s.samplePCIe((*devices)[0].handle)
+			s.samplePCIe((*devices)[0])
 		}
 	}
 	s.sampleActivity(nil) // frees the samples
@@ -67,7 +68,10 @@ func (s *sampler) fill(r *Reading) {
 	}
 	a := s.activity[r.UUID]
 	r.SMActivity, r.Occupancy, r.Tensor, r.Bandwidth = a.sm, a.occupancy, a.tensor, a.bandwidth
-	if !r.Slice.Known {
+	switch {
+	case a.sent.Known:
+		r.PCIeReceived, r.PCIeSent = a.received, a.sent
+	case !r.Slice.Known:
 		r.PCIeReceived, r.PCIeSent = s.received, s.sent
 	}
 }
@@ -132,7 +136,10 @@ func (c *counters) sample(card nvml.Device, d device) {
 }
 
 func activityBetween(older, newer nvml.GpmSample) activity {
-	ids := [...]nvml.GpmMetricId{nvml.GPM_METRIC_SM_UTIL, nvml.GPM_METRIC_SM_OCCUPANCY, nvml.GPM_METRIC_ANY_TENSOR_UTIL, nvml.GPM_METRIC_DRAM_BW_UTIL}
+	ids := [...]nvml.GpmMetricId{
+		nvml.GPM_METRIC_SM_UTIL, nvml.GPM_METRIC_SM_OCCUPANCY, nvml.GPM_METRIC_ANY_TENSOR_UTIL, nvml.GPM_METRIC_DRAM_BW_UTIL,
+		nvml.GPM_METRIC_PCIE_RX_PER_SEC, nvml.GPM_METRIC_PCIE_TX_PER_SEC,
+	}
 	query := nvml.GpmMetricsGetType{NumMetrics: uint32(len(ids)), Sample1: older, Sample2: newer}
 	for i, id := range ids {
 		query.Metrics[i].MetricId = uint32(id)
@@ -147,7 +154,13 @@ func activityBetween(older, newer nvml.GpmSample) activity {
 		}
 		return config.Maybe[float64]{}
 	}
-	return activity{metric(0), metric(1), metric(2), metric(3)}
+	traffic := func(i int) config.Maybe[config.Bytes] {
+		if m := query.Metrics[i]; nvml.Return(m.NvmlReturn) == nvml.SUCCESS && m.Value >= 0 && m.Value < 1e9 {
+			return config.Known(config.Bytes(m.Value * float64(config.MiB)))
+		}
+		return config.Maybe[config.Bytes]{}
+	}
+	return activity{metric(0), metric(1), metric(2), metric(3), traffic(4), traffic(5)}
 }
 
 func (s *sampler) collectXids(card nvml.Device) {
@@ -174,13 +187,13 @@ func (s *sampler) collectXids(card nvml.Device) {
 	}
 }
 
-func (s *sampler) samplePCIe(card nvml.Device) {
-	if time.Since(s.pcieAt) < shortestPCIeGap {
+func (s *sampler) samplePCIe(card device) {
+	if c := s.counters[card.reading.UUID]; c != nil && c.latest.sent.Known || time.Since(s.pcieAt) < shortestPCIeGap {
 		return
 	}
 	s.pcieAt = time.Now()
 	rate := func(counter nvml.PcieUtilCounter) config.Maybe[config.Bytes] {
-		kib := whole(card.GetPcieThroughput(counter))
+		kib := whole(card.handle.GetPcieThroughput(counter))
 		return config.Maybe[config.Bytes]{Value: config.Bytes(kib.Value) * config.KiB, Known: kib.Known}
 	}
 	received, sent := rate(nvml.PCIE_UTIL_RX_BYTES), rate(nvml.PCIE_UTIL_TX_BYTES)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -133,6 +134,13 @@ func TestReadDescribesAProcess(t *testing.T) {
 
 func TestRefreshLeavesNoPhantoms(t *testing.T) {
 	source := open(t, time.Hour)
+	descriptors := func() int { files, _ := os.ReadDir("/proc/self/fd"); return len(files) }
+	before := descriptors()
+	defer func() {
+		if after := descriptors(); after > before+20 {
+			t.Errorf("%d descriptors have become %d", before, after)
+		}
+	}()
 	for i := range 200 {
 		job := startJob(t, 0, "--mem 2048 --util 60 --work 600")
 		if gpu := refreshed(t, source, 0); gpu.MemoryUsed.Value != 2*config.GiB || gpu.Util.Value != 60 || gpu.Processes[0].PID != job.Process.Pid {
@@ -198,23 +206,19 @@ func TestAHangIsDeclaredWithinTwoSeconds(t *testing.T) {
 	}
 }
 
-func TestASlowGPUIsInTheFirstSnapshotAndThenLagsBehind(t *testing.T) {
-	set(t, 5, "slow_ms", 25)
+func TestASlowGPULagsBehindAndCatchesUp(t *testing.T) {
 	source := open(t, time.Hour)
-	if gpu := (<-source.Snapshots()).GPUs[5]; !gpu.MemoryFree.Known && gpu.Error != hung {
-		t.Errorf("neither a reading nor an error: %+v", gpu)
-	}
-	refreshed(t, source, 5)
-	set(t, 5, "slow_ms", 50)
+	before := refreshed(t, source, 5)
+	set(t, 5, "slow_ms", 60)
+	set(t, 5, "hang", 1)
 	asked := time.Now()
 	source.Refresh()
 	s := await(t, source, "the others answer", func(s Snapshot) bool { return s.GPUs[4].ReadAt.After(asked) })
-	if gpu := s.GPUs[5]; gpu.Error == "" && gpu.UUID == "" {
-		t.Errorf("its last reading is gone: %+v", gpu)
+	if gpu := s.GPUs[5]; s.Time.Sub(asked) < hungCall && (!gpu.ReadAt.Before(asked) || gpu.MemoryFree != before.MemoryFree) {
+		t.Errorf("until it is called hung, it should keep its last reading: %+v", gpu)
 	}
-	if gpu := await(t, source, "it answers too", func(s Snapshot) bool { return s.GPUs[5].ReadAt.After(asked) && s.GPUs[5].Error == "" }).GPUs[5]; !gpu.MemoryFree.Known {
-		t.Errorf("got %+v", gpu)
-	}
+	set(t, 5, "hang", 0)
+	await(t, source, "its answer comes unasked", func(s Snapshot) bool { return s.GPUs[5].ReadAt.After(asked) && s.GPUs[5].Error == "" })
 }
 
 func TestAnXidOutlivesTheGPU(t *testing.T) {
@@ -226,6 +230,15 @@ func TestAnXidOutlivesTheGPU(t *testing.T) {
 	s := await(t, source, "it is lost", func(s Snapshot) bool { return s.GPUs[6].Error != "" })
 	if s.GPUs[6].Xid.Value.Code != 79 || s.GPUs[7].Xid.Known {
 		t.Errorf("Xids: %+v and %+v", s.GPUs[6].Xid, s.GPUs[7].Xid)
+	}
+}
+
+func TestTheEnergyCounterIsPassedOnAsItIs(t *testing.T) {
+	rig.Eventually(t, "the card has used some energy", func() bool { return Read().GPUs[7].Energy.Value > 60 })
+	began := time.Now()
+	set(t, 7, "reset_energy", 1)
+	if energy := Read().GPUs[7].Energy; !energy.Known || energy.Value > 61*time.Since(began).Seconds() {
+		t.Errorf("it idles at 60 W and was reset %s ago, and has %+v", time.Since(began), energy)
 	}
 }
 
@@ -258,6 +271,23 @@ func BenchmarkRead(b *testing.B) {
 			b.Fatalf("got %+v", s)
 		}
 	}
+}
+
+// BenchmarkInterval gives the monitor's share of a core at the default interval.
+func BenchmarkInterval(b *testing.B) {
+	fillMachine(b)
+	source := open(b, time.Second)
+	await(b, source, "the rates are known", func(s Snapshot) bool { return s.GPUs[0].SMActivity.Known })
+	cpu := func() float64 {
+		var usage syscall.Rusage
+		_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds()
+	}
+	before := cpu()
+	for b.Loop() {
+		<-source.Snapshots()
+	}
+	b.ReportMetric(100*(cpu()-before)/b.Elapsed().Seconds(), "%core")
 }
 
 func BenchmarkRefresh(b *testing.B) {

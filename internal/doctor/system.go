@@ -73,8 +73,12 @@ func Daemon(ctx context.Context, paths config.Paths) Check {
 }
 
 // Logout checks that jobs outlive the session of the daemon, or the one in which it would now be started.
-func Logout(config.Paths) Check {
-	if warning := login.Warning(); warning != "" {
+func Logout(paths config.Paths) Check {
+	pid, running := instance.PID(paths)
+	if !running {
+		pid = os.Getpid()
+	}
+	if warning := login.WarningFor(pid); warning != "" {
 		return fromMessage("logout", Warning, warning)
 	}
 	return fine("logout", "jobs go on after you log out")

@@ -41,6 +41,7 @@ static inline int open_context(struct context wanted) {
 		slot = -1;
 	} else {
 		machine->contexts[slot] = wanted;
+		own_pid = wanted.pid;
 		lock_byte(F_OFD_SETLKW, F_WRLCK, 1 + slot);
 		if (others + 1 > machine->most_sharing) machine->most_sharing = others + 1;
 	}
