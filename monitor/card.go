@@ -213,7 +213,7 @@ func (c *card) readMemory(handle nvml.Device, r *Reading) nvml.Return {
 	if c.driver.memoryV2 {
 		if m, ret := handle.GetMemoryInfo_v2(); ret == nvml.SUCCESS {
 			r.MemoryTotal, r.MemoryReserved, r.MemoryUsed, r.MemoryFree = known(m.Total), known(m.Reserved), known(m.Used), known(m.Free)
-			return ret
+			return nvml.SUCCESS
 		}
 	}
 	// The older call cannot tell the driver's share from what is used.

@@ -40,6 +40,7 @@ type counters struct {
 	older, newer nvml.GpmSample
 	olderAt      time.Time
 	latest       activity
+	query        nvml.GpmMetricsGetType // kept because it is 19 KB
 }
 
 func (s *sampler) run(ticks <-chan struct{}) {
@@ -130,21 +131,23 @@ func (c *counters) sample(card nvml.Device, d device) {
 		return
 	}
 	if !c.olderAt.IsZero() {
-		c.latest = activityBetween(c.older, c.newer)
+		c.latest = c.activity()
 	}
 	c.older, c.newer, c.olderAt = c.newer, c.older, time.Now()
 }
 
-func activityBetween(older, newer nvml.GpmSample) activity {
+// activity is what happened between the two samples.
+func (c *counters) activity() activity {
 	ids := [...]nvml.GpmMetricId{
 		nvml.GPM_METRIC_SM_UTIL, nvml.GPM_METRIC_SM_OCCUPANCY, nvml.GPM_METRIC_ANY_TENSOR_UTIL, nvml.GPM_METRIC_DRAM_BW_UTIL,
 		nvml.GPM_METRIC_PCIE_RX_PER_SEC, nvml.GPM_METRIC_PCIE_TX_PER_SEC,
 	}
-	query := nvml.GpmMetricsGetType{NumMetrics: uint32(len(ids)), Sample1: older, Sample2: newer}
+	query := &c.query
+	query.NumMetrics, query.Sample1, query.Sample2 = uint32(len(ids)), c.older, c.newer
 	for i, id := range ids {
 		query.Metrics[i].MetricId = uint32(id)
 	}
-	if nvml.GpmMetricsGet(&query) != nvml.SUCCESS {
+	if nvml.GpmMetricsGet(query) != nvml.SUCCESS {
 		return activity{}
 	}
 	metric := func(i int) config.Maybe[float64] {

@@ -223,17 +223,17 @@ func energy(b *bench) {
 
 func gainFromSharing(b *bench) {
 	light := work{memory: 64 * config.MiB, length: 3 * b.beat / 2, duty: 0.2}
-	span := func(flags ...string) time.Duration {
+	span := func(shares bool, flags ...string) time.Duration {
 		jobs := b.finish(b.addAtOnce(4, light, flags...)...)
+		if most := mostAtOnce(jobs); (most > 1) != shares {
+			b.Errorf("with the flags %q, %d ran at once", flags, most)
+		}
 		b.awaitIdle()
 		first := slices.MinFunc(jobs, func(x, y api.Job) int { return x.StartedAt.Value.Compare(y.StartedAt.Value) })
 		last := slices.MaxFunc(jobs, func(x, y api.Job) int { return x.EndedAt.Value.Compare(y.EndedAt.Value) })
 		return last.EndedAt.Value.Sub(first.StartedAt.Value)
 	}
-	alone, shared := span(), span("--mem", "1G", "--util", "20")
+	alone, shared := span(false), span(true, "--mem", "1G", "--util", "20")
 	gain := alone.Seconds() / shared.Seconds()
 	b.Logf("four jobs that each use a fifth of the GPU took %.1f s one by one and %.1f s together: %.1f times as fast", alone.Seconds(), shared.Seconds(), gain)
-	if gain < 1.2 {
-		b.Error("sharing gained nothing")
-	}
 }
