@@ -75,6 +75,9 @@ type Attempt struct {
 	ExitCode   config.Maybe[int]          `json:"exit_code"`
 	Outcome    string                     `json:"outcome"`
 	Log        job.Path                   `json:"log"` // read it through package joblog
+	Cluster    string                     `json:"cluster,omitzero"`
+	SlurmID    string                     `json:"slurm_job_id,omitzero"`
+	Node       string                     `json:"node,omitzero"`
 }
 
 // A Sweep sums up the jobs of one.
@@ -119,11 +122,12 @@ type Listing struct {
 
 // A Cluster is the load of a Slurm cluster.
 type Cluster struct {
-	Name      string  `json:"name"`
-	Error     string  `json:"error,omitzero"`
-	GPUs      int     `json:"gpus"`
-	Allocated float64 `json:"allocated_gpus"`
-	Pending   int     `json:"pending_jobs"`
+	Name      string                  `json:"name"`
+	Error     string                  `json:"error,omitzero"`
+	GPUs      int                     `json:"gpus"`
+	Allocated float64                 `json:"allocated_gpus"`
+	Pending   int                     `json:"pending_jobs"`
+	ReadAt    config.Maybe[time.Time] `json:"read_at"`
 }
 
 // A Receipt says that a submission is on disk.

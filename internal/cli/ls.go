@@ -59,6 +59,9 @@ func printListing(listing api.Listing, folded bool) error {
 	if listing.Paused {
 		remark("the queue is paused: `cotenant resume` goes on")
 	}
+	for _, cluster := range listing.Clusters {
+		remark("%s", describeCluster(cluster, time.Now()))
+	}
 	if len(listing.Jobs)+len(listing.Sweeps) == 0 {
 		remark("no jobs: `cotenant add -- COMMAND` queues one")
 		return nil
@@ -78,6 +81,17 @@ func printListing(listing api.Listing, folded bool) error {
 	}
 	addSweepsUpTo(math.MaxInt)
 	return printTable(rows)
+}
+
+func describeCluster(c api.Cluster, now time.Time) string {
+	if c.Error != "" {
+		return fmt.Sprintf("cluster %s: %s", c.Name, c.Error)
+	}
+	load := fmt.Sprintf("cluster %s: %.4g of %s allocated, %s pending", c.Name, c.Allocated, text.Count(c.GPUs, "GPU"), text.Count(c.Pending, "job"))
+	if age := now.Sub(c.ReadAt.Value); age > time.Minute {
+		load += ", " + text.Duration(age) + " ago"
+	}
+	return load
 }
 
 const longestListedName = 28
@@ -114,7 +128,7 @@ func memoryOf(j api.Job) string {
 		return "-"
 	case j.Memory.Known:
 		claim = j.Memory.Value.String()
-	case j.StartedAt.Known:
+	case j.StartedAt.Known && (j.Cluster == "" || !strings.HasSuffix(claim, "%")):
 		claim = config.Memory{}.String()
 	}
 	if j.GPUCount > 1 {

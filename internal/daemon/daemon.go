@@ -23,6 +23,7 @@ import (
 	"cotenant/internal/history"
 	"cotenant/internal/instance"
 	"cotenant/internal/queue"
+	"cotenant/internal/slurm"
 	"cotenant/internal/worktree"
 	"cotenant/monitor"
 )
@@ -61,6 +62,7 @@ type daemon struct {
 	queue     *queue.Queue
 	source    monitor.Source
 	gate      *admit.Gate
+	fleet     *slurm.Fleet
 	recorder  *history.Recorder
 	energy    energy.Meter
 	lessons   *lessons
@@ -131,6 +133,7 @@ func newDaemon(ctx context.Context, options Options, lock *instance.Lock, q *que
 	d.settings.reload(paths)
 	d.source = options.OpenMonitor(d.settings.Monitor.Interval)
 	d.gate = admit.NewGate(paths, d.settings.Settings)
+	d.fleet = slurm.NewFleet(d.ctx, paths, d.settings.Settings, func() { d.post(d.replan) })
 	d.recorder = history.NewRecorder(paths, d.settings.Settings, func(err error) { log.Printf("history: %v", err) })
 	d.hooks = startHooks(d.ctx, &d.busy)
 	q.OnCommit = d.afterCommit

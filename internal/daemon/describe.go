@@ -37,7 +37,7 @@ func (d *daemon) describe(j *job.Job, detail bool, now time.Time) api.Job {
 	if last == nil || j.State.Waiting() {
 		described.Memory = unlessZero(d.nextClaim(j))
 	} else {
-		described.GPUs = append(described.GPUs, last.GPUs...)
+		described.GPUs, described.Cluster = append(described.GPUs, last.GPUs...), last.Cluster
 		described.Memory, described.ExitCode, described.StartedAt = unlessZero(last.Memory), last.ExitCode, config.Known(last.StartedAt)
 		if j.State == job.Succeeded || j.State == job.Failed {
 			described.EndedAt = unlessZero(last.EndedAt) // which is earlier than its recording, if no daemon ran
@@ -59,6 +59,10 @@ func (d *daemon) reason(j *job.Job, now time.Time) string {
 	case j.State != job.Running:
 	case r != nil && r.ending != nil && d.problem != "":
 		return "it has ended, and that will be recorded later: " + d.problem
+	case r != nil && r.standing != "" && j.Stop != "":
+		return "being stopped, " + r.standing
+	case r != nil && r.standing != "":
+		return r.standing
 	case j.Stop == job.StopOverrun:
 		return "being stopped, because " + j.Reason
 	case j.Stop == job.StopToCancel:
@@ -92,6 +96,7 @@ func (d *daemon) detail(j *job.Job) *api.Detail {
 			Number: i + 1, GPUs: append([]int{}, a.GPUs...), UUIDs: append([]string{}, a.UUIDs...),
 			Memory: unlessZero(a.Memory), PeakMemory: a.Peak, Energy: a.Energy, StartedAt: a.StartedAt, EndedAt: unlessZero(a.EndedAt),
 			ExitCode: a.ExitCode, Outcome: a.Outcome, Log: job.Path(runOf(j, i+1).Log(d.Paths)),
+			Cluster: a.Cluster, SlurmID: a.SlurmID, Node: a.Node,
 		}
 	}
 	return detail

@@ -8,6 +8,7 @@ import (
 
 	"cotenant/internal/job"
 	"cotenant/internal/queue"
+	"cotenant/internal/slurm"
 	"cotenant/internal/supervisor"
 )
 
@@ -39,6 +40,10 @@ func (d *daemon) recordEndings() {
 	d.streaks = streaks
 	for i, r := range ended {
 		delete(d.runs, r.Job)
+		if r.cluster != "" {
+			slurm.Forget(d.Paths, r.Run)
+			continue
+		}
 		supervisor.Forget(d.Paths, r.Run)
 		d.learn(r, concluded[i])
 	}

@@ -11,17 +11,17 @@ import (
 )
 
 // A guard is a small process that starts a new daemon if this one dies while jobs wait.
-// Supervisors do the same, so it is needed only when jobs wait and none runs.
+// Supervisors do the same, so it is needed only when jobs wait or are on a cluster, and none runs here.
 type guard struct {
 	lifeline io.WriteCloser
 	failedAt time.Time
 }
 
 func (g *guard) keep(d *daemon) {
-	switch waiting := d.queue.Count(job.Queued) > 0; {
-	case !waiting || d.Embedded:
+	switch onClusters := d.runsOnClusters(); {
+	case d.queue.Count(job.Queued)+onClusters == 0 || d.Embedded:
 		g.dismiss()
-	case g.lifeline == nil && len(d.runs) == 0 && time.Since(g.failedAt) > time.Minute:
+	case g.lifeline == nil && len(d.runs) == onClusters && time.Since(g.failedAt) > time.Minute:
 		if err := g.post(d); err != nil {
 			log.Printf("start a guard: %v", err)
 			g.failedAt = time.Now()

@@ -14,7 +14,7 @@ import (
 	"cotenant/internal/worktree"
 )
 
-// A launch is a supervisor that waits for its order.
+// A launch is a supervisor that waits for its order. One on a cluster has no supervisor, and no grant.
 type launch struct {
 	*run
 	job     *job.Job
@@ -62,9 +62,16 @@ func (d *daemon) spawn(j *job.Job, grant *admit.Grant) (*launch, error) {
 	if err != nil {
 		return nil, err
 	}
+	r := &run{Run: supervisor.NewRun(j.ID, len(j.Attempts)+1), claimID: grant.Claim.ID(), started: time.Now(), probe: d.isFirstOfKind(j)}
+	l := d.newLaunch(r, j, context)
+	l.grant = grant
+	l.pending, err = supervisor.Spawn(d.Paths, l.Run, grant.Claim)
+	return l, err
+}
+
+func (d *daemon) newLaunch(r *run, j *job.Job, context job.Context) *launch {
 	l := &launch{
-		run: &run{Run: supervisor.NewRun(j.ID, len(j.Attempts)+1), claimID: grant.Claim.ID(), started: time.Now(), probe: d.isFirstOfKind(j)},
-		job: j, context: context, sweep: d.queue.Template(j), grant: grant,
+		run: r, job: j, context: context, sweep: d.queue.Template(j),
 		order: supervisor.Order{
 			TimeLimit: j.Spec.TimeLimit, Grace: j.Spec.Grace.Or(job.DefaultGrace), StopSignal: j.Spec.StopSignal, LogSize: d.settings.Keep.LogSize,
 		},
@@ -72,8 +79,7 @@ func (d *daemon) spawn(j *job.Job, grant *admit.Grant) (*launch, error) {
 	if j.Spec.Output != "" {
 		l.order.Output = job.Path(context.Resolve(string(j.Spec.Output)))
 	}
-	l.pending, err = supervisor.Spawn(d.Paths, l.Run, grant.Claim)
-	return l, err
+	return l
 }
 
 func (d *daemon) attempt(l *launch) job.Attempt {
@@ -134,7 +140,11 @@ func (d *daemon) completeOrder(l *launch) (err error) {
 		}
 	}
 	assignments, argv := spec.Argv(context)
-	context.Env = l.grant.Env(slices.Concat(context.Env, assignments)).
+	env := slices.Concat(context.Env, assignments)
+	if l.grant != nil {
+		env = l.grant.Env(env)
+	}
+	context.Env = env.
 		With("COTENANT_JOB_ID", strconv.Itoa(l.Job)).
 		With("COTENANT_ATTEMPT", strconv.Itoa(l.Attempt)).
 		WithDefault("PYTHONUNBUFFERED", "1") // Python holds back its output from a pipe

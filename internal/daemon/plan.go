@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// The planner sees the head of each lane, and the first lanes. Jobs without a GPU are counted
-	// apart, so that they never wait behind those with one.
+	// The planner sees the head of each lane, and the first lanes. Jobs without a GPU, and those
+	// for a cluster, are counted apart, so that they never wait behind the rest.
 	plannedPerLane = 64
 	plannedAtMost  = 1000
 	// Jobs of a kind wait this long for the first to settle. After that they take whole GPUs too.
@@ -44,11 +44,14 @@ func (d *daemon) makePlan() {
 	now := time.Now()
 	d.plan = plan{reasons: map[int]scheduler.Reason{}, lanes: map[*queue.Lane]scheduler.Reason{}}
 	ready := d.lineUp(now)
+	sent, clusterWaits := d.planClusters(ready, now)
+	ready = slices.DeleteFunc(ready, forCluster)
 	requests := make([]admit.Request, len(ready))
 	for i, j := range ready {
 		requests[i] = d.request(j)
 	}
 	outcome := d.gate.Admit(requests)
+	outcome.Waits = append(outcome.Waits, clusterWaits...)
 	for _, wait := range outcome.Waits {
 		d.plan.reasons[wait.Job] = wait.Reason
 		if lane := d.queue.LaneOf(d.queue.Live(wait.Job)); d.plan.lanes[lane] == nil {
@@ -59,7 +62,7 @@ func (d *daemon) makePlan() {
 		d.plan.wakeBy(now.Add(outcome.RetryAfter))
 	}
 	// A start can bring another job to the head of its lane, or start a sweep's stagger.
-	if d.launch(outcome.Grants) && d.queue.Count(job.Queued) > len(outcome.Waits) {
+	if (d.launch(outcome.Grants) || sent) && d.queue.Count(job.Queued) > len(outcome.Waits) {
 		d.plan.wakeBy(now)
 	}
 	for _, r := range d.runs {
@@ -83,11 +86,12 @@ func (d *daemon) lineUp(now time.Time) (ready []*job.Job) {
 		return ready
 	}
 	quotas, probes := map[int]quota{}, d.probes(now)
-	planned := map[bool]int{}
+	type group struct{ usesGPU, forCluster bool }
+	planned := map[group]int{}
 	for _, lane := range d.queue.Lanes() {
 		head := lane.Jobs[0]
-		usesGPU := head.Spec.GPUs > 0
-		if planned[usesGPU] >= plannedAtMost {
+		in := group{head.Spec.GPUs > 0, forCluster(head)}
+		if planned[in] >= plannedAtMost {
 			continue
 		}
 		if _, known := quotas[head.Sweep]; !known {
@@ -105,7 +109,7 @@ func (d *daemon) lineUp(now time.Time) (ready []*job.Job) {
 			probes.plan(taken[0])
 		}
 		quotas[head.Sweep] = quota{quotas[head.Sweep].jobs - len(taken), quotas[head.Sweep].reason}
-		planned[usesGPU] += len(taken)
+		planned[in] += len(taken)
 		ready = append(ready, taken...)
 	}
 	slices.SortFunc(ready, func(a, b *job.Job) int { return a.Turn - b.Turn })

@@ -51,7 +51,11 @@ func (d *daemon) list(ctx context.Context, query api.Query) (api.Listing, error)
 		for _, state := range []job.State{job.Queued, job.Held, job.Running} {
 			counts[state] = d.queue.Count(state)
 		}
-		return api.Listing{Sweeps: d.describeSweeps(sweeps), Paused: d.queue.Paused(), Counts: counts, Problem: d.trouble()}, err
+		listing := api.Listing{Sweeps: d.describeSweeps(sweeps), Paused: d.queue.Paused(), Counts: counts, Problem: d.trouble()}
+		if query.Targets.Empty() && !query.CountsOnly {
+			listing.Clusters = d.fleet.Clusters()
+		}
+		return listing, err
 	})
 	listing.Jobs = described.read()
 	return listing, err

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"log"
+	"slices"
 	"time"
 
 	"cotenant/config"
@@ -28,6 +29,9 @@ type run struct {
 	neighbours admit.Neighbours
 	taught     config.Bytes // the peak that its kind's lesson has from it
 
+	// cluster is set for a run under Slurm, and standing then says how it stands there.
+	cluster, standing string
+
 	// ending is set from its end until that is on disk.
 	ending *queue.Ending
 }
@@ -38,12 +42,10 @@ func runOf(j *job.Job, attempt int) supervisor.Run {
 
 // adopt takes up the jobs that were running under the last daemon.
 func (d *daemon) adopt() {
-	var jobs []*job.Job
-	var runs []supervisor.Run
-	for _, j := range d.queue.Unfinished() {
-		if j.State == job.Running {
-			jobs, runs = append(jobs, j), append(runs, runOf(j, len(j.Attempts)))
-		}
+	jobs := d.adoptClusterJobs(slices.DeleteFunc(d.queue.Unfinished(), func(j *job.Job) bool { return j.State != job.Running }))
+	runs := make([]supervisor.Run, len(jobs))
+	for i, j := range jobs {
+		runs[i] = runOf(j, len(j.Attempts))
 	}
 	supervisor.Adopt(d.Paths, runs)
 	for i, j := range jobs {
@@ -61,7 +63,9 @@ func (d *daemon) adopt() {
 }
 
 func (d *daemon) stop(j *job.Job) {
-	if err := supervisor.Stop(d.Paths, runOf(j, len(j.Attempts))); err != nil {
+	if cluster := j.Last().Cluster; cluster != "" {
+		d.fleet.Stop(cluster, runOf(j, len(j.Attempts)))
+	} else if err := supervisor.Stop(d.Paths, runOf(j, len(j.Attempts))); err != nil {
 		log.Printf("stop job %d: %v", j.ID, err)
 	}
 }
@@ -77,10 +81,17 @@ func (d *daemon) await(r *run, j *job.Job) {
 			log.Printf("wait for job %d: %v", r.Job, err)
 		}
 	}
+	d.finish(r, j, exit)
+}
+
+// finish gathers, off the loop, what an ended run has left.
+func (d *daemon) finish(r *run, j *job.Job, exit supervisor.Exit) {
 	ending := queue.Ending{Exit: exit}
 	if exit.Kind == supervisor.Finished && exit.Code.Value != 0 {
 		lines, _ := joblog.Tail(r.Log(d.Paths), failure.Lines) // without its log, it has failed all the same
-		ending.OOM.Value, ending.OOM.Known = failure.OutOfMemory(lines)
+		if r.cluster == "" {                                   // elsewhere, nothing is known of whose memory it was
+			ending.OOM.Value, ending.OOM.Known = failure.OutOfMemory(lines)
+		}
 		if telling := failure.Telling(lines, 1); len(telling) > 0 {
 			ending.LastWords = text.Shorten(telling[0], longestLine)
 		}

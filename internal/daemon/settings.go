@@ -53,6 +53,7 @@ func (d *daemon) followSettings() {
 		d.source = d.OpenMonitor(d.settings.Monitor.Interval)
 	}
 	d.gate.Configure(d.settings.Settings)
+	d.fleet.Configure(d.settings.Settings)
 	d.recorder.Configure(d.settings.Settings)
 	d.chores.pruned = time.Time{}
 	d.replan()

@@ -31,7 +31,7 @@ func (d *daemon) submit(ctx context.Context, submission job.Submission) (api.Rec
 		if d.followSettings(); d.settings.err != nil {
 			return api.Receipt{}, fmt.Errorf("nothing was queued: %w", d.settings.err)
 		}
-		addition.Remarks = append(addition.Remarks, d.remarks()...)
+		addition.Remarks = append(addition.Remarks, d.remarks(submission.Specs[0])...)
 		receipt, err := d.queue.Add(addition, rules{d}, time.Now())
 		if err == nil {
 			d.warned = true
@@ -57,7 +57,8 @@ func (d *daemon) readFolder(ctx context.Context, submission job.Submission) (que
 	return addition, err
 }
 
-func (d *daemon) remarks() (remarks []string) {
+func (d *daemon) remarks(first job.Spec) (remarks []string) {
+	remarks = d.fleet.Remarks(first)
 	if !d.warned && !d.Embedded {
 		if warning := login.Warning(); warning != "" {
 			remarks = append(remarks, warning)
@@ -74,7 +75,7 @@ type rules struct{ d *daemon }
 
 func (r rules) Refuse(spec job.Spec) error {
 	if spec.Cluster != "" {
-		return api.UsageErrorf("--cluster %s: no such cluster is configured", spec.Cluster)
+		return r.d.refuseForCluster(spec)
 	}
 	if !r.d.observed {
 		return nil

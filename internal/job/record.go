@@ -66,6 +66,11 @@ type Attempt struct {
 	Boot    string `json:"boot,omitzero"`
 	ClaimID string `json:"claim_id,omitzero"`
 
+	// Cluster is set for an attempt under Slurm, and the other two once they are known.
+	Cluster string `json:"cluster,omitzero"`
+	SlurmID string `json:"slurm_id,omitzero"`
+	Node    string `json:"node,omitzero"`
+
 	GPUs       []int        `json:"gpus,omitzero"`
 	UUIDs      []string     `json:"uuids,omitzero"`
 	Memory     config.Bytes `json:"memory,omitzero"` // 0 for whole GPUs

@@ -30,7 +30,7 @@ trap 'cotenant_stop limit' USR2
 trap 'cotenant_stop slurm' TERM
 
 # Of several submissions of one run, only the first to get here goes on. None does once the run has been withdrawn.
-(set -C && echo "$SLURM_JOB_ID $SLURMD_NODENAME $SLURM_JOB_GPUS" >"$cotenant_marks/started") 2>/dev/null || exit 0
+(set -C && echo "$SLURM_JOB_ID $SLURMD_NODENAME" >"$cotenant_marks/started") 2>/dev/null || exit 0
 
 export COTENANT_PORT=$((20000 + SLURM_JOB_ID % 9000))
 export MASTER_PORT=${MASTER_PORT:-$COTENANT_PORT}

@@ -43,7 +43,7 @@ func (b batch) start() *exec.Cmd {
 	}
 	defer log.Close()
 	cmd := exec.Command("bash", "-p", b.path("script"))
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "SLURM_JOB_ID=7", "SLURMD_NODENAME=n1", "SLURM_JOB_GPUS=0,2"}
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "SLURM_JOB_ID=7", "SLURMD_NODENAME=n1"}
 	cmd.Stdout, cmd.Stderr = log, log
 	if err := cmd.Start(); err != nil {
 		b.t.Fatal(err)

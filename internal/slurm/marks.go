@@ -19,7 +19,7 @@ type marks string
 const (
 	// submitted is sbatch's own output, the Slurm job's id. It is locked for as long as sbatch runs.
 	submitted = "submitted"
-	// started can be made only once: by a batch script, as "ID NODE GPUS", or to keep any from ever running.
+	// started can be made only once: by a batch script, as "ID NODE", or to keep any from ever running.
 	started = "started"
 	// exited is "STATUS CAUSE", where the cause says who asked the command to stop, if anyone did.
 	exited = "exited"
@@ -35,6 +35,20 @@ func marksOf(paths config.Paths, run supervisor.Run) marks {
 
 // Forget removes what is left of a run whose end has been committed. Without it, no batch script of that run starts.
 func Forget(paths config.Paths, run supervisor.Run) { os.RemoveAll(string(marksOf(paths, run))) }
+
+// ForgetAllBut removes what a daemon that died has left of runs other than these.
+func ForgetAllBut(paths config.Paths, runs []supervisor.Run) {
+	kept := map[string]bool{}
+	for _, run := range runs {
+		kept[run.Token] = true
+	}
+	entries, _ := os.ReadDir(marksFolder(paths))
+	for _, entry := range entries {
+		if !kept[entry.Name()] {
+			Forget(paths, supervisor.Run{Token: entry.Name()})
+		}
+	}
+}
 
 func (m marks) path(name string) string { return filepath.Join(string(m), name) }
 

@@ -12,9 +12,8 @@ import (
 // A Status is how a run stands.
 type Status struct {
 	SlurmID string
-	// Node, GPUs and Started are set once it has started.
+	// Node and Started are set once it has started.
 	Node    string
-	GPUs    []int
 	Started time.Time
 	// Reason is a clean sentence, such as "pending on alpha as Slurm job 7: Resources".
 	Reason string
@@ -39,7 +38,7 @@ type evidence struct {
 func (e evidence) status(now time.Time) Status {
 	s := Status{SlurmID: e.id}
 	if isNumber(e.start.word(0)) {
-		s.Node, s.GPUs, s.Started = text.Clean(e.start.word(1)), indices(e.start.word(2), mostGPUsPerNode), e.start.at
+		s.Node, s.Started = text.Clean(e.start.word(1)), e.start.at
 	}
 	if exit, ended := e.outcome(); ended {
 		exit.Started, exit.Ended = s.Started, e.exit.at

@@ -110,11 +110,12 @@ func TestPlanning(t *testing.T) {
 		want   string // the clusters chosen, sorted
 	}{
 		"fills both":             {[]view{idle("a", size), idle("b", size)}, auto(1, 0), 9, 0, "aabb"},
+		"balances":               {[]view{idle("a", size), idle("b", size)}, auto(1, 0), 2, 0, "ab"},
 		"rounds up to shards":    {[]view{idle("a", size)}, auto(1, 4*config.GiB), 20, 0, "aaaaaaaa"},
 		"size unknown":           {[]view{idle("a", 0)}, auto(1, config.GiB), 9, 0, "aa"},
 		"avoids a dead one":      {[]view{idle("a", size), down}, auto(1, 0), 9, 0, "aa"},
 		"without a GPU too":      {[]view{down}, auto(0, 0), 2, time.Hour, ""},
-		"waits to hear from all": {[]view{idle("a", size), {name: "b", trouble: "unread", unread: true}}, auto(1, 0), 2, 0, ""},
+		"waits to hear from all": {[]view{idle("a", size), {name: "b", trouble: unread}}, auto(1, 0), 2, 0, ""},
 		"waits for room":         {[]view{full}, auto(1, 0), 3, time.Minute, ""},
 		"but not for ever":       {[]view{full}, auto(1, 0), 3, time.Hour, "a"},
 		"never fits":             {[]view{full}, auto(3, 0), 1, time.Hour, ""},

@@ -27,7 +27,7 @@ func (w *watcher) keepTalking(ctx context.Context) {
 			if alarm, interval = nil, w.interval; len(w.runs)+len(w.abandoned) > 0 || time.Since(w.wantedAt) < wantedFor {
 				alarm = time.After(time.Duration(rounds) * interval)
 			} else {
-				w.readAt, w.down = time.Time{}, nil
+				w.current = false
 			}
 		})
 		sleep(ctx, time.After(interval), nil)
@@ -54,7 +54,7 @@ func (w *watcher) talk(ctx context.Context) {
 	var runs []*run
 	var strays []string
 	w.locked(func() {
-		if w.down = err; err != nil {
+		if w.down, w.current = err, true; err != nil {
 			return
 		}
 		w.load, w.readAt, runs, strays = fresh, time.Now(), w.inOrder(), w.strays(records)
@@ -116,7 +116,7 @@ func (w *watcher) submit(ctx context.Context, c client, r *run, hindrance error)
 	var found config.Maybe[record]
 	var asked request
 	w.locked(func() {
-		due, found, asked = r.id == "" && !r.stop && r.refused == nil && w.runs[r.Run.Token] == r, r.record, r.request
+		due, found, asked = r.id == "" && !r.Stopping && r.refused == nil && w.runs[r.Run.Token] == r, r.record, r.request
 		r.submitting = due
 	})
 	if !due {
@@ -148,7 +148,7 @@ func (w *watcher) passOnStop(ctx context.Context, c client, r *run) {
 	var first, due bool
 	w.locked(func() {
 		id, first = r.id, r.askedAt.IsZero()
-		due = r.stop && r.last.Node != "" && (first || time.Since(r.askedAt) > r.Grace+slowestRound*w.interval)
+		due = r.Stopping && r.last.Node != "" && (first || time.Since(r.askedAt) > r.Grace+slowestRound*w.interval)
 	})
 	if due {
 		_ = c.cancel(ctx, id, first) // what fails now is ended without asking later

@@ -33,8 +33,8 @@ type Job struct {
 	Order func() (supervisor.Order, error)
 	// Grace is the order's.
 	Grace time.Duration
-	// Report is called on another goroutine, whenever the status changes.
-	Report func(Status)
+	// Stopping says that Stop has been called for it, perhaps on an earlier fleet.
+	Stopping bool
 }
 
 type run struct {
@@ -42,9 +42,9 @@ type run struct {
 	request    request
 	submitting bool
 	refused    error
-	stop       bool
-	askedAt    time.Time // when the stop reached Slurm
-	overAt     time.Time // when Slurm first called it over
+	statuses   chan Status // holds the latest
+	askedAt    time.Time   // when the stop reached Slurm
+	overAt     time.Time   // when Slurm first called it over
 	evidence
 	last Status
 }
@@ -67,6 +67,7 @@ type watcher struct {
 	// load includes the runs that Slurm has yet to start.
 	load     load
 	readAt   time.Time
+	current  bool // the readings have not stopped since readAt
 	down     error
 	wantedAt time.Time
 }
@@ -119,10 +120,10 @@ func (w *watcher) look(r *run) {
 	id := m.slurmID()
 	w.locked(func() {
 		// A job that any cluster may run does not wait for one that went down before taking it.
-		if r.Need.Cluster == scheduler.AnyCluster && w.down != nil && id == "" && !r.submitting && r.refused == nil {
+		if r.Need.Cluster == scheduler.AnyCluster && w.down != nil && w.current && id == "" && !r.submitting && r.refused == nil {
 			r.refused = errMoved
 		}
-		giveUp = (r.stop || r.refused != nil) && !r.submitting
+		giveUp = (r.Stopping || r.refused != nil) && !r.submitting
 	})
 	gone := giveUp && m.withdraw()
 	start, exit := m.read(started), m.read(exited)
@@ -133,7 +134,7 @@ func (w *watcher) look(r *run) {
 	var status Status
 	var changed, urgent bool
 	w.locked(func() {
-		urgent = len(exit.words) > len(r.exit.words) || r.stop && len(start.words) > len(r.start.words)
+		urgent = len(exit.words) > len(r.exit.words) || r.Stopping && len(start.words) > len(r.start.words)
 		r.id, r.start, r.exit = cmp.Or(id, r.id), start, exit
 		if isNumber(start.word(0)) {
 			r.id = start.word(0)
@@ -152,7 +153,11 @@ func (w *watcher) look(r *run) {
 		nudge(w.toTalk)
 	}
 	if changed {
-		r.Report(status)
+		select {
+		case <-r.statuses:
+		default:
+		}
+		r.statuses <- status
 	}
 }
 
@@ -161,15 +166,15 @@ var errMoved = errors.New("its cluster went down before taking it")
 func (w *watcher) status(r *run) Status {
 	e := r.evidence
 	e.cluster, e.patient = w.name, time.Since(r.overAt) < patience*w.interval
-	if w.down != nil {
+	if w.down != nil && w.current {
 		e.trouble = "the cluster cannot be reached: " + w.down.Error()
 	}
 	status := e.status(time.Now())
 	switch exit := &status.Exit.Value; {
 	case exit.Kind == supervisor.Finished || !status.Exit.Known:
-	case r.stop:
+	case exit.Kind != supervisor.NeverStarted && r.Stopping:
 		exit.Kind, exit.Detail = supervisor.Stopped, ""
-	case exit.Kind == supervisor.NeverStarted && r.refused != nil && !errors.Is(r.refused, errMoved):
+	case exit.Kind == supervisor.NeverStarted && !r.Stopping && r.refused != nil && !errors.Is(r.refused, errMoved):
 		exit.Kind, exit.Detail = supervisor.LaunchFailed, r.refused.Error()
 	}
 	return status
