@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -44,7 +45,8 @@ func (o *Observer) node(except string) scheduler.Node {
 func (o *Observer) plannerGPU(gpu monitor.GPU, except string) scheduler.GPU {
 	w := o.watchOf(gpu)
 	planned := scheduler.GPU{
-		UUID: gpu.UUID, Label: gpu.Label(), Model: gpu.Name, Unavailable: o.unavailable(gpu),
+		// A card that never gave its UUID takes no job, but --on can name it by its index.
+		UUID: cmp.Or(gpu.UUID, gpu.Label()), Label: gpu.Label(), Model: gpu.Name, Unavailable: o.unavailable(gpu),
 		Excluded:  o.excluded(gpu),
 		Exclusive: gpu.Mode == monitor.Exclusive, Slice: gpu.Slice.Known, Unified: gpu.Unified,
 		Usable: usable(gpu), Free: gpu.MemoryFree.Value,

@@ -38,10 +38,13 @@ func Poll(holds func() bool) bool {
 func (m *Machine) Processes() []int { return marked(m.Env[0]) }
 
 func marked(entry string) (pids []int) {
-	files, _ := filepath.Glob("/proc/[0-9]*/environ")
-	for _, file := range files {
-		if environ, _ := os.ReadFile(file); slices.Contains(strings.Split(string(environ), "\x00"), entry) {
-			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(file)))
+	processes, _ := os.ReadDir("/proc")
+	for _, process := range processes {
+		pid, err := strconv.Atoi(process.Name())
+		if err != nil {
+			continue
+		}
+		if environ, _ := os.ReadFile("/proc/" + process.Name() + "/environ"); slices.Contains(strings.Split(string(environ), "\x00"), entry) {
 			pids = append(pids, pid)
 		}
 	}
@@ -49,6 +52,11 @@ func marked(entry string) (pids []int) {
 }
 
 func tearDown(t testing.TB, root, mark string) {
+	// Without its lock file, nothing starts a killed daemon again.
+	locks, _ := filepath.Glob(filepath.Join(root, "*", "hosts", "*", "daemon.lock"))
+	for _, lock := range locks {
+		os.Remove(lock)
+	}
 	// A process in the middle of exec shows no environment, so one empty scan proves nothing.
 	emptyScans := 0
 	gone := Poll(func() bool {
