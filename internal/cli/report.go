@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"os"
 	"time"
 
@@ -36,13 +35,11 @@ ran, their peak against their claimed memory, their energy, and how busy each GP
 		if err != nil {
 			return err
 		}
-		listing, err := api.NewClient(paths, api.StartIfUsed).List(cmd.Context(), report.Query(since))
-		if errors.Is(err, api.ErrNoDaemon) && instance.Used(paths) {
-			// A report without the jobs would be a wrong one, so a daemon that was stopped is not passed over.
-			return err
-		}
-		if err != nil && !errors.Is(err, api.ErrNoDaemon) {
-			return err
+		var listing api.Listing
+		if instance.Used(paths) || instance.Running(paths) {
+			if listing, err = api.NewClient(paths, api.StartAlways).List(cmd.Context(), report.Query(since)); err != nil {
+				return err
+			}
 		}
 		r := report.Gather(paths, listing, since, time.Now())
 		if *asJSON {

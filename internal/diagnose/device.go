@@ -65,25 +65,29 @@ func (w *Window) device(index int) *device {
 		g.all = append(g.all, s)
 	}
 	g.recent = g.all.last(recentSpan)
-	if occupied := g.recent.while(func(s sample) bool { return computing(s.GPU) > 0 }); len(occupied) > 0 {
-		g.recent = occupied
+	if stay := g.recent.while(occupied); len(stay) > 0 {
+		g.recent = stay
 	}
 	g.tenants = tenantsOver(gpu, g.recent)
 	return g
 }
 
 func tenantsOver(gpu *machine.GPU, samples series) []*tenant {
-	tenants := make([]*tenant, len(gpu.Processes))
-	byPID := make(map[int]*tenant, len(tenants))
+	all, tenants := make([]tenant, len(gpu.Processes)), make([]*tenant, len(gpu.Processes))
 	for i := range gpu.Processes {
 		p := &gpu.Processes[i]
-		tenants[i] = &tenant{Process: p, claim: claimOn(gpu, string(p.ClaimID))}
-		byPID[p.PID] = tenants[i]
+		all[i], tenants[i] = tenant{Process: p, claim: claimOn(gpu, string(p.ClaimID))}, &all[i]
 	}
 	for _, s := range samples {
 		for i := range s.Processes {
 			p := &s.Processes[i]
-			if t, ok := byPID[p.PID]; ok {
+			// A process mostly keeps its place in the list.
+			place := i
+			if i >= len(tenants) || tenants[i].PID != p.PID {
+				place = slices.IndexFunc(tenants, func(t *tenant) bool { return t.PID == p.PID })
+			}
+			if place >= 0 {
+				t := tenants[place]
 				t.util.add(p.Util)
 				t.cpu.add(p.CPU)
 				t.childCPU.add(p.ChildCPU)
@@ -112,6 +116,16 @@ func computing(gpu *machine.GPU) (n int) {
 		}
 	}
 	return n
+}
+
+// occupied stops at the first computing process, since it is asked of every sample.
+func occupied(s sample) bool {
+	for i := range s.Processes {
+		if !s.Processes[i].Graphics {
+			return true
+		}
+	}
+	return false
 }
 
 // workers are the tenants that work, or all that compute where the card does not say.

@@ -304,16 +304,19 @@ func TestFindingsAreWellFormedWhateverTheReadings(t *testing.T) {
 	})
 }
 
-// BenchmarkSecond is what the dashboard pays each second for 8 GPUs with 4 processes each.
+// BenchmarkSecond is what the dashboard pays each second for 8 GPUs with 8 processes each, all time-sliced.
 func BenchmarkSecond(b *testing.B) {
 	w, second := NewWindow(), 0
 	for b.Loop() {
 		second++
-		w.Add(viewAt(second, 8, func(s scene) {
-			for pid := range 32 {
-				s.runOn(pid%8, pid+1, 25, gib)
+		b.StopTimer()
+		view := viewAt(second, 8, func(s scene) {
+			for pid := range 64 {
+				s.runOn(pid%8, pid+1, 12, gib)
 			}
-		}))
+		})
+		b.StartTimer()
+		w.Add(view)
 		w.Findings(config.Default())
 	}
 }

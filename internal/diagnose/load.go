@@ -45,7 +45,10 @@ func (d *Diagnosis) timeSliced(g *device) {
 	if !busy.atLeast(saturatedUtil) {
 		return
 	}
-	tenants := tenantsOver(g.GPU, shared)
+	tenants := g.tenants
+	if len(shared) < len(g.recent) {
+		tenants = tenantsOver(g.GPU, shared)
+	}
 	if tenants[0].util.value() == 0 {
 		if computing(g.GPU) > 1 {
 			d.remark(TimeSliced, g, g.name+" is saturated and has several processes, but does not report their shares, so there is no telling whether they take turns.")
@@ -70,7 +73,7 @@ func (d *Diagnosis) timeSliced(g *device) {
 }
 
 func (d *Diagnosis) inputStarved(g *device, host monitor.Host) {
-	samples := g.all.while(func(s sample) bool { return computing(s.GPU) > 0 })
+	samples := g.all.while(occupied)
 	peak, pauses, swings := bursts(samples)
 	idle := average{100 * float64(len(pauses)), len(samples)}
 	// One pause in a long window is a checkpoint or an evaluation. A short window has no room for more.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"cotenant/config"
+	"cotenant/internal/machine"
 	"cotenant/internal/text"
 )
 
@@ -26,16 +27,19 @@ type level struct {
 	at time.Time
 	// unplanned leaves out use within a claim, which is expected to grow up to it.
 	unplanned config.Bytes
-	// byPID has the processes' memory, to tell who grew.
-	byPID map[int]config.Bytes
+	// processes tell who grew.
+	processes []machine.Process
 }
 
-func levelOf(s sample) level {
-	l := level{at: s.at, unplanned: unplanned(s), byPID: make(map[int]config.Bytes, len(s.Processes))}
-	for i := range s.Processes {
-		l.byPID[s.Processes[i].PID] = s.Processes[i].Memory.Value
+func levelOf(s sample) level { return level{s.at, unplanned(s), s.Processes} }
+
+func (l level) heldBy(pid int) config.Bytes {
+	for i := range l.processes {
+		if l.processes[i].PID == pid {
+			return l.processes[i].Memory.Value
+		}
 	}
-	return l
+	return 0
 }
 
 func unplanned(s sample) config.Bytes {
@@ -54,16 +58,23 @@ func (d *Diagnosis) memoryPressure(g *device, trend []level) {
 	}
 	full := float64(used) / float64(used+free)
 	now := levelOf(sample{g.now, g.GPU})
-	from, left, growing := forecast(append(slices.Clip(trend), now), free)
+	var from level
+	var left time.Duration
+	var growing bool
+	if n := len(trend); n > enoughSamples {
+		from = trend[0]
+		left, growing = forecast([4]level{from, trend[n/3], trend[2*n/3], now}, free)
+	}
 	// A few seconds of growth on a GPU that is mostly empty is a model being loaded.
 	if n := len(g.all); !growing && full >= 0.5 && n > enoughSamples {
-		from, left, growing = forecast([]level{levelOf(g.all[0]), levelOf(g.all[n/3]), levelOf(g.all[2*n/3]), now}, free)
+		from = levelOf(g.all[0])
+		left, growing = forecast([4]level{from, levelOf(g.all[n/3]), levelOf(g.all[2*n/3]), now}, free)
 	}
 	holders := filter(g.tenants, func(t *tenant) bool { return t.Memory.Value > 0 })
 	finding := Finding{Kind: MemoryPressure, Severity: Warning, Place: g.place}
 	switch {
 	case growing:
-		grown := func(t *tenant) config.Bytes { return t.Memory.Value - from.byPID[t.PID] }
+		grown := func(t *tenant) config.Bytes { return t.Memory.Value - from.heldBy(t.PID) }
 		rise := now.unplanned - from.unplanned
 		holders = filter(holders, func(t *tenant) bool { return grown(t) >= rise/10 })
 		slices.SortStableFunc(holders, func(a, b *tenant) int { return cmp.Compare(grown(b), grown(a)) })
@@ -92,24 +103,19 @@ func (d *Diagnosis) memoryPressure(g *device, trend []level) {
 	d.add(finding, holders...)
 }
 
-// forecast says how long the free memory will last, if use rose in each third of the levels. One large allocation is no trend.
-func forecast(levels []level, free config.Bytes) (from level, left time.Duration, growing bool) {
-	n := len(levels)
-	if n < 4 {
-		return level{}, 0, false
-	}
-	marks := [...]level{levels[0], levels[n/3], levels[2*n/3], levels[n-1]}
+// forecast says how long the free memory will last, if use rose from each mark to the next. One large allocation is no trend.
+func forecast(marks [4]level, free config.Bytes) (left time.Duration, growing bool) {
 	rise, span := marks[3].unplanned-marks[0].unplanned, marks[3].at.Sub(marks[0].at)
 	for i := range 3 {
 		if step := marks[i+1].unplanned - marks[i].unplanned; step <= 0 || step < rise/10 {
-			return level{}, 0, false
+			return 0, false
 		}
 	}
 	seconds := span.Seconds() * float64(free) / float64(rise)
 	if seconds > min(forecastReach*span, farthestForecast).Seconds() {
-		return level{}, 0, false
+		return 0, false
 	}
-	return marks[0], time.Duration(seconds * float64(time.Second)), true
+	return time.Duration(seconds * float64(time.Second)), true
 }
 
 func (d *Diagnosis) unexplainedMemory(g *device) {
