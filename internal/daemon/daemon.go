@@ -24,6 +24,7 @@ import (
 	"cotenant/internal/instance"
 	"cotenant/internal/queue"
 	"cotenant/internal/slurm"
+	"cotenant/internal/supervisor"
 	"cotenant/internal/worktree"
 	"cotenant/monitor"
 )
@@ -67,6 +68,7 @@ type daemon struct {
 	energy    energy.Meter
 	lessons   *lessons
 	snapshots worktree.Snapshots
+	pool      *supervisor.Pool
 	server    server
 	hooks     *hooks
 	guard     guard
@@ -127,7 +129,7 @@ func newDaemon(ctx context.Context, options Options, lock *instance.Lock, q *que
 		Options: options, build: instance.ThisBuild(), started: time.Now(), lastRequest: time.Now(), lock: lock, queue: q,
 		inbox: make(chan func()), runs: map[int]*run{}, streaks: streaks{}, urgent: map[int]bool{},
 		planned: make(chan struct{}), committed: make(chan struct{}), wake: time.NewTimer(time.Hour),
-		lessons: newLessons(paths), snapshots: worktree.NewSnapshots(paths),
+		lessons: newLessons(paths), snapshots: worktree.NewSnapshots(paths), pool: supervisor.NewPool(paths),
 	}
 	d.ctx, d.end = context.WithCancelCause(ctx)
 	d.settings.reload(paths)

@@ -65,7 +65,7 @@ func (d *daemon) spawn(j *job.Job, grant *admit.Grant) (*launch, error) {
 	r := &run{Run: supervisor.NewRun(j.ID, len(j.Attempts)+1), claimID: grant.Claim.ID(), started: time.Now(), probe: d.isFirstOfKind(j)}
 	l := d.newLaunch(r, j, context)
 	l.grant = grant
-	l.pending, err = supervisor.Spawn(d.Paths, l.Run, grant.Claim)
+	l.pending, err = d.pool.Spawn(l.Run, grant.Claim)
 	return l, err
 }
 

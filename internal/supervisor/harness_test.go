@@ -29,14 +29,16 @@ func TestMain(m *testing.M) {
 type launch struct {
 	t       testing.TB
 	paths   config.Paths
+	pool    *Pool
 	run     Run
 	order   Order
 	pending *Pending
 }
 
 func prepare(t testing.TB, argv ...string) *launch {
+	paths := config.Paths{State: t.TempDir(), Ledger: t.TempDir()}
 	return &launch{
-		t: t, paths: config.Paths{State: t.TempDir(), Ledger: t.TempDir()}, run: NewRun(7, 1),
+		t: t, paths: paths, pool: NewPool(paths), run: NewRun(7, 1),
 		order: Order{
 			Argv: argv, Grace: time.Minute, LogSize: config.MiB,
 			Context: job.Context{Dir: job.Path(t.TempDir()), Env: job.Words{"PATH=" + os.Getenv("PATH")}, Umask: 0o022},
@@ -59,7 +61,7 @@ func (l *launch) spawn() *launch {
 	l.check(err)
 	defer claim.Close()
 	l.check(claim.Commit())
-	l.pending, err = Spawn(l.paths, l.run, claim)
+	l.pending, err = l.pool.Spawn(l.run, claim)
 	l.check(err)
 	l.t.Cleanup(func() {
 		if l.t.Failed() {

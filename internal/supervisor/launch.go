@@ -66,18 +66,14 @@ func (s *supervisor) forkExec(program string, argv []string, c job.Context, outp
 		return 0, err
 	}
 	defer unix.Close(null)
-	closeOnExec()
-	if s.claim != nil {
-		_ = s.claim.SetPID(os.Getpid()) // without it the claim counts in full, on top of what the job uses
-		shared, err := unix.FcntlInt(s.claim.File().Fd(), unix.F_DUPFD, jobsClaimFD)
+	if s.entry != nil {
+		_ = s.entry.SetPID(os.Getpid()) // without it the claim counts in full, on top of what the job uses
+		shared, err := unix.FcntlInt(s.entry.File().Fd(), unix.F_DUPFD, jobsClaimFD)
 		if err != nil {
 			return 0, err
 		}
 		defer unix.Close(shared)
 	}
-	// A signal that the daemon was started ignoring or blocking would stay so in the job. One that is caught does not.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU)
-	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil)
 	defer syscall.Umask(syscall.Umask(c.Umask))
 	return syscall.ForkExec(program, argv, &syscall.ProcAttr{
 		Dir: string(c.Dir), Env: lastOfEach(append(c.Env, s.run.tokenEntry())),
@@ -87,11 +83,14 @@ func (s *supervisor) forkExec(program string, argv []string, c job.Context, outp
 	})
 }
 
-// closeOnExec covers whatever leaked from the daemon too, such as the driver's devices.
-func closeOnExec() {
+// keepInheritanceFromJobs covers what may have come through the daemon: ignored or blocked signals, and descriptors such as the driver's.
+func keepInheritanceFromJobs() {
+	// An ignored signal stays so across an exec, and a caught one does not. The runtime catches the others.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU)
+	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil)
 	open, _ := os.ReadDir("/proc/self/fd")
 	for _, entry := range open {
-		if fd, _ := strconv.Atoi(entry.Name()); fd > exitFD {
+		if fd, _ := strconv.Atoi(entry.Name()); fd > syscall.Stderr {
 			unix.CloseOnExec(fd)
 		}
 	}

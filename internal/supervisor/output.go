@@ -120,6 +120,7 @@ func (o *output) finish(detail string, notes []string) []string {
 		_ = o.extra.SetWriteDeadline(time.Now().Add(flushTime))
 	}
 	<-o.drained
+	o.ourEnd.Close()
 	if o.extra != nil {
 		if detail != "" {
 			fmt.Fprintf(o.extra, "[cotenant: %s]\n", detail)

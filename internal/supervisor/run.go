@@ -1,7 +1,7 @@
-// Package supervisor runs one attempt of a job in a process of its own, which outlives the daemon.
+// Package supervisor runs each attempt of a job under a process of its own, which outlives the daemon.
 //
 //	daemon                                       supervisor
-//	Spawn: makes the run's two files, forks  ──▶ holds the claim and the control FIFO
+//	Spawn: makes the run's two files         ──▶ holds the claim and the control FIFO
 //	commits the launch
 //	Release: sends the Order down a pipe     ──▶ starts the job, keeps its log and its time limit
 //	Stop: writes to the FIFO                 ──▶ signals the job, and later kills it

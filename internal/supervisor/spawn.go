@@ -8,30 +8,13 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"cotenant/config"
 	"cotenant/internal/ledger"
 	"cotenant/internal/proc"
-)
-
-const (
-	// verb is the first argument of a supervisor, and processName is what top calls it.
-	verb        = "--supervise"
-	processName = "cotenant-job"
-)
-
-// The descriptors that a supervisor starts with.
-const (
-	startFD = iota
-	_
-	exitFD
-	controlFD
-	claimFD
 )
 
 // Pending is a supervisor that waits for the launch to be committed. Exactly one of its methods must be called.
@@ -41,67 +24,38 @@ type Pending struct {
 	start *os.File
 }
 
-// Spawn starts a supervisor, which shares the claim, if there is one. Wait and Stop work from the moment that it returns.
-func Spawn(paths config.Paths, run Run, claim *ledger.Entry) (*Pending, error) {
-	start, err := spawn(paths, run, claim)
+// Spawn gives a run a supervisor, which shares the claim, if there is one. Wait and Stop work from the moment that it returns.
+func (p *Pool) Spawn(run Run, claim *ledger.Entry) (*Pending, error) {
+	start, err := p.spawn(run, claim)
 	if err != nil {
-		Forget(paths, run)
+		Forget(p.paths, run)
 		return nil, fmt.Errorf("cannot start the job's supervisor: %w", err)
 	}
-	return &Pending{paths, run, start}, nil
+	return &Pending{p.paths, run, start}, nil
 }
 
-func spawn(paths config.Paths, run Run, claim *ledger.Entry) (start *os.File, err error) {
-	exit, err := createExitFile(paths, run)
-	if err != nil {
-		return nil, err
-	}
-	defer exit.Close()
-	control, err := createControl(run.controlPath(paths))
-	if err != nil {
-		return nil, err
-	}
-	defer unix.Close(control)
-	orders, start, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	defer orders.Close()
-
-	files := []uintptr{startFD: orders.Fd(), 1: exit.Fd(), exitFD: exit.Fd(), controlFD: uintptr(control)}
+func (p *Pool) spawn(run Run, claim *ledger.Entry) (start *os.File, err error) {
+	a := assignment{run: run}
 	if claim != nil {
-		files = append(files, claim.File().Fd())
+		a.claim = claim.File()
 	}
-	// Not the installed file, which may be another release by now.
-	pid, err := syscall.ForkExec("/proc/self/exe", arguments(paths, run, claim != nil), &syscall.ProcAttr{
-		Dir: "/", Files: files, Sys: &syscall.SysProcAttr{Setsid: true},
-		// The runtime's memory and threads grow with the number of cores that it may use.
-		Env: append([]string{oneCore}, os.Environ()...),
-	})
-	if err != nil {
+	if a.exit, err = createExitFile(p.paths, run); err != nil {
+		return nil, err
+	}
+	defer a.exit.Close()
+	if a.control, err = createControl(run.controlPath(p.paths)); err != nil {
+		return nil, err
+	}
+	defer a.control.Close()
+	if a.orders, start, err = os.Pipe(); err != nil {
+		return nil, err
+	}
+	defer a.orders.Close()
+	if err := p.assign(a); err != nil {
 		start.Close()
 		return nil, err
 	}
-	go reap(pid)
 	return start, nil
-}
-
-const oneCore = "GOMAXPROCS=1"
-
-func arguments(paths config.Paths, run Run, claimed bool) []string {
-	return []string{
-		"cotenant", verb, strconv.Itoa(run.Job), strconv.Itoa(run.Attempt), run.Token, strconv.FormatBool(claimed), paths.State, paths.Ledger, paths.Home,
-	}
-}
-
-func parseArguments(args []string) (paths config.Paths, run Run, claimed, ok bool) {
-	if len(args) != 9 || args[1] != verb {
-		return paths, run, false, false
-	}
-	run.Job, _ = strconv.Atoi(args[2])
-	run.Attempt, _ = strconv.Atoi(args[3])
-	run.Token = args[4]
-	return config.Paths{State: args[6], Ledger: args[7], Home: args[8]}, run, args[5] == "true", true
 }
 
 func createExitFile(paths config.Paths, run Run) (*os.File, error) {
@@ -121,23 +75,12 @@ func createExitFile(paths config.Paths, run Run) (*os.File, error) {
 	return file, nil
 }
 
-func createControl(path string) (fd int, err error) {
-	if err = unix.Mkfifo(path, 0o600); err == nil {
-		// Open for writing too, so that it never reads as ended.
-		fd, err = unix.Open(path, unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+func createControl(path string) (*os.File, error) {
+	if err := unix.Mkfifo(path, 0o600); err != nil {
+		return nil, &fs.PathError{Op: "make", Path: path, Err: err}
 	}
-	if err != nil {
-		return 0, &fs.PathError{Op: "make", Path: path, Err: err}
-	}
-	return fd, nil
-}
-
-func reap(pid int) {
-	for {
-		if _, err := syscall.Wait4(pid, nil, 0, nil); !errors.Is(err, syscall.EINTR) {
-			return
-		}
-	}
+	// Open for writing too, so that it never reads as ended.
+	return os.OpenFile(path, os.O_RDWR|unix.O_NONBLOCK, 0)
 }
 
 // Release lets the job start. It does not wait, and what goes wrong shows in the Exit.

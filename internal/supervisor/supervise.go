@@ -17,96 +17,120 @@ import (
 )
 
 const (
-	tickEvery  = 500 * time.Millisecond
-	commitTime = 50 * time.Millisecond // what a daemon is given to take a result
+	tickEvery = 500 * time.Millisecond
 	// The exit file's time is what dates a run that a power cut ends.
 	heartbeatEvery = time.Minute
 )
 
 // A supervisor is the state of the process. One goroutine owns it.
 type supervisor struct {
-	paths config.Paths
-	run   Run
-	claim *ledger.Entry // may be nil
+	paths      config.Paths
+	childEnded chan os.Signal
+	terminated chan os.Signal
+	reviver    reviver
+	// retiring is set when it must take no other run.
+	retiring bool
 
-	exitFile, control *os.File
-	childEnded        chan os.Signal
-	terminated        chan os.Signal
-	reviver           reviver
-
-	exit Exit
+	assignment
+	entry  *ledger.Entry // the claim's, if there is one
+	result Exit
 }
 
 // Divert makes this process a supervisor if it was started as one, and then never returns. Call it before the command line is read.
 func Divert() {
-	paths, run, claimed, ok := parseArguments(os.Args)
+	paths, ok := parseArguments(os.Args)
 	if !ok {
 		return
 	}
-	// The job is killed when the thread that started it ends, so that must be one that lasts.
+	// A job is killed when the thread that started it ends, so that must be one that lasts.
 	runtime.LockOSThread()
-	s := &supervisor{paths: paths, run: run, exitFile: os.Stderr, reviver: reviver{paths: paths}}
-	if err := s.prepare(claimed); err != nil {
+	s := &supervisor{paths: paths, reviver: reviver{paths: paths}}
+	if err := s.serve(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	s.supervise()
-	s.report()
-	s.reviver.beforeLeaving()
 	os.Exit(0)
 }
 
-func (s *supervisor) prepare(claimed bool) (err error) {
+func (s *supervisor) serve() error {
+	if err := s.prepare(); err != nil {
+		return err
+	}
+	for !s.retiring {
+		next, assigned := nextAssignment()
+		if !assigned {
+			break
+		}
+		if err := s.take(next); err != nil {
+			return err
+		}
+		s.supervise()
+		s.report()
+	}
+	if len(s.terminated) == 0 {
+		s.reviver.beforeLeaving()
+	}
+	return nil
+}
+
+func (s *supervisor) prepare() error {
 	_ = os.WriteFile("/proc/self/comm", []byte(processName), 0)
 	s.childEnded, s.terminated = make(chan os.Signal, 1), make(chan os.Signal, 1)
 	signal.Notify(s.terminated, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT)
 	signal.Notify(s.childEnded, syscall.SIGCHLD)
-	s.control = os.NewFile(controlFD, "control")
+	keepInheritanceFromJobs()
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("become a subreaper: %w", err)
 	}
-	if claimed {
-		s.claim, err = ledger.Inherit(os.NewFile(claimFD, "claim"), s.paths.Ledger)
+	return nil
+}
+
+func (s *supervisor) take(next assignment) (err error) {
+	s.assignment, s.entry, s.result = next, nil, Exit{}
+	// A crash is then explained in the exit file.
+	if err = unix.Dup3(int(s.exit.Fd()), syscall.Stderr, 0); err == nil && s.claim != nil {
+		s.entry, err = ledger.Inherit(s.claim, s.paths.Ledger)
 	}
 	return err
 }
 
 func (s *supervisor) supervise() {
 	var order Order
-	if json.NewDecoder(os.Stdin).Decode(&order) != nil {
+	err := json.NewDecoder(s.orders).Decode(&order)
+	if s.orders.Close(); err != nil {
 		s.endUnstarted(NeverStarted)
 		return
 	}
-	if n, _ := unix.Read(controlFD, make([]byte, 1)); n > 0 {
+	if n, _ := unix.Read(int(s.control.Fd()), make([]byte, 1)); n > 0 {
 		s.endUnstarted(Stopped)
 		return
 	}
 	out, err := openOutput(s.paths, s.run, order)
 	if err != nil {
 		s.endUnstarted(LaunchFailed)
-		s.exit.Code, s.exit.Detail = config.Known(cannotExecute), "cannot make a pipe for its output: "+err.Error()
+		s.result.Code, s.result.Detail = config.Known(cannotExecute), "cannot make a pipe for its output: "+err.Error()
 		return
 	}
-	s.exit.Started = time.Now()
-	_ = record{Exit: s.exit, Session: os.Getpid(), Pipe: out.name()}.write(s.exitFile) // only a killed supervisor would miss it
+	s.result.Started = time.Now()
+	_ = record{Exit: s.result, Session: os.Getpid(), Pipe: out.name()}.write(s.exit) // only a killed supervisor would miss it
 	pid, failure := s.launch(order, out.jobsEnd)
 	out.start()
 	if failure != nil {
-		s.exit.Kind, s.exit.Code, s.exit.Detail = LaunchFailed, config.Known(failure.code), failure.detail
+		s.result.Kind, s.result.Code, s.result.Detail = LaunchFailed, config.Known(failure.code), failure.detail
 	} else {
 		s.watch(newTree(pid, s.paths, order), order.TimeLimit)
 	}
 	// On the monotonic clock. If the other was set meanwhile, it is the start that was dated wrongly.
-	s.exit.Ended = time.Now()
-	if ran := s.exit.Ended.Sub(s.exit.Started); (s.exit.Ended.Round(0).Sub(s.exit.Started) - ran).Abs() > time.Second {
-		s.exit.Started = s.exit.Ended.Add(-ran)
+	s.result.Ended = time.Now()
+	if ran := s.result.Ended.Sub(s.result.Started); (s.result.Ended.Round(0).Sub(s.result.Started) - ran).Abs() > time.Second {
+		s.result.Started = s.result.Ended.Add(-ran)
 	}
-	s.exit.Notes = out.finish(s.exit.Detail, s.exit.Notes)
+	s.result.Notes = out.finish(s.result.Detail, s.result.Notes)
 }
 
 func (s *supervisor) endUnstarted(kind Kind) {
 	now := time.Now()
-	s.exit = Exit{Kind: kind, Started: now, Ended: now}
+	s.result = Exit{Kind: kind, Started: now, Ended: now}
 }
 
 // watch returns when the job's last process has gone.
@@ -117,10 +141,10 @@ func (s *supervisor) watch(job *tree, timeLimit time.Duration) {
 	if timeLimit > 0 {
 		timedOut = time.After(timeLimit)
 	}
-	s.exit.Kind = Finished
+	s.result.Kind = Finished
 	stop := func(kind Kind, detail string) {
 		if job.stop() {
-			s.exit.Kind, s.exit.Detail = kind, detail
+			s.result.Kind, s.result.Detail = kind, detail
 		}
 	}
 	ticks, lastHeartbeat := time.Tick(tickEvery), time.Time{}
@@ -144,22 +168,23 @@ func (s *supervisor) watch(job *tree, timeLimit time.Duration) {
 			}
 		}
 	}
-	s.exit.Code, s.exit.Notes = config.Known(job.status.ExitStatus()), job.notes()
+	s.retiring = s.retiring || job.spared // they would pass for the next job's
+	s.result.Code, s.result.Notes = config.Known(job.status.ExitStatus()), job.notes()
 	if job.status.Signaled() {
-		s.exit.Code, s.exit.Signal = config.Known(128+int(job.status.Signal())), unix.SignalName(job.status.Signal())
+		s.result.Code, s.result.Signal = config.Known(128+int(job.status.Signal())), unix.SignalName(job.status.Signal())
 	}
 	// A shutdown signals every process, and may reach the job first.
-	if code := syscall.Signal(s.exit.Code.Value - 128); s.exit.Kind == Finished && (code == syscall.SIGTERM || code == syscall.SIGHUP) {
+	if code := syscall.Signal(s.result.Code.Value - 128); s.result.Kind == Finished && (code == syscall.SIGTERM || code == syscall.SIGHUP) {
 		select {
 		case received := <-s.terminated:
-			s.exit.Kind, s.exit.Detail = Interrupted, s.interruption(received)
+			s.result.Kind, s.result.Detail = Interrupted, s.interruption(received)
 		case <-time.After(200 * time.Millisecond):
 		}
 	}
 }
 
 func (s *supervisor) interruption(received os.Signal) string {
-	s.reviver.off = true
+	s.retiring, s.reviver.off = true, true
 	return "its supervisor got " + unix.SignalName(received.(syscall.Signal)) + ", as at a shutdown, or a logout that ends the user's processes"
 }
 
@@ -176,45 +201,13 @@ func readControl(control *os.File, stopAsked chan<- struct{}) {
 }
 
 func (s *supervisor) tick() {
-	if s.claim != nil {
-		_ = s.claim.Restore() // tried again at the next tick
+	if s.entry != nil {
+		_ = s.entry.Restore() // tried again at the next tick
 	}
 	s.reviver.check()
 }
 
 func (s *supervisor) heartbeat() {
-	_ = unix.Futimes(exitFD, nil)
+	_ = unix.Futimes(int(s.exit.Fd()), nil)
 	debug.FreeOSMemory()
-}
-
-// report makes the exit known, and then safe from a power cut, unless a daemon has committed it first.
-func (s *supervisor) report() {
-	if s.claim != nil {
-		s.claim.Release()
-	}
-	write := func() error { return record{Exit: s.exit}.write(s.exitFile) }
-	s.persist(write)
-	s.control.Close()
-	if time.Sleep(commitTime); forgotten() {
-		return
-	}
-	s.persist(func() error {
-		err := s.exitFile.Sync()
-		if err != nil {
-			_ = write() // a failed sync may have dropped the page
-		}
-		return err
-	})
-}
-
-// persist tries until the disk has space, or the exit file is no longer wanted. Space that was set aside does not help on a copy-on-write file system.
-func (s *supervisor) persist(try func() error) {
-	for try() != nil && !forgotten() {
-		time.Sleep(tickEvery)
-	}
-}
-
-func forgotten() bool {
-	var status unix.Stat_t
-	return unix.Fstat(exitFD, &status) != nil || status.Nlink == 0
 }

@@ -34,7 +34,8 @@ type tree struct {
 	main      int
 	mainEnded bool
 	status    syscall.WaitStatus
-	gone      bool
+	// gone may leave children that were spared.
+	gone, spared bool
 
 	// These are set once it is ending. It is to be advanced when due fires, and when a child ends.
 	signal           syscall.Signal
@@ -83,7 +84,7 @@ func (t *tree) advance() {
 	living, spared := members(table, os.Getpid(), t.paths, daemon)
 	switch now := time.Now(); {
 	case t.mainEnded && spared && len(living) == 0:
-		t.gone = true
+		t.gone, t.spared = true, true
 	case !now.Before(t.killAt):
 		t.kill(living)
 	case !now.Before(t.signalAt) && !slices.ContainsFunc(living, func(p proc.Process) bool { return t.signalled[p.ID] }):
