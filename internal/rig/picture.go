@@ -67,7 +67,7 @@ func drawCell(svg *strings.Builder, x, y int, cell *uv.Cell, palette Palette) {
 		ink, paper = paper, ink
 	}
 	fill := func(colour string, opacity float64, left, top, width, height int) {
-		fmt.Fprintf(svg, `<rect x="%d" y="%d" width="%d" height="%d" fill="%s" opacity="%g"/>`, x+left, y+top, width, height, colour, opacity)
+		fmt.Fprintf(svg, `<rect x="%d" y="%d" width="%d" height="%d" fill="%s" fill-opacity="%g"/>`, x+left, y+top, width, height, colour, opacity)
 	}
 	if paper != palette.Background {
 		fill(paper, 1, 0, 0, cell.Width*cellWidth, cellHeight)
@@ -98,7 +98,7 @@ func drawCell(svg *strings.Builder, x, y int, cell *uv.Cell, palette Palette) {
 	case r == '│':
 		fill(ink, opacity, cellWidth/2, 0, 1, cellHeight)
 	default:
-		fmt.Fprintf(svg, `<text x="%d" y="%d" fill="%s" opacity="%g" font-weight="%s">%s</text>`,
+		fmt.Fprintf(svg, `<text x="%d" y="%d" fill="%s" fill-opacity="%g" font-weight="%s">%s</text>`,
 			x, y+cellHeight-5, ink, opacity, weight, html.EscapeString(cell.Content))
 	}
 }
