@@ -123,7 +123,7 @@ func TestLines(t *testing.T) {
 
 func TestAsText(t *testing.T) {
 	for cell, want := range map[string]string{
-		"": "", "a=b": "a=b", "-1e-3": "-1e-3", "+5": "+5", "=1+1": "'=1+1", " @x": "' @x", "-inf": "'-inf", "--lr": "'--lr", "-1+1": "'-1+1",
+		"": "", "a=b": "a=b", "-1e-3": "-1e-3", "+5": "+5", "=1+1": "'=1+1", "\t@x": "'\t@x", "-inf": "'-inf", "--lr": "'--lr", "-1+1": "'-1+1",
 	} {
 		if got := AsText(cell); got != want {
 			t.Errorf("AsText(%q) = %q, want %q", cell, got, want)
