@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strings"
 
 	"cotenant/config"
 	"cotenant/internal/admit"
@@ -13,15 +14,17 @@ import (
 	"cotenant/monitor"
 )
 
-// findEnclosing gives the nearest claim above this process, if it was started as a job or by one.
+// findEnclosing gives the claim of the job that this process is a part of, if it is.
 func findEnclosing(paths config.Paths, c job.Context) config.Maybe[ledger.Claim] {
-	if _, insideJob := c.Env.Lookup("COTENANT_GPU_UUIDS"); !insideJob {
+	list, insideJob := c.Env.Lookup("COTENANT_GPU_UUIDS")
+	if !insideJob {
 		return config.Maybe[ledger.Claim]{}
 	}
+	given := slices.Sorted(strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' }))
 	contents, _ := ledger.NewReader(paths.Ledger).Read() // Await reports it
 	for p, found := proc.Find(os.Getpid()); found && p.PID > 1; p, found = proc.Find(p.Parent) {
 		for _, claim := range contents.Claims {
-			if claim.PID == p.PID && claim.UID == os.Geteuid() {
+			if claim.PID == p.PID && claim.UID == os.Geteuid() && slices.Equal(claim.GPUs, given) {
 				return config.Known(claim)
 			}
 		}

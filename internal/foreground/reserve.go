@@ -36,7 +36,7 @@ func (a *Admitter) Reserve(ctx context.Context, wish Wish, owner proc.Process, u
 			}
 		}
 	}()
-	hold, err := a.Await(ctx, wish)
+	hold, err := a.borrowOrAwait(ctx, wish)
 	if err != nil {
 		return err
 	}
@@ -68,6 +68,16 @@ func (a *Admitter) Reserve(ctx context.Context, wish Wish, owner proc.Process, u
 	}
 	<-ctx.Done()
 	return nil
+}
+
+// borrowOrAwait answers a program whose job has whole GPUs with those, which it would otherwise wait for in vain.
+func (a *Admitter) borrowOrAwait(ctx context.Context, wish Wish) (*Hold, error) {
+	if a.enclosing.Value.Whole {
+		if holds, _ := a.Borrow(); len(holds) > 0 { // or else others may serve
+			return holds[0], nil
+		}
+	}
+	return a.Await(ctx, wish)
 }
 
 func sameFile(a, b *os.File) bool {
