@@ -106,6 +106,16 @@ cotenant.serve(work)
 	}
 }
 
+func TestPythonWorkerNamesAClosedDescriptor(t *testing.T) {
+	t.Parallel()
+	m := withPythonClient(rig.New(t, 24576))
+	m.Write("tasks", "a\n")
+	result := m.Try("cotenant", "map", "--tasks", "tasks", "--results", "out", "--shell", "--", systemPython()+" -c 'import cotenant; cotenant.serve(str)' 3>&-; exit 1")
+	if result.Status != 1 || !strings.Contains(result.Stderr, "descriptor 3 was closed") {
+		t.Errorf("%+v", result)
+	}
+}
+
 func TestCClient(t *testing.T) {
 	t.Parallel()
 	m, client := rig.New(t, 12288), filepath.Join(rig.Root(), "clients", "c")

@@ -7,6 +7,7 @@ import os
 import sys
 import traceback
 from collections.abc import Callable
+from pathlib import Path
 
 _RESULTS = 3
 _FAILED = "\x15"  # a result line that begins with this is the task's error
@@ -21,11 +22,13 @@ def serve(function: Callable[[str], object]) -> None:
 
     Outside `cotenant map`, results go to standard output, so that a worker can be tried by hand.
     """
+    target = _RESULTS if "COTENANT_WORKER" in os.environ else 1
+    if target == _RESULTS and not Path(f"/proc/self/fd/{_RESULTS}").is_fifo():
+        raise RuntimeError("descriptor 3 was closed on the way here: start Python directly, not through a launcher")
     # Programs that the function starts must not read the tasks.
     with open(os.dup(0), encoding="utf-8") as tasks:
         with open(os.devnull) as nothing:
             os.dup2(nothing.fileno(), 0)
-        target = _RESULTS if "COTENANT_WORKER" in os.environ else 1
         with open(target, "w", encoding="utf-8", errors="backslashreplace", closefd=False) as results:
             for line in tasks:
                 answer = _answer(function, line.removesuffix("\n"))
