@@ -52,7 +52,7 @@ func (b *board) take(w *worker) *task {
 			}
 			return w.task
 		}
-		if len(b.returned) == 0 {
+		if len(b.returned) == 0 || b.stopped != nil {
 			break
 		}
 	}
@@ -123,10 +123,10 @@ func (b *board) answer(w *worker, line string) {
 	}
 	w.place.noteResult(!w.proven)
 	w.proven, w.answers = true, w.answers+1
-	if cause, failed := strings.CutPrefix(strings.TrimSuffix(line, "\r"), failedMark); failed {
-		b.record(w, nil, &cause)
+	if said, failed := strings.CutPrefix(strings.TrimSuffix(line, "\r"), failedMark); failed {
+		b.record(w, nil, &said)
 	} else {
-		b.record(w, &cause, nil)
+		b.record(w, &said, nil)
 	}
 }
 
