@@ -21,12 +21,22 @@ func (g *guard) keep(d *daemon) {
 	switch onClusters := d.runsOnClusters(); {
 	case d.queue.Count(job.Queued)+onClusters == 0 || d.Embedded:
 		g.dismiss()
-	case g.lifeline == nil && len(d.runs) == onClusters && time.Since(g.failedAt) > time.Minute:
+	case g.lifeline == nil && !d.hasSupervisor() && time.Since(g.failedAt) > time.Minute:
 		if err := g.post(d); err != nil {
 			log.Printf("start a guard: %v", err)
 			g.failedAt = time.Now()
 		}
 	}
+}
+
+// hasSupervisor leaves out the runs that have ended, which stay for as long as the disk is full.
+func (d *daemon) hasSupervisor() bool {
+	for _, r := range d.runs {
+		if r.cluster == "" && r.ending == nil {
+			return true
+		}
+	}
+	return false
 }
 
 func (g *guard) post(d *daemon) error {

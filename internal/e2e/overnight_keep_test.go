@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"cotenant/internal/job"
+	"cotenant/internal/proc"
 	"cotenant/internal/rig"
 )
 
@@ -97,6 +98,13 @@ func TestOvernightResultIsRecordedOnceThereIsSpace(t *testing.T) {
 	rig.Eventually(t, "ls tells of the disk", func() bool {
 		listed := n.Try("cotenant", "ls")
 		return strings.Contains(listed.Stdout+listed.Stderr, "is full")
+	})
+	// Even now a dead daemon is replaced, with no supervisor left and no command run.
+	rig.Eventually(t, "the daemon has a guard", func() bool { return len(n.Processes()) == 2 })
+	n.kill(n.awaitDaemon())
+	rig.Eventually(t, "the next has a guard", func() bool {
+		daemon, running := n.daemon()
+		return running && len(proc.Scan().Descendants(daemon.PID)) > 0
 	})
 	n.check(os.Remove(filler))
 	n.awaitFile("second")

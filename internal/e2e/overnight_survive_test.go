@@ -62,6 +62,33 @@ func TestOvernightDeadDaemonIsRevived(t *testing.T) {
 	n.expectNothingLeft()
 }
 
+func TestOvernightDaemonIsRevivedWhileNothingRuns(t *testing.T) {
+	n := newNight(t, 24576)
+	n.Run("pause")
+	n.Run("add", "--", "true")
+	rig.Eventually(t, "the daemon has a guard", func() bool { return len(n.Processes()) == 2 })
+	n.kill(n.awaitDaemon())
+	n.awaitDaemon()
+}
+
+func TestOvernightDeletedStateFolder(t *testing.T) {
+	n := newNight(t, 24576)
+	id := n.addGated(0)
+	n.awaitRun(id)
+	daemon := n.awaitDaemon()
+	rig.Eventually(t, "the folder is deleted", func() bool { return os.RemoveAll(n.paths().State) == nil })
+	rig.Eventually(t, "the daemon has left", func() bool { return !daemon.Alive() })
+	if len(n.claims()) != 1 {
+		t.Error("the job has lost its claim")
+	}
+	n.open(id)
+	n.awaitFile(id + ".done")
+	n.expectNothingLeft()
+	if _, revived := n.daemon(); revived {
+		t.Error("a daemon was started for a queue that is gone")
+	}
+}
+
 func TestOvernightStoppedDaemonStaysStopped(t *testing.T) {
 	n := newNight(t, 24576)
 	id := n.addGated(3)
