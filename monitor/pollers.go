@@ -1,6 +1,9 @@
 package monitor
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 const (
 	// A snapshot waits this long for a slow GPU, and then carries its last reading.
@@ -131,6 +134,11 @@ func (ps *pollers) record(a answer) {
 		}
 	}
 	p.latest, p.busy, p.answered = a.gpus, false, now
+}
+
+// owed reports whether a card that a round passed by is free again. What it read began before that round was asked for.
+func (ps *pollers) owed() bool {
+	return slices.ContainsFunc(ps.all, func(p *poller) bool { return p.skipped && !p.busy })
 }
 
 // nextHang fires when a busy card is next due to be called hung. It is nil when none is.

@@ -108,6 +108,9 @@ func (s *source) poll(m *machine) {
 	for {
 		snapshot := m.snapshot()
 		s.publish(snapshot)
+		if ps.owed() {
+			s.Refresh()
+		}
 		hang := ps.nextHang(snapshot.Time)
 	wait:
 		select {
@@ -123,9 +126,7 @@ func (s *source) poll(m *machine) {
 		case <-s.refresh:
 			ps.round(request{}, s.stop)
 		case late := <-ps.answers:
-			if ps.record(late); ps.all[late.index].skipped {
-				ps.round(request{}, s.stop) // its reading began before a refresh that is owed one
-			}
+			ps.record(late)
 		case <-hang:
 		case <-s.stop:
 			return

@@ -221,6 +221,18 @@ func TestASlowGPULagsBehindAndCatchesUp(t *testing.T) {
 	await(t, source, "its answer comes unasked", func(s Snapshot) bool { return s.GPUs[5].ReadAt.After(asked) && s.GPUs[5].Error == "" })
 }
 
+func TestARefreshIsOwedToAGPUThatWakesDuringIt(t *testing.T) {
+	source := open(t, time.Hour)
+	refreshed(t, source, 3)
+	set(t, 3, "hang", 1)
+	refreshed(t, source, 4)
+	set(t, 4, "hang", 1) // which keeps the next round waiting
+	asked := time.Now()
+	source.Refresh()
+	set(t, 3, "hang", 0)
+	await(t, source, "it is read anew", func(s Snapshot) bool { return s.GPUs[3].ReadAt.After(asked) })
+}
+
 func TestAnXidOutlivesTheGPU(t *testing.T) {
 	source := open(t, 100*time.Millisecond)
 	set(t, 6, "xid", 79)
