@@ -14,6 +14,7 @@ import (
 	"cotenant/config"
 	"cotenant/internal/api"
 	"cotenant/internal/job"
+	"cotenant/internal/report"
 	"cotenant/internal/text"
 )
 
@@ -118,7 +119,7 @@ func (q question) answer(moment time.Time) (a answer, err error) {
 		a, err = q.now()
 	}
 	if j := q.job.Value; j.State != "" && moment.IsZero() {
-		a.Job = &askedJob{j.ID, text.Clean(j.Name), j.State, text.Clean(j.Reason)}
+		a.Job = &askedJob{j.ID, text.Clean(j.Name), j.State, text.Clean(j.Reason), append([]string{}, report.LogOf(j).Lines...)}
 	}
 	return a, err
 }

@@ -25,7 +25,7 @@ type answer struct {
 	Remarks  []diagnose.Remark `json:"remarks"`
 	GPUs     []answerGPU       `json:"gpus"`
 
-	// heading comes before the findings, and allClear stands in for them when there are none.
+	// heading comes before the findings, and allClear stands in for both when there are none.
 	heading, allClear string
 	// showWho lists the GPUs' tenants even beside findings.
 	showWho bool
@@ -36,6 +36,8 @@ type askedJob struct {
 	Name   string    `json:"name"`
 	State  job.State `json:"state"`
 	Reason string    `json:"reason"`
+	// LastLines are those of a failed job's log that tell most.
+	LastLines []string `json:"last_lines"`
 }
 
 type timedFinding struct {
@@ -90,9 +92,12 @@ func (a answer) lines(width int) (lines []string) {
 	}
 	if a.Job != nil {
 		prose("", "  ", a.Job.String())
+		for _, line := range a.Job.LastLines {
+			prose("  | ", "  |   ", line)
+		}
 	}
 	if len(a.Findings) == 0 && a.allClear != "" {
-		prose("", "", strings.TrimSpace(a.heading+" "+a.allClear))
+		prose("", "", a.allClear)
 	} else if a.heading != "" {
 		prose("", "", a.heading)
 	}

@@ -21,7 +21,7 @@ const (
 	whyInterval = 200 * time.Millisecond
 	// The watching is cut short so that the answer comes within 3 s, when a cold driver or a hung GPU delays the first sample.
 	whyWatch    = 2 * time.Second
-	whyDeadline = 2600 * time.Millisecond
+	whyDeadline = 2500 * time.Millisecond
 	// With fewer samples, the findings that rest on averages cannot be made.
 	whySamples = 4
 )

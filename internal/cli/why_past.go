@@ -41,7 +41,10 @@ func (q question) at(moment time.Time) (answer, error) {
 		!slices.ContainsFunc(record.GPUs, func(gpu history.GPU) bool { return slices.ContainsFunc(gpu.Tenants, inFocus) })
 	for _, gpu := range record.GPUs {
 		if slices.Contains(chosen, gpu.Label) && (!q.job.Known && q.pid == 0 || focus.Waiting || slices.ContainsFunc(gpu.Tenants, inFocus)) {
-			focus.Labels, a.GPUs = append(focus.Labels, gpu.Label), append(a.GPUs, gpuThen(gpu))
+			focus.Labels = append(focus.Labels, gpu.Label)
+			if _, partitioned := record.GPU(gpu.Label + ":0"); !partitioned {
+				a.GPUs = append(a.GPUs, gpuThen(gpu))
+			}
 		}
 	}
 	if len(focus.Labels) == 0 && (q.job.Known || q.pid != 0) {
@@ -52,8 +55,8 @@ func (q question) at(moment time.Time) (answer, error) {
 			a.Findings = append(a.Findings, timedFinding{f.Finding, config.Known(f.Lasted.Seconds())})
 		}
 	}
-	a.heading = fmt.Sprintf("From %s to %s:", record.From.Format("Jan 2 15:04:05"), record.To.Format("15:04:05"))
-	a.allClear, a.showWho = "Nothing was wrong.", true
+	span := fmt.Sprintf("From %s to %s", record.From.Format("Jan 2 15:04:05"), record.To.Format("15:04:05"))
+	a.heading, a.allClear, a.showWho = span+":", span+", nothing was wrong.", true
 	return a, nil
 }
 
@@ -104,7 +107,8 @@ func (q question) whileItRan() (answer, error) {
 	if unwatched := ran - watched; unwatched > max(ran/10, 15*time.Second) {
 		a.remark(fmt.Sprintf("The history lacks %s of that time.", text.Duration(unwatched)))
 	}
-	a.heading, a.allClear = "In the "+text.Duration(ran)+" that it ran:", "Nothing was wrong."
+	a.heading = "In the " + text.Duration(ran) + " that it ran:"
+	a.allClear = "Nothing was wrong with the machine in the " + text.Duration(ran) + " that it ran."
 	return a, nil
 }
 

@@ -258,12 +258,12 @@ func TestNarrowLeavesOutANeighboursOwnTroubles(t *testing.T) {
 		s.runOn(0, 12, 20, 23*gib)
 		s.run(10, 0, 8*gib)
 		s.claim(1, 2*gib, s.run(11, 90, gib))
-		s.gpu().ClockEvents.Value = monitor.Thermal
+		s.gpu().ClockEvents.Value, s.Host.CPU.Value = monitor.Thermal, 99
 	})
 	for want, focus := range map[string]Focus{
-		"1:throttled":               {Labels: []string{"1"}, JobID: 7},
-		"1:throttled 1:idle-holder": {Labels: []string{"1"}, JobID: 8, Waiting: true},
-		"0:memory-pressure":         {Labels: []string{"0"}},
+		"1:throttled :host-pressure": {Labels: []string{"1"}, JobID: 7},
+		"1:throttled 1:idle-holder":  {Labels: []string{"1"}, JobID: 8, Waiting: true},
+		"0:memory-pressure":          {Labels: []string{"0"}, Idle: true},
 	} {
 		if got := drawn(d.Narrow(focus)); got != want {
 			t.Errorf("%+v sees %q, want %q", focus, got, want)

@@ -24,6 +24,8 @@ func (f Focus) Concerns(finding Finding) bool {
 	switch {
 	case f.Blames(finding):
 		return true
+	case finding.Label == "" && f.Waiting:
+		return finding.Severity == Critical // busy cores slow a job, but do not keep it from starting
 	case finding.Label == "":
 		return !f.Idle || finding.Kind == DeviceFault
 	case !slices.Contains(f.Labels, string(finding.Label)):

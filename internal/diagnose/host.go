@@ -48,8 +48,8 @@ func (d *Diagnosis) hostPressure(views []*machine.View, gpus []*device) {
 	}
 	cores := func(t *tenant) float64 { return (t.cpu.value() + t.childCPU.value()) / 100 }
 	culprits := largest(gpus, func(t *tenant) float64 { return cores(t) / float64(max(host.CPUs, 1)) })
-	if len(culprits) > 0 {
-		summary += ": " + list(culprits, func(t *tenant) string { return fmt.Sprintf("%s uses %.1f", t, cores(t)) })
+	if culprits = filter(culprits, func(t *tenant) bool { return cores(t) >= 0.5 }); len(culprits) > 0 {
+		summary += ": " + list(culprits, func(t *tenant) string { return fmt.Sprintf("%s uses %.1f of them", t, cores(t)) })
 	}
 	d.add(Finding{
 		Kind: HostPressure, Severity: Warning, Short: "host short of CPU", Summary: summary + ".",

@@ -12,6 +12,7 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/diagnose"
+	"cotenant/internal/energy"
 	"cotenant/internal/machine"
 	"cotenant/monitor"
 )
@@ -115,6 +116,19 @@ func TestAShortJobIsOnDiskAtOnce(t *testing.T) {
 	}
 	if r, found, _ := At(paths, after(3*time.Second)); !found || len(r.GPUs[0].Tenants) != 1 || r.GPUs[0].Tenants[0].PID != 2 {
 		t.Errorf("the record of its time is %+v", r)
+	}
+}
+
+func TestACardIsBusyWhileASliceIs(t *testing.T) {
+	t.Parallel()
+	view := viewAt(0, 3, 10, 0)
+	for i := range view.GPUs {
+		gpu := &view.GPUs[i]
+		gpu.Index, gpu.Util.Known, gpu.Partitioned, gpu.Slice = 0, false, i == 0, config.Maybe[int]{Value: i - 1, Known: i > 0}
+	}
+	view.GPUs[0].Processes, view.GPUs[1].Processes = nil, nil
+	if gpus := sampleOf(view, epoch, after(1), energy.Split{}, nil).GPUs; gpus[0].Busy != 1 || gpus[1].Busy != 0 || gpus[2].Busy != 1 {
+		t.Errorf("got %+v", gpus)
 	}
 }
 

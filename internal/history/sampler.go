@@ -109,7 +109,8 @@ func sampleOf(view machine.View, from, to time.Time, split energy.Split, finding
 		gpu := &view.GPUs[i]
 		r.GPUs[i] = GPUOf(gpu)
 		r.GPUs[i].Energy = split.Cards[gpu.UUID]
-		if hasWork(gpu) {
+		sliceWorks := func(slice machine.GPU) bool { return slice.Index == gpu.Index && hasWork(&slice) }
+		if hasWork(gpu) || gpu.Partitioned && slices.ContainsFunc(view.GPUs, sliceWorks) {
 			r.GPUs[i].Busy = r.Span()
 		}
 	}

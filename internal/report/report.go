@@ -4,6 +4,7 @@ package report
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"cotenant/config"
@@ -94,16 +95,8 @@ func Gather(paths config.Paths, listing api.Listing, since, until time.Time) Rep
 		sources.Records, historyErr = history.Read(paths, since, until, min(until.Sub(since), until.Sub(start))/historySteps)
 	}
 	for _, j := range slices.Backward(listing.Jobs) {
-		if attempts := attemptsOf(j); j.State == job.Failed && len(attempts) > 0 && len(sources.Logs) < mostLogs {
-			lines, err := joblog.Tail(string(attempts[len(attempts)-1].Log), failure.Lines)
-			log := Log{Lines: failure.Telling(lines, tellingLines)}
-			if cause := failure.Telling(lines, 1); len(cause) > 0 {
-				log.Cause = cause[0]
-			}
-			if err != nil {
-				log.Lines = []string{"(its log cannot be read: " + text.Clean(err.Error()) + ")"}
-			}
-			sources.Logs[j.ID] = log
+		if j.State == job.Failed && len(sources.Logs) < mostLogs {
+			sources.Logs[j.ID] = LogOf(j)
 		}
 	}
 	r := Build(sources, since, until)
@@ -117,6 +110,19 @@ func Gather(paths config.Paths, listing api.Listing, since, until time.Time) Rep
 		r.Remarks = append(r.Remarks, "The GPUs' figures are missing: "+text.Clean(historyErr.Error())+".")
 	}
 	return r
+}
+
+// LogOf reads why a job failed. It is empty for a job that did not.
+func LogOf(j api.Job) Log {
+	attempts := attemptsOf(j)
+	if j.State != job.Failed || len(attempts) == 0 {
+		return Log{}
+	}
+	lines, err := joblog.Tail(string(attempts[len(attempts)-1].Log), failure.Lines)
+	if err != nil {
+		return Log{Lines: []string{"(its log cannot be read: " + text.Clean(err.Error()) + ")"}}
+	}
+	return Log{Lines: failure.Telling(lines, tellingLines), Cause: strings.Join(failure.Telling(lines, 1), "")}
 }
 
 // Build makes the report. It does no I/O.
