@@ -90,7 +90,7 @@ func (p *Planner) lookAhead(rank int, n *node, cost float64) (int, *node) {
 // the node that is nearest to fitting the job stays so, unless another comes nearer.
 func (p *Planner) guardClusters() {
 	var guarded []string
-	for rank := range p.queue {
+	for rank := 0; rank < len(p.queue) && p.state.Queue.StarveAfter > 0; rank++ {
 		e := &p.queue[rank]
 		if e.Cluster == "" || e.GPUs == 0 || e.started || slices.Contains(guarded, e.Cluster) {
 			continue

@@ -44,19 +44,27 @@ func (p *Planner) bars(n *node, a ask) bool {
 	return a.TimeLimit == 0 || p.now.Add(a.TimeLimit).After(h.until.Value)
 }
 
-// guard finds this queue's first starving job from a rank on, and puts the oldest drain of all queues in force.
-func (p *Planner) guard(from int) {
+// holdOf gives the drain in force for a job, or nil.
+func (p *Planner) holdOf(job *Job) *hold {
+	for _, h := range p.holds {
+		if h.owner.Job == job {
+			return h
+		}
+	}
+	return nil
+}
+
+// guard puts the oldest drain of all queues in force, and those of the clusters.
+func (p *Planner) guard() {
 	for _, h := range p.holds {
 		h.node.setHold(nil)
 	}
-	if p.holds = p.holds[:0]; p.state.Queue.StarveAfter == 0 && len(p.state.Rivals) == 0 {
-		return
-	}
-	p.starved = p.firstStarved(from)
+	p.holds = p.holds[:0]
 	oldest, id := p.starved, p.state.ID
 	for i := range p.state.Rivals {
 		r := &p.state.Rivals[i]
-		if h := p.rivalHold(r); h != nil && (oldest == nil || cmp.Or(h.since.Compare(oldest.since), cmp.Compare(r.ID, id)) < 0) {
+		h := p.rivalHold(r)
+		if h != nil && (oldest == nil || cmp.Or(h.since.Compare(oldest.since), cmp.Compare(r.ID, id)) < 0 || oldest == p.starved && !p.honoured(oldest)) {
 			oldest, id = h, r.ID
 		}
 	}
@@ -78,17 +86,15 @@ func (n *node) setHold(h *hold) {
 	}
 }
 
-func (p *Planner) firstStarved(from int) *hold {
-	for rank := from; rank < len(p.queue); rank++ {
+// firstStarved gives the drain for this queue's first starving job from a rank on, or nil.
+func (p *Planner) firstStarved(from int, served time.Time) *hold {
+	for rank := from; rank < len(p.queue) && p.state.Queue.StarveAfter > 0; rank++ {
 		e := &p.queue[rank]
 		if e.started || e.lane() != localGPUs {
 			continue
 		}
 		// Against other queues a job's wait counts from its queue's last turn, or a long sweep would always own the oldest drain.
-		since := later(e.Since, p.state.Served)
-		if from > 0 {
-			since = p.now // the job before it has just started
-		}
+		since := later(e.Since, served)
 		if (p.starves(since) || len(p.state.Rivals) == 0 && p.starves(e.Since)) && p.drainable(rank) {
 			return p.chooseHold(p.ask(rank), since)
 		}
@@ -129,7 +135,9 @@ func (p *Planner) clearable(n *node, a ask) (gpus []int, enough bool) {
 	slices.SortStableFunc(p.chosen, func(i, j int) int { return cmp.Compare(p.costs[i], p.costs[j]) })
 	// max_gpus is met by holding back the queue's other jobs, but no drain makes up for keep_free.
 	b := n.budget(a, false)
-	b.fresh = len(n.gpus)
+	if b.fresh = len(n.gpus); b.idle < 0 && !a.shares() {
+		return nil, false
+	}
 	gpus = n.afford(p.chosen, len(p.chosen), b)
 	return gpus, len(gpus) >= a.GPUs
 }
@@ -146,8 +154,7 @@ func (n *node) couldHost(a ask) bool {
 	if n.RAM > 0 && a.RAM > ram || n.CPUs > 0 && a.CPUs > n.CPUs+epsilon {
 		return false
 	}
-	return a.rival != nil || (n.limits.MaxGPUs == 0 || a.GPUs <= n.limits.MaxGPUs) &&
-		(n.limits.CPUs == 0 || a.CPUs <= n.limits.CPUs+epsilon) && n.limitObstacle(&a.Need, nil) != atMaxRunning
+	return a.rival != nil || (n.limits.MaxGPUs == 0 || a.GPUs <= n.limits.MaxGPUs) && (n.limits.CPUs == 0 || a.CPUs <= n.limits.CPUs+epsilon)
 }
 
 // shortfall is the share of a GPU that must come free before a job fits it. Under max_gpus, a GPU that the queue has yet to
@@ -190,11 +197,12 @@ func (p *Planner) chooseHold(a ask, since time.Time) *hold {
 	var least float64
 	for i := range p.nodes {
 		n := &p.nodes[i]
-		if n.hold != nil || best != nil && before == nil && n.leastShortfall(a) >= least {
+		if n.hold != nil && n.Cluster != "" || best != nil && before == nil && n.leastShortfall(a) >= least {
 			continue
 		}
+		// At max_running the room could not be used. The drain begins when a job ends, and keeps that place too.
 		gpus, enough := p.clearable(n, a)
-		if !enough {
+		if !enough || n.limitObstacle(&a.Need, nil) == atMaxRunning {
 			continue
 		}
 		if before != nil {
@@ -263,7 +271,8 @@ func (n *node) readyAt(g *gpu, a ask) (at time.Time, ok bool) {
 		if next < 0 {
 			return at, false
 		}
-		at, left = left[next].Deadline, slices.Delete(left, next, next+1)
+		at = left[next].Deadline
+		left = slices.Delete(left, next, next+1)
 	}
 }
 

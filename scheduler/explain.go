@@ -25,8 +25,8 @@ func (p *Planner) explain() []Wait {
 				reason = behindJob{job: p.queue[head].ID, name: p.queue[head].Name, policy: p.state.Queue.Policy, starved: !p.strict()}
 				behind[head] = reason
 			}
-		} else if at := slices.IndexFunc(p.holds, func(h *hold) bool { return h.owner.Job == e.Job }); at >= 0 {
-			reason = drainingFor{p.holds[at].labels(), p.why(p.ask(rank))}
+		} else if h := p.holdOf(e.Job); h != nil {
+			reason = drainingFor{h.labels(), p.why(p.ask(rank))}
 		} else {
 			c := p.classOf(rank)
 			if c.reason == nil {
@@ -74,7 +74,7 @@ func (p *Planner) whyNoCluster(a ask) Reason {
 
 func (p *Planner) whyNot(n *node, a ask) Reason {
 	if p.fits(n, a) {
-		return p.yieldReason()
+		return cmp.Or[Reason](p.turns.first, nextPlan{})
 	}
 	if r := n.never(a); r != nil {
 		return r
@@ -92,15 +92,18 @@ func (p *Planner) whyNot(n *node, a ask) Reason {
 	case heldForDrain:
 		return n.hold.reason()
 	}
-	if open := len(p.open(n, a, barred)); open >= a.GPUs {
+	open := len(p.open(n, a, barred))
+	if open >= a.GPUs {
 		return p.whyLimited(n, a)
-	} else if r := p.nearestGPU(n, a, barred); r == nil {
-		return noGPUs{cmp.Or(n.NoGPUs, "too few of the GPUs that it needs can be seen")}
-	} else if a.GPUs > 1 {
-		return p.withHint(n, a, tooFewGPUs{a.GPUs, open, r})
-	} else {
-		return p.withHint(n, a, r)
 	}
+	r := n.nearestGPU(a, barred)
+	if r == nil {
+		return noGPUs{cmp.Or(n.NoGPUs, "too few of the GPUs that it needs can be seen")}
+	}
+	if a.GPUs > 1 {
+		r = tooFewGPUs{a.GPUs, open, r}
+	}
+	return p.withHint(n, a, r)
 }
 
 // whyLimited is for a job that fits enough GPUs, but may not take them.
@@ -115,19 +118,8 @@ func (p *Planner) whyLimited(n *node, a ask) Reason {
 	return keptFree{b.idle + n.limits.KeepFree, n.limits.KeepFree}
 }
 
-func (p *Planner) yieldReason() Reason {
-	for _, y := range p.result.Yielded {
-		for _, r := range p.state.Rivals {
-			if at := slices.IndexFunc(r.Candidates, func(j Job) bool { return j.ID == y.Job }); r.ID == y.Rival && at >= 0 {
-				return rivalsTurn{party{r.Candidates[at].Name, r.User}, p.turns.held[r.User] < p.turns.held[p.state.User]}
-			}
-		}
-	}
-	return nextPlan{}
-}
-
 // nearestGPU tells of the GPU that the job is nearest to fitting, of those that it does not fit.
-func (p *Planner) nearestGPU(n *node, a ask, barred bool) Reason {
+func (n *node) nearestGPU(a ask, barred bool) Reason {
 	var nearest *gpu
 	var what obstacle
 	for i := range n.gpus {

@@ -55,9 +55,10 @@ func (g *GPU) named(need *Need) bool {
 	return (len(need.On) == 0 || slices.Contains(need.On, g.UUID)) && (len(need.Models) == 0 || slices.Contains(need.Models, g.Model))
 }
 
-// suits reports whether a GPU could ever serve a job.
+// suits reports whether a GPU could ever serve a job. One that has never answered may be of any size.
 func (n *node) suits(g *gpu, a ask) bool {
-	return g.named(&a.Need) && (!g.Excluded || a.rival != nil) && (!g.Slice || a.GPUs == 1) && a.Memory.Bytes <= g.Usable-n.rules.Headroom
+	return g.named(&a.Need) && (!g.Excluded || a.rival != nil) && (!g.Slice || a.GPUs == 1) &&
+		(a.Memory.Bytes <= g.Usable-n.rules.Headroom || g.Usable == 0 && g.Unavailable != "")
 }
 
 // gpuObstacle applies the admission rule.
@@ -178,14 +179,14 @@ func (n *node) budget(a ask, barred bool) budget {
 
 // allows is false for every GPU once the queue is over max_gpus, so that it falls back under it.
 func (b budget) allows(g *gpu) bool {
-	return b.fresh >= 0 && (g.own || b.fresh > 0 && (b.idle > 0 || !g.idle()))
+	return b.fresh >= 0 && (g.own || b.fresh > 0 && (b.idle > 0 || !g.idle() && !g.opened))
 }
 
 func (b *budget) spend(g *gpu) {
 	if !g.own {
 		b.fresh--
 	}
-	if g.idle() {
+	if g.idle() || g.opened {
 		b.idle--
 	}
 }

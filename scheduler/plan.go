@@ -83,7 +83,8 @@ func (p *Planner) HistoryChanged() { p.demand.lasting = false }
 // Plan gives all of a Result but its Waits and Candidates.
 func (p *Planner) Plan(now time.Time) Result {
 	p.begin(now)
-	p.guard(0)
+	p.starved = p.firstStarved(0, p.state.Served)
+	p.guard()
 	p.beginTurns()
 	for rank := range p.queue {
 		if _, blocked := p.behind(rank); blocked || p.queue[rank].started || p.try(rank) {
@@ -166,7 +167,7 @@ func (p *Planner) find(rank int) (*node, float64) {
 	if c.failedIn == p.round {
 		return nil, 0
 	}
-	if a.lane() == localGPUs && !a.Urgent {
+	if a.lane() == localGPUs && !p.entitled(a) {
 		p.yield()
 	}
 	n, cost := p.place(a, c)
@@ -183,9 +184,14 @@ func (p *Planner) start(rank int, n *node) {
 	memory := n.take(e.Job, gpus, p.state.User, true)
 	p.result.Starts = append(p.result.Starts, Start{Job: e.ID, Node: n.index, GPUs: gpus, Memory: memory})
 	p.turns.noteStart(e.Job, n, gpus, memory)
-	owns := func(h *hold) bool { return h != nil && h.owner.Job == e.Job }
-	if owns(p.starved) || slices.ContainsFunc(p.holds, owns) {
-		p.round++
-		p.guard(rank + 1)
+	switch {
+	case p.starved != nil && p.starved.owner.Job == e.Job:
+		p.starved = p.firstStarved(rank+1, p.now)
+	case p.holdOf(e.Job) == nil:
+		return
 	}
+	// Its drain is over.
+	p.round++
+	p.turns.reconsider()
+	p.guard()
 }

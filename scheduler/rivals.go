@@ -18,6 +18,7 @@ type turns struct {
 	own     standing
 	rivals  []contender
 	started []*Job // this queue's, as in Result.Starts
+	first   Reason // tells of the first yield
 }
 
 type standing struct {
@@ -27,7 +28,8 @@ type standing struct {
 
 type contender struct {
 	standing
-	left []ask
+	// left are the candidates still to be tried, and unfit those that have been.
+	left, unfit []ask
 }
 
 func (t *turns) compare(a, b standing) int {
@@ -94,13 +96,14 @@ func (p *Planner) beginTurns() {
 }
 
 // yield leaves room for the rivals' candidates that go before this queue's next job, and fit now.
+// One that is urgent, or owns the drain, goes first whatever its user holds.
 func (p *Planner) yield() {
 	t := &p.turns
 	for {
 		var next *contender
 		for i := range t.rivals {
 			c := &t.rivals[i]
-			if len(c.left) > 0 && (p.entitled(c.left[0]) || t.compare(c.standing, t.own) < 0) &&
+			if len(c.left) > 0 && (c.left[0].Urgent || p.holdOf(c.left[0].Job) != nil || t.compare(c.standing, t.own) < 0) &&
 				(next == nil || t.compare(c.standing, next.standing) < 0) {
 				next = c
 			}
@@ -111,16 +114,30 @@ func (p *Planner) yield() {
 		a := next.left[0]
 		next.left = next.left[1:]
 		if n, _ := p.place(a, nil); n != nil {
+			if t.first == nil {
+				t.first = rivalsTurn{party{a.Name, next.user}, t.held[next.user] < t.held[t.own.user]}
+			}
 			gpus := p.gpusOn(n, a)
 			t.count(next.user, n, gpus, n.take(a.Job, gpus, next.user, false))
 			p.result.Yielded = append(p.result.Yielded, Yield{next.id, a.ID})
+		} else {
+			next.unfit = append(next.unfit, a)
 		}
 	}
 }
 
-// entitled reports whether a rival's job goes first whatever its user holds.
+// entitled reports whether one of this queue's jobs yields to nobody, because the rivals yield to it whatever its user holds.
 func (p *Planner) entitled(a ask) bool {
-	return a.Urgent || slices.ContainsFunc(p.holds, func(h *hold) bool { return h.owner.Job == a.Job })
+	h := p.starved
+	return a.Urgent || h != nil && h.node.hold == h && a.rank <= h.owner.rank && p.fits(h.node, h.owner)
+}
+
+// reconsider gives the candidates that did not fit another try.
+func (t *turns) reconsider() {
+	for i := range t.rivals {
+		c := &t.rivals[i]
+		c.left, c.unfit = append(c.unfit, c.left...), nil
+	}
 }
 
 // dropYields takes the rivals' candidates off the nodes again, so that reasons speak only of jobs that run.
@@ -182,30 +199,50 @@ func (p *Planner) offerAsCandidate(c *class, a ask) bool {
 	c.offered = true
 	for i := range p.nodes {
 		n := &p.nodes[i]
-		barred, owns := p.bars(n, a), p.starved != nil && p.starved.owner.Job == a.Job
-		if o := n.hostObstacle(a, barred); !n.serves(&a.Need) || !owns && (o == atMaxRunning || o == atCoreLimit || o == heldForDrain) {
-			continue
-		}
-		b := n.budget(a, barred)
-		var on []string
-		var fresh int
-		for j := range n.gpus {
-			if g := &n.gpus[j]; n.suits(g, a) && (b.allows(g) || owns && slices.Contains(p.starved.gpus, j)) {
-				on = append(on, g.UUID)
-				if !g.own {
-					fresh++
+		if gpus := p.permitted(n, a); len(gpus) >= a.GPUs {
+			need := a.Need
+			if len(gpus) < len(n.gpus) {
+				need.On = nil
+				for _, j := range gpus {
+					need.On = append(need.On, n.gpus[j].UUID)
 				}
 			}
+			c.candidate = &need
+			return true
 		}
-		if len(on) < a.GPUs || !owns && len(on)-fresh+min(fresh, b.fresh) < a.GPUs {
-			continue
-		}
-		need := a.Need
-		if len(on) < len(n.gpus) {
-			need.On = on
-		}
-		c.candidate = &need
-		return true
 	}
 	return false
+}
+
+// permitted lists GPUs of which the queue's limits would let a job take any that it fits.
+func (p *Planner) permitted(n *node, a ask) (gpus []int) {
+	barred := p.bars(n, a)
+	if o := n.hostObstacle(a, barred); !n.serves(&a.Need) || o == atMaxRunning || o == atCoreLimit || o == heldForDrain {
+		return nil
+	}
+	b := n.budget(a, barred)
+	for i := range n.gpus {
+		if g := &n.gpus[i]; n.suits(g, a) && b.allows(g) && (!barred || !g.drained || n.hold != p.starved) {
+			gpus = append(gpus, i)
+		}
+	}
+	if a.GPUs == 1 {
+		return gpus
+	}
+	// The budget may not cover them all together, so keep those being drained for it, and then the nearest.
+	distance := func(i int) float64 {
+		if h := p.starved; h != nil && h.owner.Job == a.Job && slices.Contains(h.gpus, i) {
+			return -1
+		}
+		return n.shortfall(i, a)
+	}
+	slices.SortStableFunc(gpus, func(i, j int) int { return cmp.Compare(distance(i), distance(j)) })
+	gpus = n.afford(gpus, len(gpus), b)
+	slices.Sort(gpus)
+	return gpus
+}
+
+// honoured reports whether rivals will keep to this queue's drain. They will not while max_gpus stops its job anyway.
+func (p *Planner) honoured(h *hold) bool {
+	return len(slices.DeleteFunc(p.permitted(h.node, h.owner), func(i int) bool { return !slices.Contains(h.gpus, i) })) >= h.owner.GPUs
 }

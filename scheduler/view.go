@@ -57,6 +57,8 @@ type gpu struct {
 	heldOutside, busyOutside bool
 	attached                 bool // an outsider has a context on it
 	drained                  bool
+	// opened is set when it is idle but for a rival's candidate, which may never come.
+	opened bool
 }
 
 const unlimited = config.Bytes(math.MaxInt64 / 2)
@@ -203,6 +205,7 @@ func (n *node) take(job *Job, gpus []int, user string, own bool) config.Bytes {
 	}
 	for _, i := range gpus {
 		g := &n.gpus[i]
+		g.opened = !own && (g.opened || g.idle())
 		g.claims = append(g.claims, Claim{User: user, Name: job.Name, Own: own, Whole: memory == 0, Memory: memory, Util: job.Util})
 		g.room -= memory
 		g.load += job.Util
