@@ -25,7 +25,8 @@ type verdicts struct {
 	// candidate is the need as rivals should see it, once offered is set; nil if they should not.
 	candidate *Need
 	offered   bool
-	weighed   int // one more than its place in the demand
+	retried   bool // without the rivals' candidates
+	weighed   int  // one more than its place in the demand
 }
 
 func (p *Planner) classOf(rank int) *class {

@@ -107,6 +107,10 @@ func TestRoomGoesToWhoHoldsLeast(t *testing.T) {
 	}
 	s.Rivals = []Rival{rival("bob", noon, Need{GPUs: 2})}
 	expect(t, s, noon, "[1]") // never to a rival that does not fit
+	s.Rivals, s.Waiting[0].GPUs = []Rival{rival("bob", noon, whole)}, 2
+	if got := Plan(s, noon).Yielded; got != nil {
+		t.Errorf("yielded to %v, with no job that could have used the room", got)
+	}
 }
 
 func TestTheOldestDrainIsInForce(t *testing.T) {

@@ -151,7 +151,20 @@ func (p *Planner) dropYields() {
 	for i, s := range p.result.Starts {
 		p.nodes[s.Node].take(p.turns.started[i], s.GPUs, p.state.User, true)
 	}
-	if !slices.ContainsFunc(p.queue, func(e entry) bool { return !e.started && e.lane() == localGPUs }) {
+	// A yield that cost nothing is no reason to lose patience with a rival.
+	hindered := slices.ContainsFunc(p.holds, func(h *hold) bool { return h.owner.rival != nil })
+	waiting := false
+	for rank := 0; rank < len(p.queue) && (!waiting || !hindered); rank++ {
+		if _, blocked := p.behind(rank); blocked || p.queue[rank].started || p.queue[rank].lane() != localGPUs {
+			continue
+		}
+		waiting = true
+		if c := p.classOf(rank); !c.retried {
+			n, _ := p.place(p.ask(rank), nil)
+			c.retried, hindered = true, hindered || n != nil
+		}
+	}
+	if !waiting || !hindered {
 		p.result.Yielded = nil
 	}
 }
