@@ -53,8 +53,11 @@ func divide(gpu monitor.GPU, book *claimBook, previous map[int]*knownClaim) acco
 	var explained config.Bytes
 	for _, process := range gpu.Processes {
 		claim := book.match(process, gpu.UUID)
-		if before := previous[process.PID]; !process.Visible && before != nil {
-			claim = book.byID[before.ID]
+		// A supervisor can go on to another job while a reading still shows its last one.
+		if before := previous[process.PID]; before != nil {
+			if known := book.byID[before.ID]; !process.Visible || (known != nil && !known.current() && claim != nil && claim.Job != known.Job) {
+				claim = known
+			}
 		}
 		if claim != nil {
 			a.owners[process.PID] = claim

@@ -96,6 +96,18 @@ func TestAJobLeavesNoPhantom(t *testing.T) {
 	}
 }
 
+func TestAJobIsNotBlamedForTheLastOneOfItsSupervisor(t *testing.T) {
+	b := newBench(t, t.TempDir())
+	last := b.claim(ledger.Claim{Job: 1, PID: 1007, Memory: 20 * g})
+	b.see(time.Second, 0, process(7, 20*g, 0))
+	last.Release()
+	next := b.claim(ledger.Claim{Job: 2, PID: 1007, Memory: g})
+	b.see(time.Millisecond, 0, process(7, 20*g, 0))
+	if usage := b.Usage(next.ID()); usage.Peak.Known {
+		t.Errorf("its peak is %s", usage.Peak.Value)
+	}
+}
+
 func TestAClaimDoesNotAbsorbWhatWasThereBeforeIt(t *testing.T) {
 	b := newBench(t, t.TempDir())
 	b.see(time.Second, 10*g)
