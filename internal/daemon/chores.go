@@ -99,7 +99,7 @@ func (d *daemon) afterCommit(changes []queue.Change) {
 		}
 	}
 	if ended != nil && d.queue.Drained() {
-		d.announceDrain(ended)
+		d.announce("drain", d.settings.Hooks.OnDrain, ended)
 	}
 	if len(removed) > 0 {
 		d.busy.Go(func() { d.removeLogs(removed) })

@@ -77,22 +77,16 @@ func (h hook) run(daemon context.Context) {
 	}
 }
 
-func (d *daemon) announceEnd(j *job.Job) {
-	fire := func(event, command string) {
-		if command != "" {
-			env := []string{"COTENANT_HOOK_JOB=" + strconv.Itoa(j.ID), "COTENANT_HOOK_STATE=" + string(j.State)}
-			d.hooks.fire(hook{command, event, d.settings.Hooks.Timeout, d.describe(j, true, time.Now()), env})
-		}
+func (d *daemon) announce(event, command string, j *job.Job) {
+	if command != "" {
+		env := []string{"COTENANT_HOOK_JOB=" + strconv.Itoa(j.ID), "COTENANT_HOOK_STATE=" + string(j.State)}
+		d.hooks.fire(hook{command, event, d.settings.Hooks.Timeout, d.describe(j, true, time.Now()), env})
 	}
-	if j.State == job.Failed {
-		fire("failure", d.settings.Hooks.OnFailure)
-	}
-	fire("end", d.settings.Hooks.OnEnd)
 }
 
-// announceDrain passes on the job that ended last.
-func (d *daemon) announceDrain(last *job.Job) {
-	if command := d.settings.Hooks.OnDrain; command != "" {
-		d.hooks.fire(hook{command, "drain", d.settings.Hooks.Timeout, d.describe(last, true, time.Now()), nil})
+func (d *daemon) announceEnd(j *job.Job) {
+	if j.State == job.Failed {
+		d.announce("failure", d.settings.Hooks.OnFailure, j)
 	}
+	d.announce("end", d.settings.Hooks.OnEnd, j)
 }
