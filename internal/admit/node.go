@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"cotenant/config"
+	"cotenant/internal/proc"
 	"cotenant/internal/text"
 	"cotenant/monitor"
 	"cotenant/scheduler"
@@ -71,16 +72,17 @@ func (o *Observer) excluded(gpu monitor.GPU) bool {
 	return len(allowed) > 0 && !slices.ContainsFunc(allowed, func(name string) bool { return answersTo(gpu, name) })
 }
 
-// ramUse counts a job's GPU processes alone. Its others then count twice, which errs on the safe side.
+// ramUse is what a job has taken of its claim, and so is already missing from the host's available RAM.
 func (o *Observer) ramUse(claim *knownClaim) (use config.Bytes) {
-	counted := map[int]bool{}
-	for _, gpu := range o.snapshot.GPUs {
-		for _, process := range gpu.Processes {
-			if o.watchOf(gpu).account.owners[process.PID] == claim && !counted[process.PID] {
-				counted[process.PID] = true
-				use += process.RAM.Value
-			}
-		}
+	const rescanAfter = 5 * time.Second // a scan reads every process of the machine
+	if claim.PID <= 1 {
+		return 0
+	}
+	if time.Since(o.scanned) > rescanAfter {
+		o.processes, o.scanned = proc.Scan(), time.Now()
+	}
+	for _, process := range o.processes.Descendants(claim.PID) {
+		use += config.Bytes(process.Resident)
 	}
 	return use
 }

@@ -14,6 +14,7 @@ import (
 	"cotenant/config"
 	"cotenant/internal/ledger"
 	"cotenant/internal/machine"
+	"cotenant/internal/proc"
 	"cotenant/internal/text"
 	"cotenant/monitor"
 	"cotenant/scheduler"
@@ -35,6 +36,8 @@ type Observer struct {
 	ledgerErr error
 	watches   map[string]*watch             // by UUID
 	yielding  map[scheduler.Yield]time.Time // since when
+	processes proc.Table
+	scanned   time.Time
 }
 
 // A watch follows one GPU.

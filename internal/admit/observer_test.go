@@ -2,6 +2,7 @@ package admit
 
 import (
 	"os"
+	"os/exec"
 	"testing"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"cotenant/internal/job"
 	"cotenant/internal/ledger"
 	"cotenant/internal/machine"
+	"cotenant/internal/rig"
 	"cotenant/monitor"
 )
 
@@ -176,4 +178,20 @@ func TestNoJobStartsOnAStaleReading(t *testing.T) {
 	if outcome := b.Admit([]Request{{ID: 1, Spec: job.NewSpec()}}); len(outcome.Grants) > 0 {
 		t.Error("it started")
 	}
+}
+
+func TestRAMThatAJobHasTakenIsNotCountedTwice(t *testing.T) {
+	job := exec.Command("sleep", "60")
+	if err := job.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = job.Process.Kill(); _ = job.Wait() }()
+	b := newBench(t, t.TempDir())
+	b.claim(ledger.Claim{PID: os.Getpid(), RAM: g})
+	rig.Eventually(t, "its use shows", func() bool {
+		b.scanned = time.Time{}
+		b.see(0, 0)
+		use := b.node("").Tenants[0].RAMUse
+		return use > 0 && use < g
+	})
 }

@@ -35,6 +35,8 @@ type Process struct {
 	Name string
 	// Dead is true of a zombie.
 	Dead bool
+	// Resident is its RAM in bytes, pages that it shares included.
+	Resident int64
 }
 
 // Find looks a PID up. It finds zombies too.
@@ -57,9 +59,9 @@ func parseStat(stat []byte) (Process, bool) {
 	if opens < 0 || closes < opens {
 		return Process{}, false
 	}
-	const state, parent, session, threads, start = 0, 1, 3, 17, 19
-	fields := strings.SplitN(strings.TrimSpace(string(stat[closes+1:])), " ", start+2)
-	if len(fields) <= start {
+	const state, parent, session, threads, start, pages = 0, 1, 3, 17, 19, 21
+	fields := strings.SplitN(strings.TrimSpace(string(stat[closes+1:])), " ", pages+2)
+	if len(fields) <= pages {
 		return Process{}, false
 	}
 	number := func(field int) int {
@@ -68,6 +70,7 @@ func parseStat(stat []byte) (Process, bool) {
 	}
 	return Process{
 		ID: ID{Start: time.Duration(number(start)) * tick}, Parent: number(parent), Session: number(session), Name: string(stat[opens+1 : closes]),
+		Resident: int64(number(pages)) * int64(os.Getpagesize()),
 		// A process whose first thread has exited looks like a zombie while the others run.
 		Dead: (fields[state] == "Z" || fields[state] == "X") && number(threads) <= 1,
 	}, true
