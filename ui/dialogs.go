@@ -116,7 +116,7 @@ func (i *interlude) typed(_ *model, key tea.KeyMsg) tea.Cmd {
 }
 
 func (i *interlude) actions(m *model) []action {
-	return []action{bind("", m.back, "esc").hinted("stop waiting for the daemon", true)}
+	return []action{bind("", m.back, "esc").hinted("close", true)}
 }
 
 func (i *interlude) draw(*model, canvas.Area) {}

@@ -220,26 +220,26 @@ func (f *form) draw(m *model, a canvas.Area) {
 
 func (f *form) writeVerdict(m *model, s *sheet) {
 	say := func(style canvas.Style, label, sentence string) {
-		s.paragraph((style | strong).Text(label), formLabelWidth, style, sentence)
+		s.paragraph(faint.Text(label), formLabelWidth, style, sentence)
 	}
 	switch problem := cmp.Or(f.rejection, f.problem); {
 	case problem != nil:
-		say(bad, "✗ Error", problem.Error())
+		say(bad, "Error", "✗ "+problem.Error())
 	case f.preview.Refused:
-		say(bad, "✗ Never", f.preview.Sentence)
+		say(bad, "Preview", "✗ "+f.preview.Sentence)
 	case f.preview.Sentence == "":
 	case m.queue.listing.Paused:
-		say(warning, "○ Paused", "until you resume the queue; otherwise it "+f.preview.Sentence)
+		say(warning, "Preview", "○ the queue is paused; otherwise it "+f.preview.Sentence)
 	case f.preview.Starts:
-		say(good, "● Fits", f.preview.Sentence)
+		say(good, "Preview", "● "+f.preview.Sentence)
 	default:
-		say(warning, "○ Busy", f.preview.Sentence)
+		say(warning, "Preview", "○ "+f.preview.Sentence)
 	}
 	if f.suggests() {
 		say(accent, "Suggested", f.preview.Suggested.Value.String()+": "+f.preview.SuggestedFrom)
 	}
 	for _, remark := range f.remarks {
-		say(warning, "! Note", remark)
+		say(warning, "Note", remark)
 	}
 }
 

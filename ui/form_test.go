@@ -86,6 +86,27 @@ func TestAPasteIsTextAndKeepsItsMeaning(t *testing.T) {
 	}
 }
 
+func TestEditingKeys(t *testing.T) {
+	t.Parallel()
+	for keys, want := range map[string]string{
+		"ctrl+w":                      "one  two |",
+		"ctrl+w ctrl+w ctrl+w ctrl+w": "|",
+		"ctrl+left ctrl+left ctrl+k":  "one  |",
+		"home ctrl+right ctrl+right":  "one  two| three",
+		"left left backspace 日":       "one  two th日|ee",
+		"right delete home left":      "|one  two three",
+		"home delete right ctrl+u":    "|e  two three",
+	} {
+		f := newField("", "one  two three", "")
+		for name := range strings.SplitSeq(keys, " ") {
+			f.press(keyMessage(name))
+		}
+		if got := string(f.text[:f.cursor]) + "|" + string(f.text[f.cursor:]); got != want {
+			t.Errorf("%s: got %q, want %q", keys, got, want)
+		}
+	}
+}
+
 func TestRecall(t *testing.T) {
 	t.Parallel()
 	for keys, want := range map[string]string{

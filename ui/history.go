@@ -3,7 +3,6 @@ package ui
 import (
 	"context"
 	"math"
-	"slices"
 	"strconv"
 	"time"
 
@@ -38,19 +37,6 @@ var recordedAs = [...]history.Metric{
 
 // historyMargin is left of the charts, for the GPUs' labels and values.
 const historyMargin = 11
-
-// An axis cuts time into columns, which begin at round multiples of the step so that charts keep their shape.
-type axis struct {
-	to      time.Time
-	step    time.Duration
-	columns int
-}
-
-func (x axis) start(column int) time.Time { return x.to.Add(time.Duration(column-x.columns) * x.step) }
-
-func (x axis) column(t time.Time) int {
-	return int(math.Floor(float64(t.Sub(x.start(0))) / float64(x.step)))
-}
 
 func (t *historyTab) axis(m *model) (x axis, cursor int) {
 	x.columns = max(m.width-historyMargin-2, 1)
@@ -101,44 +87,6 @@ func (t *historyTab) actions(m *model) []action {
 	return append(actions, t.scrollActions()[:2]...)
 }
 
-// pastCharts is one metric of each GPU over an axis. The records behind it are many times its size, and are not kept.
-type pastCharts struct {
-	axis
-	metric   int
-	gpus     []pastChart
-	troubled []bool // the columns that have a finding
-}
-
-type pastChart struct {
-	label  string
-	full   float64
-	values []reading
-}
-
-func readCharts(paths config.Paths, x axis, metric int) (pastCharts, error) {
-	records, err := history.Read(paths, x.start(0), x.to, x.step)
-	charts := pastCharts{axis: x, metric: metric, troubled: make([]bool, x.columns)}
-	for _, record := range records {
-		for column := max(x.column(record.From), 0); len(record.Findings) > 0 && column < x.columns && x.start(column).Before(record.To); column++ {
-			charts.troubled[column] = true
-		}
-		for _, gpu := range record.GPUs {
-			if slices.ContainsFunc(charts.gpus, func(c pastChart) bool { return c.label == gpu.Label }) {
-				continue
-			}
-			chart := pastChart{gpu.Label, 100, history.Series(records, gpu.Label, recordedAs[metric], x.start(0), x.to, x.columns)}
-			if recordedAs[metric] == history.Memory {
-				chart.full = float64(gpu.MemoryTotal)
-			}
-			for _, value := range chart.values {
-				chart.full = max(chart.full, value.Value)
-			}
-			charts.gpus = append(charts.gpus, chart)
-		}
-	}
-	return charts, err
-}
-
 func (t *historyTab) refresh(m *model) tea.Cmd {
 	const pause = 5 * time.Second
 	x, cursor := t.axis(m)
@@ -184,8 +132,8 @@ func (t *historyTab) draw(m *model, a canvas.Area) {
 	for _, chart := range charts.gpus {
 		row := s.take(max(height, 1))
 		row.Put(0, row.Height-1, strong, chart.label)
-		if cursor >= 0 && cursor < len(chart.values) && chart.values[cursor].Known {
-			row.Columns(0, historyMargin-1).WriteRight(row.Height-1, plain.Text(metric.spell(chart.values[cursor].Value)))
+		if gpu, found := t.moment.GPU(chart.label); found {
+			row.Columns(0, historyMargin-1).WriteRight(row.Height-1, value(spellMean(gpu.Means, recordedAs[charts.metric], metric.spell)))
 		}
 		plot := row.Columns(historyMargin, charts.columns)
 		for y := range plot.Height {
@@ -218,6 +166,11 @@ func (t *historyTab) drawAxis(m *model, s *sheet, cursor int) {
 	}
 }
 
+func spellMean(means history.Means, metric history.Metric, spell func(float64) string) string {
+	mean, recorded := means[metric]
+	return choose(recorded, spell(mean), unknown)
+}
+
 var pastColumns = []canvas.Column{
 	{Title: "GPU"}, {Title: "UTIL", Right: true}, {Title: "MEMORY", Right: true}, {Title: "POWER", Right: true, Needs: 60}, {Title: "WHO WAS THERE"},
 }
@@ -229,11 +182,7 @@ func (t *historyTab) writeMoment(m *model, a canvas.Area) {
 		return
 	}
 	title := strong.Text("At "+text.Moment(t.moment.From, m.now)).Add(faint, "  for "+span(t.moment.Span()))
-	spell := func(means history.Means, metric history.Metric, spell func(float64) string) string {
-		mean, recorded := means[metric]
-		return choose(recorded, spell(mean), unknown)
-	}
-	a.Rule(title, labelled("CPU", spell(t.moment.Host, history.CPU, spellPercent)).Then("  ", labelled("RAM", spell(t.moment.Host, history.RAM, spellSize))))
+	a.Rule(title, labelled("CPU", spellMean(t.moment.Host, history.CPU, spellPercent)).Then("  ", labelled("RAM", spellMean(t.moment.Host, history.RAM, spellSize))))
 	t.show(a.Below(1), func(s *sheet) {
 		var rows [][]line
 		for _, gpu := range t.moment.GPUs {
@@ -243,8 +192,8 @@ func (t *historyTab) writeMoment(m *model, a canvas.Area) {
 				who = who.Then("  ", choose(tenant.JobID != 0, yours, others).Text(tenant.Name).Add(faint, " ("+owner+") "+tenant.Memory.String()))
 			}
 			rows = append(rows, []line{
-				strong.Text(gpu.Label), value(spell(gpu.Means, history.Util, spellPercent)), value(spell(gpu.Means, history.Memory, spellSize)),
-				value(spell(gpu.Means, history.Power, spellWatts)), who,
+				strong.Text(gpu.Label), value(spellMean(gpu.Means, history.Util, spellPercent)), value(spellMean(gpu.Means, history.Memory, spellSize)),
+				value(spellMean(gpu.Means, history.Power, spellWatts)), who,
 			})
 		}
 		s.table(pastColumns, rows)

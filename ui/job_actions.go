@@ -14,7 +14,7 @@ import (
 )
 
 // jobActions act on a job, or on all of a sweep. The daemon decides what suits a job's state, and says why not.
-func jobActions(m *model, row jobRow, acted func()) []action {
+func jobActions(m *model, row jobRow, acted func()) (common, rare []action) {
 	on := func(help, key string, do func(jobRow, *model) tea.Cmd) action {
 		return bind(help, func() tea.Cmd {
 			if row.Job == nil {
@@ -36,20 +36,21 @@ func jobActions(m *model, row jobRow, acted func()) []action {
 	release := row.has(job.Held) && !row.has(job.Queued)
 	waiting := row.has(job.Queued) || row.has(job.Held)
 	return []action{
-		on("follow the log", "l", jobRow.openLog).hinted("log", single && row.Attempts > 0),
-		on("cancel, after asking", "x", jobRow.cancel).hinted("cancel", waiting || row.has(job.Running)),
-		on("hold, or release", "h", choose(release, verb(api.Release, "Released"), verb(api.Hold, "Held"))).
-			hinted(choose(release, "release", "hold"), waiting),
-		on("raise or lower the priority", "+ =", raise(+1, "Raised")).named("+/-").hinted("priority", waiting),
-		on("", "-", raise(-1, "Lowered")),
-		on("retry; in a sweep, failures", "r", verb(api.Retry, "Queued again:")).hinted("retry", row.has(job.Failed) || row.has(job.Cancelled)),
-		on("edit", "e", jobRow.edit).hinted("edit", waiting),
-		on("duplicate", "d", jobRow.duplicate).hinted("duplicate", single),
-		on("start now, if memory fits", "n", verb(api.Start, "Starting")).hinted("start now", single && waiting),
-		on("stop and requeue", "R", jobRow.requeue).hinted("requeue", row.has(job.Running)),
-		on("limit a sweep to N at once", "L", jobRow.limit).hinted("limit", !single && waiting),
-		on("remove, with its logs", "D", jobRow.remove).hinted("remove", row.Job != nil && row.State.Ended()),
-	}
+			on("follow the log", "l", jobRow.openLog).hinted("log", single && row.Attempts > 0),
+			on("cancel, after asking", "x", jobRow.cancel).hinted("cancel", waiting || row.has(job.Running)),
+			on("hold, or release", "h", choose(release, verb(api.Release, "Released"), verb(api.Hold, "Held"))).
+				hinted(choose(release, "release", "hold"), waiting),
+			on("raise or lower the priority", "+ =", raise(+1, "Raised")).named("+/-").hinted("priority", waiting),
+			on("", "-", raise(-1, "Lowered")),
+			on("retry; in a sweep, failures", "r", verb(api.Retry, "Queued again:")).hinted("retry", row.has(job.Failed) || row.has(job.Cancelled)),
+			on("edit", "e", jobRow.edit).hinted("edit", waiting),
+		}, []action{
+			on("duplicate", "d", jobRow.duplicate).hinted("duplicate", single),
+			on("start now, if memory fits", "n", verb(api.Start, "Starting")).hinted("start now", single && waiting),
+			on("stop and requeue", "R", jobRow.requeue).hinted("requeue", row.has(job.Running)),
+			on("limit a sweep to N at once", "L", jobRow.limit).hinted("limit", !single && waiting),
+			on("remove, with its logs", "D", jobRow.remove).hinted("remove", row.Job != nil && row.State.Ended()),
+		}
 }
 
 func (r jobRow) has(state job.State) bool {

@@ -3,6 +3,7 @@ package ui
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -53,7 +54,8 @@ func (p *jobPage) refresh(m *model) tea.Cmd {
 }
 
 func (p *jobPage) actions(m *model) []action {
-	return append(jobActions(m, jobRow{Job: &p.job}, func() {}), p.scrollActions()...)
+	common, rare := jobActions(m, jobRow{Job: &p.job}, func() {})
+	return slices.Concat(common, rare, p.scrollActions())
 }
 
 func jobTitle(kind string, j *api.Job) line {

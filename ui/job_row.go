@@ -180,7 +180,7 @@ func (r jobRow) ended() int {
 
 func (r jobRow) progress() line {
 	const width = 6
-	done := min(max(r.ended()*width/max(r.sweep.Total, 1), 0), width)
+	done := min(max(r.ended()*width/max(r.sweep.Total, 1), min(r.ended(), 1), 0), width)
 	return choose(r.State.Ended(), faint, good).Text(strings.Repeat("■", done)).Add(faint, strings.Repeat("·", width-done))
 }
 

@@ -19,6 +19,7 @@ type jobsTab struct {
 	unfolded []int // sweeps
 	// wanted is a job that has just been added, which the cursor goes to once it is listed.
 	wanted int
+	peek   peek
 }
 
 // The columns of the queue, by which it sorts too.
@@ -129,29 +130,56 @@ func (t *jobsTab) actions(m *model) []action {
 		bind("details, or a sweep's jobs", func() tea.Cmd { return t.open(m) }, "enter").
 			hinted(choose(row.sweep == nil, "details", choose(row.unfolded, "fold", "unfold")), ok),
 	}
-	actions = append(actions, jobActions(m, row, func() { t.pinned = true })...)
-	actions = append(actions, bind("fold or unfold a sweep", fold, " "))
-	return append(actions, t.list.actions(m, len(t.rows), jobColumns, func() { t.arrange(m) })...)
+	common, rare := jobActions(m, row, func() { t.pinned = true })
+	return slices.Concat(actions, common, t.list.actions(m, len(t.rows), jobColumns, func() { t.arrange(m) }), rare,
+		[]action{bind("fold or unfold a sweep", fold, " ")})
 }
 
 func (t *jobsTab) draw(m *model, a canvas.Area) {
 	a = m.drawPanel(a)
-	// The queue takes what it needs, but leaves a third of a tall area to the processes.
-	height := max(len(t.rows)+2, 2) + choose(m.queueTrouble() != "", 1, 0)
+	frame := 2 + choose(m.queueTrouble() != "", 1, 0) + choose(t.echoes(a), 1, 0)
+	unfinished := slices.IndexFunc(t.rows, func(r jobRow) bool { return r.State.Ended() && !r.nested })
+	if unfinished < 0 || t.sortedBy != byTurn {
+		unfinished = len(t.rows)
+	}
+	// The processes get what unfinished jobs leave, and of a tall area at least a third.
 	processes := len(m.processes.current(m))
-	if a.Height >= 20 && processes > 0 {
-		height = min(height, a.Height-min(processes+2, a.Height/3))
+	spare := a.Height - frame - min(unfinished+2, len(t.rows))
+	glance := min(processes+2, max(spare, choose(a.Height >= 20, a.Height/3, 0)))
+	if processes == 0 || glance < min(processes+2, 4) {
+		glance = 0
 	}
-	if processes == 0 || a.Height-height < 3 {
-		height = a.Height
-	} else if a.Height-height > processes+2 {
-		height++
+	queue := min(frame+len(t.rows)+1, a.Height-glance)
+	t.drawQueue(m, a.Rows(0, queue), t.echoes(a))
+	if glance > 0 {
+		glance = min(processes+3, a.Height-queue)
+		m.processes.drawGlance(m, a.Rows(queue, glance))
 	}
-	t.drawQueue(m, a.Rows(0, height))
-	m.processes.drawGlance(m, a.Below(height))
+	t.peek.draw(t, a.Below(queue+glance))
 }
 
-func (t *jobsTab) drawQueue(m *model, a canvas.Area) {
+// echoes is whether the table is so narrow that the chosen job's reason is repeated below it, at full width.
+func (t *jobsTab) echoes(a canvas.Area) bool {
+	return a.Width < 110 && a.Height >= 6 && len(t.rows) > 0
+}
+
+func (t *jobsTab) refresh(m *model) tea.Cmd {
+	row, _ := t.selected()
+	return t.peek.refresh(m, row.Job)
+}
+
+func (t *jobsTab) drawQueue(m *model, a canvas.Area, echo bool) {
+	if row, ok := t.selected(); ok && echo {
+		last := min(a.Height-1, len(t.rows)+2+choose(m.queueTrouble() != "", 1, 0))
+		news := row.news()
+		if row.sweep != nil {
+			news = row.sweepNews(m.now)
+		}
+		if news.Width() > 0 {
+			a.Inset(1).Write(0, last, accent.Text(row.id()+":").Then(" ", news))
+		}
+		a = a.Rows(0, last)
+	}
 	a.Rule(queueTitle(m.queue.listing), t.note(len(t.rows), a.Height-2, jobColumns))
 	a = a.Below(1)
 	if trouble := m.queueTrouble(); trouble != "" {

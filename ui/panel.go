@@ -78,8 +78,8 @@ func hostTitle(h *host) line {
 	if h.heardAt.IsZero() && h.local() {
 		return strong.Text("This machine")
 	}
-	if finding := h.brief("", 0); len(finding) > 0 {
-		return title.Then("  ", finding)
+	if finding, found := h.diagnosis.Worst(""); found {
+		return title.Then("  ", briefly(finding))
 	}
 	if h.view.Driver != "" {
 		title = title.Add(faint, "  driver "+string(h.view.Driver))

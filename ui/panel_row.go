@@ -62,7 +62,7 @@ func (l rowLayout) drawHeading(a canvas.Area) {
 		faint.Text("MEMORY  ").Add(yours, "■").Add(faint, " yours  ").Add(others, "■").Add(faint, " others  ").
 			Add(claimed, "□").Add(faint, " claimed  ╌ kept back  · room"),
 		yours.Text("■").Add(faint, " yours ").Add(others, "■").Add(faint, " others ").Add(claimed, "□").Add(faint, " claimed · room"),
-		others.Text("■").Add(faint, " used ").Add(claimed, "□").Add(faint, " claimed"),
+		yours.Text("■").Add(others, "■").Add(faint, " used ").Add(claimed, "□").Add(faint, " claimed"),
 		faint.Text("MEMORY"),
 	}
 	if i := slices.IndexFunc(legends, func(legend line) bool { return legend.Width() <= l.bar.width+4 }); i >= 0 {
@@ -79,16 +79,15 @@ func (l rowLayout) draw(a canvas.Area, d device) {
 	l.label.in(a).Put(0, 0, choose(d.Slice.Known, plain, strong), d.Label())
 	l.name.in(a).Put(0, 0, plain, d.shortName(l.name.width))
 	if d.Error != "" {
-		text := a.Columns(l.chart.x, a.Width)
-		lines := canvas.Wrap("✗ "+string(d.Error), text.Width)
-		for y, part := range lines {
-			text.Put(0, y, bad, choose(y == a.Height-1 && y < len(lines)-1, part+" "+lines[min(y+1, len(lines)-1)], part))
-		}
+		drawWrapped(a.Columns(l.chart.x, a.Width), bad, "✗ "+string(d.Error))
 		return
 	}
 	// A MIG slice has no utilisation of its own, but may report how active its SMs are.
 	metric, util := choose(d.Util.Known || !d.SMActivity.Known, utilMetric, activityMetric), choose(d.Util.Known, d.Util, d.SMActivity)
 	chart, trace := l.chart.in(a).Rows(0, max(a.Height-1, 1)), d.trace()
+	if chart.Height > 1 {
+		chart.Repeat(0, chart.Height-1, chart.Width, '·', faint)
+	}
 	// A chart of one line stops short of the top, so that it does not run into the one above.
 	scale := choose(a.Height == 1, 7.0/8, 1) / 100
 	chart.Chart(func(x int) float64 { return trace.mean(metric, chart.Width-1-x, 1) * scale }, accent)
@@ -120,24 +119,23 @@ func (d device) shortName(width int) string {
 
 // drawNotes says what is wrong with the GPU and who is on it, as far as the row has lines.
 func (l rowLayout) drawNotes(a canvas.Area, d device) {
-	finding := d.host.brief(d.Label(), choose(a.Height == 1, l.note.width, a.Width-l.name.x))
-	tenants := tenants(d)
-	beside := a.Columns(l.bar.x, a.Width)
+	finding, found := d.host.diagnosis.Worst(d.Label())
+	brief, beside := choose(found, briefly(finding), nil), a.Columns(l.bar.x, a.Width)
 	switch {
 	case a.Height == 1 && l.note.width == 1:
-		if len(finding) > 0 {
-			l.note.in(a).Put(0, 0, finding[0].Style, "!")
+		if found {
+			style, mark := severityMark(finding.Severity)
+			l.note.in(a).Put(0, 0, style, mark)
 		}
 	case a.Height == 1:
-		l.note.in(a).Write(0, 0, choose(len(finding) > 0, finding, tenants))
+		l.note.in(a).Write(0, 0, brief.Then("  ", tenants(d)))
 	case a.Height == 2:
-		a.Write(l.name.x, 1, choose(len(finding) > 0, finding, tenants))
-	case beside.Width >= 100:
-		beside.Write(0, 1, tenants)
-		beside.Write(0, 2, finding)
+		a.Write(max(a.Write(l.label.width+1, 1, brief)+2, l.bar.x), 1, tenants(d))
 	default:
-		beside.Write(0, 1, tenants)
-		a.Write(l.name.x, a.Height-1, finding)
+		beside.Write(0, 1, tenants(d))
+		if evidence := beside.Columns(beside.Write(0, 2, brief)+2, beside.Width); found && evidence.Width >= 70 {
+			drawWrapped(evidence.Below(2), faint, finding.Summary)
+		}
 	}
 	if a.Height > 2 && d.SMActivity.Value >= 1 && d.Util.Known {
 		l.name.in(a).Write(0, 1, faint.Text("SM "+percent(d.SMActivity)))

@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -44,6 +45,9 @@ func drawPlots(a canvas.Area, plots []plot, column time.Duration) time.Duration 
 	for across < min(len(plots), max(a.Width/25, 1)) && a.Height/ceilDiv(len(plots), across) < 5+a.Height/12 {
 		across++
 	}
+	if len(plots)%across != 0 && len(plots)%(across+1) == 0 && across < a.Width/25 {
+		across++
+	}
 	const gap = 2
 	width, height := (a.Width+gap)/across-gap, max(a.Height/ceilDiv(len(plots), across), 2)
 	for i, p := range plots {
@@ -55,10 +59,11 @@ func drawPlots(a canvas.Area, plots []plot, column time.Duration) time.Duration 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
 func (p plot) draw(a canvas.Area) {
-	values, top := make([]float64, a.Width), p.full
+	values, top := make([]float64, a.Width), cmp.Or(p.full, 100)
 	for x := range values {
-		if values[x] = p.at(a.Width - 1 - x); values[x] > top {
-			top = values[x]
+		// A card may draw a little more than its limit, which is no reason for another scale.
+		for values[x] = p.at(a.Width - 1 - x); values[x] > 1.1*top && top > 0; {
+			top *= 2
 		}
 	}
 	now := choose(p.now.Known, p.spell(p.now.Value), unknown)

@@ -99,7 +99,9 @@ func (p *processPage) draw(m *model, a canvas.Area) {
 	s.fact("Command", text.Shorten(text.Clean(row.Command), 3*max(a.Width-16, 2)))
 	var lineage []string
 	for _, ancestor := range slices.Backward(row.Ancestors) {
-		lineage = append(lineage, fmt.Sprintf("%s (%d)", ancestor.Name, ancestor.PID))
+		if ancestor.PID > 1 {
+			lineage = append(lineage, fmt.Sprintf("%s (%d)", ancestor.Name, ancestor.PID))
+		}
 	}
 	s.fact("Started by", strings.Join(lineage[max(len(lineage)-5, 0):], " → "))
 	if !p.gone {

@@ -1,6 +1,10 @@
 package ui
 
-import "cotenant/ui/internal/canvas"
+import (
+	"strings"
+
+	"cotenant/ui/internal/canvas"
+)
 
 // A scroller shows a sheet that may be longer than its place.
 type scroller struct {
@@ -83,4 +87,12 @@ func (s *sheet) flow(items ...line) {
 
 func (s *sheet) table(columns []canvas.Column, rows [][]line) {
 	s.take(len(rows)+1).Table(columns, rows, -1)
+}
+
+// drawWrapped fills the area with text, and marks where it runs out of lines.
+func drawWrapped(a canvas.Area, style canvas.Style, text string) {
+	lines := canvas.Wrap(text, a.Width)
+	for y := range min(len(lines), a.Height) {
+		a.Put(0, y, style, choose(y == a.Height-1, strings.Join(lines[y:], " "), lines[y]))
+	}
 }

@@ -122,14 +122,17 @@ func userRows(m *model) (rows [][]line) {
 func waiterRows(m *model) (rows [][]line) {
 	for _, h := range m.hosts {
 		for _, w := range h.view.Waiters {
-			needs := choose(w.Memory.Known, size(w.Memory)+" on "+text.Count(w.GPUs, "GPU"), text.Count(w.GPUs, "whole GPU"))
 			var on []string
 			for _, gpu := range h.view.GPUs {
 				if slices.Contains(w.On, gpu.UUID) {
 					on = append(on, gpu.Label())
 				}
 			}
-			needs += choose(len(on) > 0, " out of "+strings.Join(on, ","), "") + choose(h.local(), "", " of "+h.name)
+			where := text.Count(w.GPUs, "GPU")
+			if len(on) > 0 {
+				where = choose(len(on) == w.GPUs, "GPU ", strconv.Itoa(w.GPUs)+" of the GPUs ") + strings.Join(on, ",")
+			}
+			needs := choose(w.Memory.Known, size(w.Memory)+" on ", "all of ") + where + choose(h.local(), "", " of "+h.name)
 			rows = append(rows, []line{
 				choose(w.JobID.Known, yours, others).Text(w.User), plain.Text(known(w.JobID, strconv.Itoa)), plain.Text(w.Name),
 				faint.Text(span(m.now.Sub(w.Since))), plain.Text(needs),

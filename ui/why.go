@@ -97,18 +97,9 @@ func findingHeading(finding diagnose.Finding) line {
 	return (style | strong).Text(mark+" "+where+": "+finding.Short).Add(faint, "  "+string(finding.Kind))
 }
 
-// brief is the worst finding on a GPU, or with no label on the host, with its evidence if the width allows.
-func (h *host) brief(label string, width int) line {
-	finding, found := h.diagnosis.Worst(label)
-	if !found {
-		return nil
-	}
+func briefly(finding diagnose.Finding) line {
 	style, mark := severityMark(finding.Severity)
-	brief := style.Text(mark + " " + finding.Short)
-	if width-brief.Width() >= 60 {
-		return brief.Add(faint, "  "+finding.Summary)
-	}
-	return brief
+	return style.Text(mark + " " + finding.Short)
 }
 
 // writeBriefly gives findings with their evidence, until about so many lines are used.

@@ -90,7 +90,7 @@ func TestDashboardKeysChangeTheQueue(t *testing.T) {
 	term.Click("x cancel")
 	term.Await("Cancel job 2")
 	term.Type("y")
-	term.Await("cancelled")
+	term.Await("r retry")
 	term.Type("r")
 	rig.Eventually(t, "job 2 runs again", func() bool { return rig.JSON[api.Job](m, "show", "2").Attempts == 2 })
 	term.Type("a", rig.Up)
@@ -158,7 +158,7 @@ func TestDashboardPassesNoControlsToTheTerminal(t *testing.T) {
 		term.Type(view[0])
 		term.Await(view[1])
 	}
-	ours := regexp.MustCompile(`\x1b\[(\d+;\d+H|(?:\d|3\d|;)*m|2J|\?(7|25|1002|1006|1049|2004)[hl])`)
+	ours := regexp.MustCompile(`\x1b\[(\d+;\d+H|(?:\d|3\d|;)*m|2J|\?(7|25|1002|1006|1049|2004|2026)[hl])`)
 	if rest := ours.ReplaceAllString(term.Raw(), ""); !strings.Contains(rest, "evil") || strings.ContainsAny(rest, "\x1b\a\u009b\u202e") {
 		t.Errorf("the terminal got %q", rest)
 	}

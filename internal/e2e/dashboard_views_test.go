@@ -10,11 +10,11 @@ import (
 	"cotenant/internal/rig"
 )
 
-// picture draws the screen, dark and light, into the folder $COTENANT_PICTURES if that is set.
+// picture draws the screen into the folder $COTENANT_PICTURES, if that is set. $COTENANT_PICTURES_LIGHT makes it light.
 func picture(term *rig.Terminal, name string) {
 	if folder := os.Getenv("COTENANT_PICTURES"); folder != "" {
-		term.Picture(filepath.Join(folder, name+"-dark.png"), rig.Dark)
-		term.Picture(filepath.Join(folder, name+"-light.png"), rig.Light)
+		palette := map[bool]rig.Palette{false: rig.Dark, true: rig.Light}[os.Getenv("COTENANT_PICTURES_LIGHT") != ""]
+		term.Picture(filepath.Join(folder, name+".png"), palette)
 	}
 }
 
@@ -53,7 +53,7 @@ func TestDashboardViews(t *testing.T) {
 			{"job", "/" + rig.CtrlU + "eval\r\r", []string{"Job 2", "Exit status  1", "KeyError: top5"}},
 			{"log", "q/" + rig.CtrlU + "resnet\rl", []string{"Log of job 3", "epoch 31/90", "following"}},
 			{"cancel", "q/" + rig.CtrlU + "\rx", []string{"Cancel job 3 (resnet)?"}},
-			{"form", "napython train.py --lr 3e-4\t30G", []string{"Queue a command", "would wait"}},
+			{"form", "napython train.py --lr 3e-4\t45G", []string{"Queue a command", "would wait", "of room"}},
 			{"thresholds", rig.CtrlC + "t", []string{"max_util", "512M"}},
 			{"help", rig.CtrlC + "?", []string{"Keys here", "duplicate"}},
 			{"processes", "2", []string{"COMMAND", "gpurig job"}},
@@ -61,7 +61,7 @@ func TestDashboardViews(t *testing.T) {
 			{"process", "T\r", []string{"Share of the GPU", "12G for job 3"}},
 			{"signal", "x", []string{"Send a signal", "TERM"}},
 			{"gpu", "n3", []string{"GPU 0", "SM occupancy", "Temperature", "fan 30%"}},
-			{"users", "4", []string{"Waiting", "18G on 1 GPU out of 1"}},
+			{"users", "4", []string{"Waiting", "18G on GPU 1"}},
 			{"why", "5", []string{"idle-holder", "throttled"}},
 			{"history", "6+", []string{"WHO WAS THERE", "(job 3)"}},
 			{"report", "7", []string{"Failed", "KeyError: top5"}},

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/charmbracelet/x/ansi"
 	"github.com/charmbracelet/x/vt"
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
@@ -113,16 +114,29 @@ func (term *Terminal) open() (slave *os.File) {
 
 func (term *Terminal) display() {
 	buffer := make([]byte, 64<<10)
+	var unshown []byte
 	for drained := false; !drained; {
 		n, err := term.master.Read(buffer)
 		drained = err != nil
 		term.mu.Lock()
 		term.raw.Write(buffer[:n])
-		_, _ = term.emulator.Write(buffer[:n]) // it fails only once closed
+		unshown = append(unshown, buffer[:n]...)
+		whole := wholeFrames(unshown)
+		_, _ = term.emulator.Write(unshown[:whole]) // it fails only once closed
+		unshown = unshown[whole:]
 		term.drained = drained
 		term.mu.Unlock()
 	}
 	_ = term.emulator.Close()
+}
+
+// wholeFrames is how much of the output can be shown: a frame that is marked as one is held back until its end.
+func wholeFrames(output []byte) int {
+	begun := bytes.LastIndex(output, []byte(ansi.SetModeSynchronizedOutput))
+	if begun < 0 || bytes.Contains(output[begun:], []byte(ansi.ResetModeSynchronizedOutput)) {
+		return len(output)
+	}
+	return begun
 }
 
 // answer reads the emulator's replies even for a silent terminal, because it blocks until they are read.

@@ -20,6 +20,8 @@ import (
 const (
 	mouseOn  = ansi.SetModeMouseButtonEvent + ansi.SetModeMouseExtSgr
 	mouseOff = ansi.ResetModeMouseButtonEvent + ansi.ResetModeMouseExtSgr
+	// A terminal that knows these shows a frame all at once, however it arrives.
+	beginFrame, endFrame = ansi.SetModeSynchronizedOutput, ansi.ResetModeSynchronizedOutput
 	// Without wrapping, a terminal that takes a character to be wider than we do spoils one line only.
 	enter = ansi.SetModeAltScreenSaveCursor + ansi.HideCursor + ansi.ResetModeAutoWrap + ansi.SetModeBracketedPaste
 	leave = ansi.ResetStyle + mouseOff + ansi.ResetModeBracketedPaste + ansi.SetModeAutoWrap + ansi.ShowCursor +
@@ -115,7 +117,7 @@ func (s *Screen) paint() {
 	var out []byte
 	for range s.wake {
 		s.mu.Lock()
-		out = painter.update(out[:0], &s.waiting, s.redraw)
+		out = painter.update(append(out[:0], beginFrame...), &s.waiting, s.redraw)
 		switch {
 		case s.mouse && !mouse:
 			out = append(out, mouseOn...)
@@ -124,7 +126,8 @@ func (s *Screen) paint() {
 		}
 		s.redraw, mouse = false, s.mouse
 		s.mu.Unlock()
-		if len(out) > 0 {
+		if len(out) > len(beginFrame) {
+			out = append(out, endFrame...)
 			_, _ = s.out.Write(out)
 		}
 	}
