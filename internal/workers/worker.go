@@ -103,7 +103,8 @@ func (r *run) serve(w *worker) {
 		w.stop(w.stopSignal, w.grace)
 	}
 	leftover := w.close()
-	w.hold.Leave(err == nil && w.answers > 0)
+	// Last, so that its room goes to no successor before its death has been counted.
+	defer w.hold.Leave(err == nil && w.answers > 0)
 
 	r.board.mu.Lock()
 	overdue := w.overdue
