@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"cotenant/config"
@@ -52,6 +53,9 @@ func (p *Planner) why(a ask) Reason {
 }
 
 func (p *Planner) whyNoCluster(a ask) Reason {
+	if never, refused := errors.AsType[*refusal](p.Refuse(a.Need)); refused {
+		return never
+	}
 	r := clusterFull{cluster: a.Cluster}
 	for i := range p.nodes {
 		n := &p.nodes[i]

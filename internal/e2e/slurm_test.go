@@ -63,6 +63,22 @@ func (n loginNode) submissions(cluster string) int {
 	return len(strings.Fields(n.lab.Run(cluster, "squeue", "--noheader", "--states=all", "--format=%A")))
 }
 
+// slowSbatch puts a script in front of the real sbatch. It waits while there is a file named before or after,
+// and loses the answer if there is one named lose.
+func (n loginNode) slowSbatch() {
+	sbatch := n.Exec("sh", "-c", "command -v sbatch")
+	n.Write("bin/sbatch", fmt.Sprintf(`#!/bin/sh
+cd %s
+pause() { if [ -e $1 ]; then echo yes > reached; while [ -e $1 ]; do sleep 0.1; done; fi; }
+pause before
+id=$(%s "$@") || exit
+pause after
+if rm lose 2>/dev/null; then echo "sbatch: error: Socket timed out on send/recv operation" >&2; exit 1; fi
+echo $id
+`, n.Dir, sbatch))
+	n.Env = append(n.Env, "PATH="+filepath.Join(n.Dir, "bin")+":"+n.Exec("printenv", "PATH"))
+}
+
 func TestSlurmJobsSpreadThroughADaemonKillAndAnOutage(t *testing.T) {
 	n := newLoginNode(t)
 	const jobs = 8
@@ -79,8 +95,13 @@ func TestSlurmJobsSpreadThroughADaemonKillAndAnOutage(t *testing.T) {
 		})
 	})
 
+	regretted := n.add("alpha", "--", "./gated", "go")
+	n.await(regretted, job.Running, "pending on alpha")
+
 	n.killDaemon()
 	n.lab.Down("alpha")
+	n.Run("cancel", regretted)
+	n.await(regretted, job.Cancelled, "before it started")
 	var onAlpha string
 	for id := range 4 {
 		if j := n.await(strconv.Itoa(id+1), job.Running, ""); j.Cluster == "alpha" {
@@ -108,26 +129,28 @@ func TestSlurmJobsSpreadThroughADaemonKillAndAnOutage(t *testing.T) {
 		ran[j.Cluster]++
 	}
 	runs := slices.Sorted(slices.Values(n.lines("runs")))
-	if ran["alpha"] != 2 || ran["beta"] != 6 || strings.Join(runs, "") != "123456789" || n.submissions("alpha")+n.submissions("beta") != jobs+1 {
+	if ran["alpha"] != 2 || ran["beta"] != 6 || strings.Join(runs, " ") != "1 10 2 3 4 5 6 7 8" || n.submissions("alpha")+n.submissions("beta") != jobs+2 {
 		t.Errorf("the clusters ran %v, the runs were %v, and Slurm has %d and %d", ran, runs, n.submissions("alpha"), n.submissions("beta"))
+	}
+}
+
+func TestSlurmJobLeavesAClusterThatDiesBeforeTakingIt(t *testing.T) {
+	n := newLoginNode(t)
+	n.slowSbatch()
+	n.Write("before", "")
+	id := n.add("auto", "--", "sh", "-c", "echo $SLURM_CLUSTER_NAME >> runs")
+	rig.Eventually(t, "sbatch has begun", func() bool { return len(n.lines("reached")) > 0 })
+	first := n.show(id).Cluster
+	n.lab.Down(first)
+	n.Exec("rm", "before")
+	if j := n.await(id, job.Succeeded, ""); j.Cluster == first || j.Attempts != 1 || !slices.Equal(n.lines("runs"), []string{j.Cluster}) {
+		t.Errorf("it was for %s, and ran on %v: %+v", first, n.lines("runs"), j)
 	}
 }
 
 func TestSlurmGetsAJobOnceWheneverItsSubmissionIsCut(t *testing.T) {
 	n := newLoginNode(t)
-	// In front of the real sbatch: one that is slow before or after it, or loses its answer.
-	sbatch := n.Exec("sh", "-c", "command -v sbatch")
-	n.Write("bin/sbatch", fmt.Sprintf(`#!/bin/sh
-cd %s
-pause() { if [ -e $1 ]; then echo yes > reached; while [ -e $1 ]; do sleep 0.1; done; fi; }
-pause before
-id=$(%s "$@") || exit
-pause after
-if rm lose 2>/dev/null; then echo "sbatch: error: Socket timed out on send/recv operation" >&2; exit 1; fi
-echo $id
-`, n.Dir, sbatch))
-	n.Env = append(n.Env, "PATH="+filepath.Join(n.Dir, "bin")+":"+n.Exec("printenv", "PATH"))
-
+	n.slowSbatch()
 	for i, moment := range []string{"before", "after", "lose"} {
 		n.Write(moment, "")
 		id := n.add("alpha", "--mem", "3G", "--", "./gated", "go")
@@ -165,7 +188,16 @@ func TestSlurmJobsAreLikeLocalOnes(t *testing.T) {
 	saver := n.add("beta", "--gpus", "2", "--stop-signal", "INT", "--", "sh", "-c", `trap 'echo saved; exit' INT; echo $COTENANT_JOB_ID > up; while :; do sleep 0.2; done`)
 	pending := n.add("beta", "--", "./gated", "never")
 
+	unshared := n.add("beta", "--", "./gated", "never")
+	// Through run, so that the repository belongs to the queue's user.
+	n.Run("run", "--gpus", "0", "--cpus", "0", "--", "sh", "-c", "git init -q; echo 'echo v1 > result' > code.sh; git add code.sh")
+	frozen := n.add("beta", "--snapshot", "--hold", "--", "sh", "code.sh")
+	n.Write("code.sh", "echo v2 > result")
+	n.Run("release", frozen)
+
 	n.await(pending, job.Running, "pending on beta")
+	// A node that cannot open the log is as one that does not share the state folder.
+	n.Exec("mkdir", "-p", string(n.await(unshared, job.Running, "pending on beta").History[0].Log))
 	rig.Eventually(t, "the job that saves is up", func() bool { return len(n.lines("up")) > 0 })
 	n.Run("cancel", pending, saver)
 	n.await(pending, job.Cancelled, "before it started")
@@ -174,11 +206,15 @@ func TestSlurmJobsAreLikeLocalOnes(t *testing.T) {
 	n.await(skipped, job.Skipped, "")
 	n.await(limited, job.Failed, "time limit")
 	seeds := strings.Fields(sweep)
-	n.Run(append([]string{"wait", "--timeout", "2m", exact, retried, local}, seeds...)...)
+	n.Run(append([]string{"wait", "--timeout", "2m", exact, retried, local, frozen}, seeds...)...)
 	for id, want := range map[string]string{exact: n.Dir + "|a,b\nc|1|0|3|it's $a *", saver: "saved", seeds[2]: "seed 3"} {
 		if got := n.Run("logs", id); got != want {
 			t.Errorf("job %s printed %q, want %q", id, got, want)
 		}
+	}
+	n.await(unshared, job.Failed, "the nodes must be able to write")
+	if got := n.lines("result"); !slices.Equal(got, []string{"v1"}) {
+		t.Errorf("the snapshot left %q", got)
 	}
 	rig.Eventually(t, "Slurm holds nothing more", func() bool { return n.lab.Run("beta", "squeue", "--noheader") == "" })
 	if runs := n.lines("runs"); len(runs) > 0 || n.show(retried).Attempts != 2 {

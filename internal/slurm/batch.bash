@@ -1,5 +1,13 @@
 # What follows is the same for every job. Its names are long, so that none is also one of the job's variables.
 
+cotenant_exec() {
+	[[ $1 == */* ]] || type -P -- "$1" >/dev/null || {
+		echo "$1 was not found in the job's PATH on node $SLURMD_NODENAME"
+		exit 127
+	}
+	exec -- "$@"
+}
+
 # The command goes first, to save its work. A shell would not pass the signal on, so then all its processes get it.
 cotenant_ask() {
 	case $(</proc/"$cotenant_main"/comm) in

@@ -87,6 +87,13 @@ func TestAWithdrawnRunNeverStarts(t *testing.T) {
 	b.expect("", "")
 }
 
+func TestAMissingProgramIsNamed(t *testing.T) {
+	t.Parallel()
+	b := newBatch(t, supervisor.Order{}, "no-such-program")
+	_ = b.start().Wait()
+	b.expect("127", "no-such-program was not found in the job's PATH on node n1\n")
+}
+
 func TestStopping(t *testing.T) {
 	t.Parallel()
 	const loop = `; echo ready; while :; do sleep 0.05 & wait; done`

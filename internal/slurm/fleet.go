@@ -138,7 +138,8 @@ func (f *Fleet) Clusters() (clusters []api.Cluster) {
 		w := f.watchers[name]
 		w.locked(func() {
 			w.want()
-			summary := w.load.summary(name)
+			summary := w.summary
+			summary.Name = name
 			summary.ReadAt = config.Maybe[time.Time]{Value: w.readAt, Known: !w.readAt.IsZero()}
 			if w.down != nil {
 				summary.Error = text.Clean(w.down.Error())

@@ -135,6 +135,9 @@ func TestPlanning(t *testing.T) {
 		if slices.Sort(got); strings.Join(got, "") != test.want || len(got)+len(p.waits) != test.jobs {
 			t.Errorf("%s: got %q, and %d waits", name, got, len(p.waits))
 		}
+		if name == "never fits" && !strings.Contains(p.waits[0].Reason.String(), "the largest node has 2") {
+			t.Errorf("%s: it waits because %s", name, p.waits[0].Reason)
+		}
 	}
 }
 

@@ -39,7 +39,7 @@ func batchScript(m marks, order supervisor.Order, attempt int) string {
 			quote(filepath.Dir(string(order.Output))), copyOutput, order.StopSignal, output)
 	}
 	return fmt.Sprintf("#!/bin/bash -p\ncotenant_marks=%s cotenant_signal=%s cotenant_grace=%.3f cotenant_limit=%s\n"+
-		"cotenant_run() {\n\tumask %04o\n\tcd -- %s || exit 127\n%s\texec -- %s\n}\n%s",
+		"cotenant_run() {\n\tumask %04o\n\tcd -- %s || exit 127\n%s\tcotenant_exec %s\n}\n%s",
 		quote(string(m)), cmp.Or(order.StopSignal, "SIGTERM"), order.Grace.Seconds(), limit,
 		order.Context.Umask, quote(string(order.Context.Dir)), copyOutput, text.Command(order.Argv), batchBody)
 }

@@ -54,10 +54,15 @@ func (w *watcher) talk(ctx context.Context) {
 	var runs []*run
 	var strays []string
 	w.locked(func() {
+		if w.client != c { // its settings changed meanwhile
+			nudge(w.toTalk)
+			return
+		}
 		if w.down, w.current = err, true; err != nil {
 			return
 		}
 		w.load, w.readAt, runs, strays = fresh, time.Now(), w.inOrder(), w.strays(records)
+		w.summary = fresh.summary(w.name)
 		for _, r := range runs {
 			r.learn(records[r.Run.Token], submitted[r])
 			if r.record.Value.pending() || !r.record.Known && !r.forgotten {

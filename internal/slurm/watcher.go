@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"cotenant/config"
+	"cotenant/internal/api"
 	"cotenant/internal/supervisor"
 	"cotenant/scheduler"
 )
@@ -66,6 +67,7 @@ type watcher struct {
 	abandoned map[string]bool
 	// load includes the runs that Slurm has yet to start.
 	load     load
+	summary  api.Cluster // of the load as it was read
 	readAt   time.Time
 	current  bool // the readings have not stopped since readAt
 	down     error
