@@ -2,7 +2,9 @@ package diagnose
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +17,13 @@ import (
 	"cotenant/internal/text"
 	"cotenant/monitor"
 )
+
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil { // a -rapid.seed flag still wins
+		panic(err)
+	}
+	os.Exit(m.Run())
+}
 
 var epoch = time.Date(2027, 3, 1, 3, 0, 0, 0, time.UTC)
 

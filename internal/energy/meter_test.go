@@ -1,7 +1,9 @@
 package energy
 
 import (
+	"flag"
 	"math"
+	"os"
 	"testing"
 	"time"
 
@@ -11,6 +13,13 @@ import (
 	"cotenant/internal/machine"
 	"cotenant/monitor"
 )
+
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil { // a -rapid.seed flag still wins
+		panic(err)
+	}
+	os.Exit(m.Run())
+}
 
 var unknown config.Maybe[float64]
 
