@@ -196,7 +196,7 @@ func (t *jobsTab) drawQueue(m *model, a canvas.Area, echo bool) {
 		})
 	case t.filter != "":
 		a.Put(1, 0, faint, "No job matches the filter.")
-	case m.queue.heard:
+	case m.queue.heard && m.queue.err == nil:
 		a.Write(1, 0, faint.Text("No jobs. Press ").Add(accent|strong, "a").Add(faint, " to queue a command: it starts when a GPU has room."))
 	}
 }

@@ -2,6 +2,7 @@ package ui
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"runtime"
@@ -15,6 +16,7 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/api"
+	"cotenant/internal/diagnose"
 	"cotenant/internal/history"
 	"cotenant/internal/machine"
 	"cotenant/internal/text"
@@ -96,6 +98,35 @@ func TestUnknownIsNeverZero(t *testing.T) {
 				t.Errorf("after %s, the screen has %q:\n%s", key, zero, s.frame.String())
 			}
 		}
+	}
+}
+
+func TestClustersAndTroubleAreShown(t *testing.T) {
+	t.Parallel()
+	s := sessionOf(t, busyMachine(2, 1, "train"), api.Listing{Problem: "the disk is full", Clusters: []api.Cluster{
+		{Name: "alpha", GPUs: 16, Allocated: 12.5, Pending: 3}, {Name: "beta", Error: "its controller is down"},
+	}})
+	s.shows(t, "Slurm alpha", "12.5/16 GPUs allocated  3 pending", "✗ its controller is down", "! the disk is full")
+}
+
+func TestFindingsReachTheirGPUAtAnyDensity(t *testing.T) {
+	t.Parallel()
+	for _, c := range [][3]int{{80, 24, 1}, {80, 24, 4}, {80, 24, 8}, {80, 24, 16}, {200, 50, 4}, {200, 50, 16}} {
+		s := newSession(config.Paths{}, c[0], c[1], busyMachine(c[2], 1, "train"), api.Listing{})
+		s.hosts[0].diagnosis.Findings = []diagnose.Finding{{Severity: diagnose.Warning, Place: diagnose.Place{Label: "0"}, Short: "held but idle"}}
+		s.View()
+		s.shows(t, "held but idle")
+	}
+}
+
+func TestAChangeThatFailsAfterQuittingIsReported(t *testing.T) {
+	t.Parallel()
+	s := sessionOf(t, busyMachine(1, 0, ""), api.Listing{})
+	s.recorded.refusal = errors.New("the disk is full")
+	s.Update(keyMessage("atrue"))
+	s.Update(keyMessage("enter")) // and the loop ends before it hears the answer
+	if err := s.commits.finish(); !errors.Is(err, s.recorded.refusal) {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -62,7 +62,7 @@ func (p plot) draw(a canvas.Area) {
 	values, top := make([]float64, a.Width), cmp.Or(p.full, 100)
 	for x := range values {
 		// A card may draw a little more than its limit, which is no reason for another scale.
-		for values[x] = p.at(a.Width - 1 - x); values[x] > 1.1*top && top > 0; {
+		for values[x] = p.at(a.Width - 1 - x); values[x] > max(top, 1.1*p.full) && top > 0; {
 			top *= 2
 		}
 	}

@@ -105,7 +105,7 @@ func (f *thresholdsForm) draw(m *model, a canvas.Area) {
 		if f.problem != nil {
 			s.paragraph((bad | strong).Text("✗"), 2, bad, f.problem.Error())
 		} else {
-			s.line(faint.Text("Saved in your settings file. The queue follows at once."))
+			s.line(faint.Text("Enter saves them in your settings file. The queue follows at once."))
 		}
 	})
 }

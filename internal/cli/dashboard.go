@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"os"
 	"runtime"
 	"runtime/debug"
@@ -13,6 +14,7 @@ import (
 	"cotenant/config"
 	"cotenant/internal/admit"
 	"cotenant/internal/api"
+	"cotenant/internal/instance"
 	"cotenant/internal/job"
 	"cotenant/internal/machine"
 	"cotenant/internal/remote"
@@ -106,7 +108,12 @@ type dashboardQueue struct {
 }
 
 func (q *dashboardQueue) List(ctx context.Context, query api.Query) (api.Listing, error) {
-	return q.watcher.List(ctx, query)
+	listing, err := q.watcher.List(ctx, query)
+	if errors.Is(err, api.ErrNoDaemon) && instance.Used(q.settings.paths) {
+		// To the dashboard, no daemon means no jobs.
+		err = errors.New("`cotenant daemon start` starts its stopped daemon")
+	}
+	return listing, err
 }
 
 func (q *dashboardQueue) Show(ctx context.Context, id int) (api.Job, error) {

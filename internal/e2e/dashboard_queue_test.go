@@ -109,6 +109,19 @@ func TestDashboardThresholdsReachTheDaemon(t *testing.T) {
 	term.Await("2 running")
 }
 
+func TestDashboardLeavesAStoppedDaemonStopped(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t)
+	m.Run("add", "--gpus", "0", "--hold", "--", "true")
+	m.Run("daemon", "stop")
+	term := m.Terminal(rig.Window{})
+	if screen := term.Await("stopped daemon"); strings.Contains(screen, "No jobs") {
+		t.Errorf("it denies the job:\n%s", screen)
+	}
+	m.Run("daemon", "start")
+	term.Await("1 held")
+}
+
 func TestDashboardSignalsOwnProcess(t *testing.T) {
 	t.Parallel()
 	m := rig.New(t, 24576)
