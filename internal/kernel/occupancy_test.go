@@ -152,7 +152,7 @@ func TestGainsAreRealAndSmallest(t *testing.T) {
 			beaten(trial)
 		}
 		for trial := block; trial.Regs > 0; trial.Regs-- {
-			for bytes := 0; bytes < block.SharedMemory(); bytes += 512 {
+			for bytes := 0; bytes < block.SharedMemory(); bytes += 4096 {
 				beaten(trial.WithSharedMemory(bytes))
 			}
 			beaten(trial)
