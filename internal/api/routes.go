@@ -51,14 +51,14 @@ type Status struct {
 // Awaited names the jobs to wait for.
 type Awaited struct {
 	Targets Targets `json:"targets"`
-	// Since is from the last Progress. It keeps a wait for all jobs the same across a restart of the daemon.
+	// Since is from the last Progress. It keeps a wait the same across a restart of the daemon.
 	Since time.Time `json:"since,omitzero"`
 }
 
 // Progress answers a wait when its jobs have ended, and now and then before that.
 type Progress struct {
 	Done  bool      `json:"done"`
-	Since time.Time `json:"since"`
+	Since time.Time `json:"since,omitzero"`
 	Ended int       `json:"ended"`
 	// Unsuccessful counts the jobs that ended otherwise than in success, and Examples has the first few.
 	Unsuccessful int   `json:"unsuccessful"`

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// The planner sees the head of each lane, and the first lanes. Jobs without a GPU, and those
-	// for a cluster, are counted apart, so that they never wait behind the rest.
+	// The planner sees the head of the first lanes, and then as many jobs again, one from each further lane.
+	// Jobs without a GPU, and those for a cluster, are counted apart, so that they never wait behind the rest.
 	plannedPerLane = 64
 	plannedAtMost  = 1000
 	// Jobs of a kind wait this long for the first to settle. After that they take whole GPUs too.
@@ -91,8 +91,11 @@ func (d *daemon) lineUp(now time.Time) (ready []*job.Job) {
 	for _, lane := range d.queue.Lanes() {
 		head := lane.Jobs[0]
 		in := group{head.Spec.GPUs > 0, forCluster(head)}
-		if planned[in] >= plannedAtMost {
+		most := plannedPerLane
+		if planned[in] >= 2*plannedAtMost {
 			continue
+		} else if planned[in] >= plannedAtMost {
+			most = 1
 		}
 		if _, known := quotas[head.Sweep]; !known {
 			quotas[head.Sweep] = d.sweepQuota(head.Sweep, now)
@@ -101,7 +104,7 @@ func (d *daemon) lineUp(now time.Time) (ready []*job.Job) {
 		if first {
 			allowed = allowed.atMost(probes.quota(head.Kind))
 		}
-		taken := d.readyIn(lane, min(allowed.jobs, plannedPerLane), now)
+		taken := d.readyIn(lane, min(allowed.jobs, most), now)
 		if len(taken) == allowed.jobs {
 			d.plan.lanes[lane] = allowed.reason
 		}
@@ -121,21 +124,13 @@ func (d *daemon) readyIn(lane *queue.Lane, most int, now time.Time) (ready []*jo
 		if len(ready) == most {
 			break
 		}
-		if from := readyFrom(j); from.After(now) {
+		if from := queue.ReadyFrom(j, now); from.After(now) {
 			d.plan.wakeBy(from)
 		} else if !d.urgent[j.ID] && d.queue.Blocker(j) == nil {
 			ready = append(ready, j)
 		}
 	}
 	return ready
-}
-
-// readyFrom takes a ReadyAt for a back-off only after an attempt. Any other that lies ahead means that the clock was set back.
-func readyFrom(j *job.Job) time.Time {
-	if j.ReadyAt.After(j.Spec.NotBefore) && len(j.Attempts) > 0 {
-		return j.ReadyAt
-	}
-	return j.Spec.NotBefore
 }
 
 // A quota is how many jobs may start now, and why no more may.
@@ -167,7 +162,7 @@ func (d *daemon) sweepQuota(id int, now time.Time) quota {
 	}
 	if sweep.Stagger > 0 {
 		staggered := quotaf(1, "its sweep starts a job every %s", text.Duration(sweep.Stagger))
-		if next := sweep.LastStart.Add(sweep.Stagger); next.After(now) {
+		if next := sweep.LastStart.Add(sweep.Stagger); next.After(now) && !sweep.LastStart.After(now) {
 			staggered.jobs = 0
 			d.plan.wakeBy(next)
 		}
@@ -249,7 +244,7 @@ func (d *daemon) whyQueued(j *job.Job, now time.Time) string {
 	if blocker := d.queue.Blocker(j); blocker != nil {
 		return fmt.Sprintf("waits for job %d (%s), which is %s", blocker.ID, blocker.Spec.Name, blocker.State)
 	}
-	switch from := readyFrom(j); {
+	switch from := queue.ReadyFrom(j, now); {
 	case from.After(now) && from.Equal(j.Spec.NotBefore):
 		return "not before " + text.Moment(from, now)
 	case from.After(now):

@@ -13,7 +13,7 @@ import (
 const longestPoll = 30 * time.Second
 
 func (d *daemon) wait(ctx context.Context, awaited api.Awaited) (api.Progress, error) {
-	wait, err := onLoop(d, func() (*queue.Wait, error) { return d.queue.Await(awaited) })
+	wait, err := onLoop(d, func() (*queue.Wait, error) { return d.queue.Await(awaited, time.Now()) })
 	if err != nil {
 		return api.Progress{}, err
 	}
@@ -51,11 +51,11 @@ func (d *daemon) finishWait(wait *queue.Wait) (api.Progress, error) {
 			continue
 		}
 		if progress.Unsuccessful++; progress.Unsuccessful <= mostExamples {
-			j, err := d.queue.Find(ending.ID)
-			if err != nil {
-				return progress, err
+			example := api.Job{ID: ending.ID, Name: "removed", State: ending.State, Reason: "it was removed meanwhile", Command: []string{}, GPUs: []int{}}
+			if j, err := d.queue.Find(ending.ID); err == nil {
+				example = d.describe(j, false, now)
 			}
-			progress.Examples = append(progress.Examples, d.describe(j, false, now))
+			progress.Examples = append(progress.Examples, example)
 		}
 	}
 	return progress, err

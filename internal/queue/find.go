@@ -48,11 +48,7 @@ func (q *Queue) Select(targets api.Targets, withEnded bool) ([]*job.Job, error) 
 }
 
 func (q *Queue) between(r api.Range, withEnded bool) (jobs []*job.Job, err error) {
-	for id := r.First; id <= min(r.Last, q.meta.LastJob); id++ {
-		if j := q.live[id]; j != nil {
-			jobs = append(jobs, j)
-		}
-	}
+	jobs = q.liveBetween(r)
 	if withEnded && len(jobs) <= r.Last-r.First {
 		ended, err := q.store.EndedBetween(r.First, r.Last)
 		if err != nil {
@@ -67,6 +63,15 @@ func (q *Queue) between(r api.Range, withEnded bool) (jobs []*job.Job, err error
 		return nil, fmt.Errorf("there is no job %d: `cotenant ls --all` lists them", r.First)
 	}
 	return nil, fmt.Errorf("there is no job from %d to %d: `cotenant ls --all` lists them", r.First, r.Last)
+}
+
+func (q *Queue) liveBetween(r api.Range) (jobs []*job.Job) {
+	for id := r.First; id <= min(r.Last, q.meta.LastJob); id++ {
+		if j := q.live[id]; j != nil {
+			jobs = append(jobs, j)
+		}
+	}
+	return jobs
 }
 
 func (q *Queue) liveWhere(wanted func(*job.Job) bool) (jobs []*job.Job) {

@@ -5,7 +5,6 @@
 package queue
 
 import (
-	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -25,6 +24,7 @@ type Queue struct {
 	dependents map[int][]int // may hold jobs that no longer depend on it
 	sweeps     map[int]*Sweep
 	contexts   map[string]job.Context // a cache
+	removals   []store.Ending         // of the latest jobs that were removed without having succeeded
 
 	// OnCommit is told of the jobs that each transaction changed.
 	OnCommit func(changes []Change)
@@ -61,7 +61,7 @@ func Open(dir string) (*Queue, error) {
 	jobs, err := s.Unfinished()
 	slices.SortFunc(jobs, byTurn)
 	for _, j := range jobs {
-		q.install(Change{After: j})
+		q.install(Change{After: j}, time.Time{})
 	}
 	return q, err
 }
@@ -146,34 +146,46 @@ func (q *Queue) putSweep(record store.Sweep) {
 }
 
 // install makes a committed change in memory.
-func (q *Queue) install(c Change) {
+func (q *Queue) install(c Change, now time.Time) {
 	q.moveInLanes(c)
 	if j := c.Before; j != nil {
 		q.tally(j, -1)
 		delete(q.live, j.ID)
 	}
 	j := c.After
-	if j == nil || j.State.Ended() {
-		delete(q.dependents, cmp.Or(c.After, c.Before).ID)
-	}
 	if j == nil {
+		q.noteRemoval(c.Before, now)
 		return
 	}
 	q.tally(j, +1)
+	if sweep := q.sweeps[j.Sweep]; sweep != nil && j.State == job.Running {
+		if c.Before != nil && c.Before.State != job.Running {
+			sweep.LastStart = time.Time{} // this one is the last, even if the clock was set back
+		}
+		sweep.LastStart = later(sweep.LastStart, j.Last().StartedAt)
+	}
 	if j.State.Ended() {
 		return
 	}
 	q.live[j.ID] = j
 	if c.Before == nil || c.Before.State.Ended() || !slices.Equal(c.Before.Spec.After, j.Spec.After) {
-		for _, id := range j.Spec.After {
-			q.dependents[id] = append(q.dependents[id], j.ID)
-		}
+		q.noteDependencies(j)
 	}
 }
 
-// forgetDependencies drops the lists of jobs that had ended before others named them.
+// noteDependencies covers the jobs that have succeeded too, because one may be retried and then fail.
+func (q *Queue) noteDependencies(j *job.Job) {
+	for _, id := range j.Spec.After {
+		q.dependents[id] = append(q.dependents[id], j.ID)
+	}
+}
+
+// forgetDependencies drops those of the jobs that have ended.
 func (q *Queue) forgetDependencies() {
-	maps.DeleteFunc(q.dependents, func(id int, _ []int) bool { return q.live[id] == nil })
+	q.dependents = map[int][]int{}
+	for _, j := range q.live {
+		q.noteDependencies(j)
+	}
 }
 
 func (q *Queue) tally(j *job.Job, sign int) {
@@ -184,9 +196,6 @@ func (q *Queue) tally(j *job.Job, sign int) {
 		sweep.Counts[j.State] += sign
 		sweep.RanFor += time.Duration(sign) * j.RanFor()
 		sweep.LastEnd = later(sweep.LastEnd, j.EndedAt)
-		if last := j.Last(); last != nil {
-			sweep.LastStart = later(sweep.LastStart, last.StartedAt)
-		}
 	}
 }
 

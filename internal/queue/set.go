@@ -10,11 +10,11 @@ import (
 // These change nothing about an attempt that has begun.
 var settableWhileRunning = []string{"name", "priority", "retries"}
 
-func (tx *Tx) set(j *job.Job, change api.Change, rules Rules) error {
+func (tx *Tx) set(j *job.Job, change api.Change, evenIfSucceeded bool, rules Rules) error {
 	if len(change.Options) == 0 && change.Raise == 0 && change.Command == nil {
 		return unsuitedf(j, "there is nothing to set")
 	}
-	if j.State == job.Succeeded && !namedAlone(change.Targets, j.ID) {
+	if j.State == job.Succeeded && !evenIfSucceeded {
 		return unsuitedf(j, "")
 	}
 	spec, err := tx.changedSpec(j, change)

@@ -127,6 +127,10 @@ func (tx *Tx) Commit() error {
 		return tx.err
 	}
 	q := tx.q
+	// After the clock was set back, a wait must still see the jobs that end from now on.
+	if now := tx.now.Round(0); now.Before(tx.meta.WaitedUntil) {
+		tx.meta.WaitedUntil = now
+	}
 	if tx.meta != q.meta {
 		tx.batch.Meta = &tx.meta
 	}
@@ -148,7 +152,7 @@ func (tx *Tx) Commit() error {
 		q.putSweep(sweep)
 	}
 	for _, change := range tx.changes {
-		q.install(change)
+		q.install(change, tx.now)
 	}
 	q.OnCommit(tx.changes)
 	return nil

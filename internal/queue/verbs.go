@@ -28,17 +28,18 @@ func unsuitedf(j *job.Job, cure string) error {
 }
 
 // Apply makes a change to all of its jobs that it suits. One that was made before gets the same answer again.
+// If only the write fails, the answer says what would have changed.
 func (q *Queue) Apply(change api.Change, rules Rules, now time.Time) (api.Changed, error) {
 	changed := api.Changed{IDs: []int{}, Refusals: []string{}}
 	if repeated, err := q.store.Reply(change.Key, &changed); repeated || err != nil {
 		return changed, err
 	}
-	tx := q.Begin(now)
+	tx, alone := q.Begin(now), namedAlone(change.Targets)
 	verb, known := map[api.Verb]func(*job.Job) error{
 		api.Cancel: tx.cancel, api.Hold: tx.hold, api.Release: tx.release, api.Remove: tx.discard,
 		api.Requeue: func(j *job.Job) error { return tx.requeue(j, change.ThenHold) },
-		api.Retry:   func(j *job.Job) error { return tx.retry(j, change) },
-		api.Set:     func(j *job.Job) error { return tx.set(j, change, rules) },
+		api.Retry:   func(j *job.Job) error { return tx.retry(j, change.ThenHold, alone[j.ID]) },
+		api.Set:     func(j *job.Job) error { return tx.set(j, change, alone[j.ID], rules) },
 	}[change.Verb]
 	if !known {
 		return changed, api.UsageErrorf("this daemon cannot %q a job", change.Verb)
@@ -58,7 +59,7 @@ func (q *Queue) Apply(change api.Change, rules Rules, now time.Time) (api.Change
 			changed.IDs = append(changed.IDs, j.ID)
 		case !passedOver:
 			return api.Changed{}, err
-		case namedAlone(change.Targets, j.ID):
+		case alone[j.ID]:
 			changed.Refusals = append(changed.Refusals, string(why))
 		}
 	}
@@ -71,8 +72,12 @@ func (q *Queue) Apply(change api.Change, rules Rules, now time.Time) (api.Change
 	return changed, tx.Commit()
 }
 
-func namedAlone(targets api.Targets, id int) bool {
-	return slices.Contains(targets.Ranges, api.Range{First: id, Last: id})
+func namedAlone(targets api.Targets) map[int]bool {
+	alone := map[int]bool{}
+	for _, r := range targets.Ranges {
+		alone[r.First] = alone[r.First] || r.First == r.Last
+	}
+	return alone
 }
 
 func (tx *Tx) cancel(j *job.Job) error {
@@ -135,8 +140,8 @@ func (tx *Tx) requeue(j *job.Job, hold bool) error {
 	return nil
 }
 
-func (tx *Tx) retry(j *job.Job, change api.Change) error {
-	if !j.State.Ended() || (j.State == job.Succeeded && !namedAlone(change.Targets, j.ID)) {
+func (tx *Tx) retry(j *job.Job, hold, evenIfSucceeded bool) error {
+	if !j.State.Ended() || (j.State == job.Succeeded && !evenIfSucceeded) {
 		return unsuitedf(j, "only a job that has ended can be retried")
 	}
 	doomed, err := tx.checkDependencies(j)
@@ -147,10 +152,10 @@ func (tx *Tx) retry(j *job.Job, change api.Change) error {
 		return unsuited(fmt.Sprintf("job %d cannot run, because %s: retry that one, or `cotenant set %d --after none`", j.ID, doomed, j.ID))
 	}
 	reason := ""
-	if change.ThenHold {
+	if hold {
 		reason = heldByUser
 	}
-	j = tx.putBack(j, change.ThenHold, reason)
+	j = tx.putBack(j, hold, reason)
 	j.Retried, j.MemoryReruns = 0, 0
 	return nil
 }
@@ -168,7 +173,7 @@ func (tx *Tx) reviveSkipped(retried []int, hold bool) ([]int, error) {
 			if isRetried(j.ID) || !slices.ContainsFunc(j.Spec.After, isRetried) {
 				continue
 			}
-			err := tx.retry(j, api.Change{ThenHold: hold})
+			err := tx.retry(j, hold, false)
 			if _, passedOver := errors.AsType[unsuited](err); err != nil && !passedOver {
 				return nil, err
 			}

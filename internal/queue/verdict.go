@@ -20,6 +20,14 @@ const (
 	longestBackOff   = 10 * time.Minute
 )
 
+// ReadyFrom is when a queued job may start. A ReadyAt that no back-off explains means that the clock was set back.
+func ReadyFrom(j *job.Job, now time.Time) time.Time {
+	if j.ReadyAt.After(j.Spec.NotBefore) && len(j.Attempts) > 0 && j.ReadyAt.Sub(now) <= longestBackOff {
+		return j.ReadyAt
+	}
+	return j.Spec.NotBefore
+}
+
 // An Ending is all that is known of how an attempt ended.
 type Ending struct {
 	supervisor.Exit

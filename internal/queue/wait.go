@@ -14,20 +14,22 @@ import (
 type Wait struct {
 	q       *Queue
 	targets api.Targets
-	pending []int
-	// Since bounds a wait for all jobs. As with a shell's, each ending is reported by one such wait.
+	pending []*job.Job
+	// Since is when a wait for some jobs began. For one for all it is when the last such wait ended,
+	// so that each ending is reported once, as by a shell's.
 	Since time.Time
 }
 
 // Await begins a wait for some jobs or, without targets, for all that are not held.
-func (q *Queue) Await(awaited api.Awaited) (*Wait, error) {
-	w := &Wait{q: q, targets: awaited.Targets, Since: awaited.Since}
-	if w.Since.IsZero() {
+func (q *Queue) Await(awaited api.Awaited, now time.Time) (w *Wait, err error) {
+	w = &Wait{q: q, targets: awaited.Targets, Since: awaited.Since}
+	switch {
+	case !w.Since.IsZero(): // it goes on, and its jobs were there when it began
+	case w.targets.Empty():
 		w.Since = later(q.meta.WaitedUntil, time.Unix(0, 1))
-	}
-	jobs, err := q.Select(awaited.Targets, false)
-	for _, j := range jobs {
-		w.pending = append(w.pending, j.ID)
+	default:
+		w.Since = now
+		_, err = q.Select(w.targets, false)
 	}
 	return w, err
 }
@@ -37,10 +39,32 @@ func (w *Wait) Done() bool {
 	if w.targets.Empty() {
 		return w.q.Drained()
 	}
-	for len(w.pending) > 0 && w.q.live[w.pending[0]] == nil {
+	for len(w.pending) > 0 && w.q.live[w.pending[0].ID] == nil {
 		w.pending = w.pending[1:]
 	}
+	if len(w.pending) > 0 {
+		return false
+	}
+	// One that had ended may have been retried since.
+	for _, r := range w.targets.Ranges {
+		w.pending = append(w.pending, w.q.liveBetween(r)...)
+	}
+	for _, id := range w.targets.Sweeps {
+		w.pending = append(w.pending, w.q.liveWhere(func(j *job.Job) bool { return j.Sweep == id })...)
+	}
 	return len(w.pending) == 0
+}
+
+// noteRemoval keeps a wait from taking a job that has vanished for one that has succeeded.
+func (q *Queue) noteRemoval(j *job.Job, now time.Time) {
+	if j.State == job.Succeeded {
+		return
+	}
+	removal := store.Ending{ID: j.ID, Sweep: j.Sweep, State: j.State, At: now}
+	if !j.State.Ended() {
+		removal.State = job.Cancelled
+	}
+	q.removals = append(q.removals[max(len(q.removals)-job.MaxSubmission+1, 0):], removal)
 }
 
 // Drained reports whether nothing runs, and nothing will until a held job is released.
@@ -70,7 +94,7 @@ func (w *Wait) Finish(now time.Time) ([]store.Ending, error) {
 			return nil, err
 		}
 		tx := w.q.Begin(now)
-		tx.meta.WaitedUntil = now
+		tx.meta.WaitedUntil = now.Round(0)
 		_ = tx.Commit() // failing that, the next wait reports these again
 	}
 	for _, r := range w.targets.Ranges {
@@ -83,6 +107,12 @@ func (w *Wait) Finish(now time.Time) ([]store.Ending, error) {
 			if err := collect(sweep.FirstID, math.MaxInt, id, time.Time{}); err != nil {
 				return nil, err
 			}
+		}
+	}
+	for _, removal := range w.q.removals {
+		within := func(r api.Range) bool { return r.First <= removal.ID && removal.ID <= r.Last }
+		if !removal.At.Before(w.Since) && (slices.Contains(w.targets.Sweeps, removal.Sweep) || slices.ContainsFunc(w.targets.Ranges, within)) {
+			endings = append(endings, removal)
 		}
 	}
 	slices.SortFunc(endings, func(a, b store.Ending) int { return a.ID - b.ID })
