@@ -127,6 +127,8 @@ func (e *Entry) Release() {
 func (e *Entry) remove() {
 	if e.file != nil {
 		os.Remove(e.path)
+		// Readers go on counting a deleted file for as long as it is locked.
+		_ = unix.FcntlFlock(e.file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK})
 		e.file.Close()
 		e.file = nil
 	}

@@ -169,3 +169,27 @@ func FuzzEntry(f *testing.F) {
 		}
 	})
 }
+
+func TestADeletedClaimCountsUntilItIsReleased(t *testing.T) {
+	for _, putBack := range []bool{false, true} {
+		dir := t.TempDir()
+		reader, entry := NewReader(dir), announce(t, dir)
+		want := func(when string, claims int) {
+			if got := read(t, reader).Claims; len(got) != claims {
+				t.Errorf("%s: %+v", when, got)
+			}
+		}
+		childsCopy, err := unix.Dup(int(entry.File().Fd()))
+		must(t, err)
+		defer unix.Close(childsCopy)
+		want("announced", 1)
+		must(t, os.Remove(entry.path))
+		want("deleted", 1)
+		if putBack {
+			must(t, entry.Restore())
+			want("put back", 1)
+		}
+		entry.Release()
+		want("released", 0)
+	}
+}

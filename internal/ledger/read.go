@@ -22,6 +22,7 @@ const (
 	largestEntry = 128 << 10
 	// One user's entries past this many are not read, so that a flood costs the others little.
 	mostEntriesPerUser = 2048
+	mostKeptOpen       = 512
 	abandonedDraft     = time.Minute
 )
 
@@ -45,6 +46,8 @@ type parsed struct {
 	inode  uint64
 	size   int64
 	record record // without a claim or a queue if the file was malformed
+	// file keeps a claim in sight from the moment that it is deleted, as logind does at logout, until it is put back.
+	file *os.File
 }
 
 // NewReader returns a reader of the ledger in dir.
@@ -66,25 +69,52 @@ func (r *Reader) Names() ([]string, error) {
 
 // Read skips whatever is not a well-formed, locked entry, and removes this user's own dead ones.
 func (r *Reader) Read() (Contents, error) {
+	last, perUser, kept := r.parsed, map[int]int{}, 0
+	r.parsed = make(map[string]parsed, len(last))
+	// Before the listing, which then has the new file of any that was put back meanwhile.
+	for name, known := range last {
+		if known.file == nil {
+			continue
+		}
+		if entry, ok := r.readOpen(int(known.file.Fd()), name, known, perUser); ok {
+			entry.file, kept = known.file, kept+1
+			r.parsed[name] = entry
+		} else {
+			known.file.Close()
+		}
+	}
 	names, err := r.Names()
 	if err != nil {
 		return Contents{}, err
 	}
-	var contents Contents
-	current, seen, perUser := make(map[string]parsed, len(names)), map[string]bool{}, map[int]int{}
 	for _, name := range names {
-		entry, ok := r.readFile(name, perUser)
-		if !ok {
+		if _, read := r.parsed[name]; read {
 			continue
 		}
-		current[name] = entry
+		// These flags keep a symlink from leading elsewhere, and a FIFO or a lease from blocking.
+		fd, err := unix.Open(filepath.Join(r.dir, name), unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+		if err != nil {
+			continue
+		}
+		entry, ok := r.readOpen(fd, name, last[name], perUser)
+		if ok && entry.record.Claim != nil && kept < mostKeptOpen {
+			entry.file, kept = os.NewFile(uintptr(fd), name), kept+1
+		} else {
+			unix.Close(fd)
+		}
+		if ok {
+			r.parsed[name] = entry
+		}
+	}
+	var contents Contents
+	seen := map[string]bool{}
+	for _, entry := range r.parsed {
 		// While an entry is being put back, it has two files.
 		if owner := (Owner{ID: ownerID(entry.uid, entry.record.ID), UID: entry.uid}); !seen[owner.ID] {
 			seen[owner.ID] = true
 			contents.add(entry.record, owner)
 		}
 	}
-	r.parsed = current
 	slices.SortFunc(contents.Claims, func(a, b Claim) int { return cmp.Or(a.Since.Compare(b.Since), strings.Compare(a.ID, b.ID)) })
 	slices.SortFunc(contents.Queues, func(a, b Queue) int { return strings.Compare(a.ID, b.ID) })
 	return contents, nil
@@ -126,14 +156,7 @@ func (c *Contents) add(r record, owner Owner) {
 	}
 }
 
-func (r *Reader) readFile(name string, perUser map[int]int) (entry parsed, ok bool) {
-	path := filepath.Join(r.dir, name)
-	// These flags keep a symlink from leading elsewhere, and a FIFO or a lease from blocking.
-	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return entry, false
-	}
-	defer unix.Close(fd)
+func (r *Reader) readOpen(fd int, name string, known parsed, perUser map[int]int) (entry parsed, ok bool) {
 	var status unix.Stat_t
 	if unix.Fstat(fd, &status) != nil || status.Mode&unix.S_IFMT != unix.S_IFREG {
 		return entry, false
@@ -141,14 +164,15 @@ func (r *Reader) readFile(name string, perUser map[int]int) (entry parsed, ok bo
 	uid := int(status.Uid)
 	if !writeLocked(fd) {
 		if uid == os.Geteuid() && abandoned(name, time.Unix(status.Mtim.Unix())) {
-			os.Remove(path)
+			os.Remove(filepath.Join(r.dir, name))
 		}
 		return entry, false
 	}
 	if perUser[uid]++; perUser[uid] > mostEntriesPerUser || status.Size > largestEntry || !strings.HasSuffix(name, suffix) {
 		return entry, false
 	}
-	if known := r.parsed[name]; known.inode == status.Ino && known.size == status.Size {
+	if known.inode == status.Ino && known.size == status.Size {
+		known.file = nil
 		return known, true
 	}
 	content := make([]byte, status.Size)
