@@ -153,7 +153,7 @@ func (g *Gate) LedgerChanged() bool {
 // It does nothing, and says so, when the GPUs could not offer that much to a job that shares.
 func (g *Gate) Share(claimID string, memory config.Bytes) (bool, error) {
 	claim := g.book.byID[claimID]
-	if claim == nil || memory > g.largest(claim.GPUs)-g.settings.Admission.Headroom {
+	if claim == nil || memory > g.largest(claim.GPUs, len(claim.GPUs))-g.settings.Admission.Headroom {
 		return false, nil
 	}
 	if err := g.reader.Share(claimID, memory); err != nil {

@@ -24,6 +24,8 @@ func (o *Observer) Overruns() (overruns []Overrun) {
 			continue
 		}
 		planned := o.plannerGPU(gpu, "")
+		// The reading may be older than a claim on the room of a job that has just ended.
+		planned.Free += o.watchOf(gpu).account.leaving
 		// A tentative claim is about to be withdrawn if it does not fit, so it is nobody's victim.
 		for i, s := range shares {
 			if !s.claim.Committed {

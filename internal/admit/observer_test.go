@@ -195,3 +195,37 @@ func TestRAMThatAJobHasTakenIsNotCountedTwice(t *testing.T) {
 		return use > 0 && use < g
 	})
 }
+
+func TestAnOverrunIsNotBlamedForMemoryThatIsBeingFreed(t *testing.T) {
+	b := newBench(t, t.TempDir())
+	b.claim(ledger.Claim{Queue: b.queue, PID: 1007, Memory: 4 * g})
+	ending := b.claim(ledger.Claim{PID: 1008, Memory: 10 * g})
+	b.see(time.Second, 0, process(7, 14*g, 0), process(8, 10*g, 0))
+	ending.Release()
+	b.claim(ledger.Claim{Memory: 10 * g})
+	if b.see(time.Millisecond, 0, process(7, 14*g, 0), process(8, 10*g, 0)); len(b.Overruns()) > 0 {
+		t.Errorf("with room for the newcomer: %+v", b.Overruns())
+	}
+	if b.see(time.Second, 0, process(7, 15*g, 0)); len(b.Overruns()) != 1 {
+		t.Errorf("without: %+v", b.Overruns())
+	}
+}
+
+func TestNoEstimateMakesAJobImpossible(t *testing.T) {
+	b := newBench(t, t.TempDir())
+	var snapshot monitor.Snapshot
+	for i, size := range []config.Bytes{24 * g, 80 * g, 48 * g} {
+		reading := monitor.Reading{Index: i, UUID: "GPU-" + size.String(), ReadAt: b.at, MemoryTotal: config.Known(size), MemoryFree: config.Known(size)}
+		snapshot.GPUs = append(snapshot.GPUs, monitor.GPU{Reading: reading})
+	}
+	b.Observe(snapshot)
+	for gpus := 1; gpus <= 3; gpus++ {
+		for estimate := g; estimate < 100*g; estimate += g {
+			for _, memory := range []config.Memory{{}, {Bytes: g}, {Auto: true}} {
+				if err := b.Refuse(Request{Spec: job.Spec{GPUs: gpus, Memory: memory}, Estimate: estimate}); err != nil {
+					t.Fatalf("%d GPUs of %s, --mem %s: %v", gpus, estimate, memory, err)
+				}
+			}
+		}
+	}
+}

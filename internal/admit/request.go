@@ -67,7 +67,7 @@ func (o *Observer) Need(r Request) scheduler.Need {
 
 func (o *Observer) applyEstimate(need *scheduler.Need, estimate config.Bytes) {
 	rules := o.settings.Admission
-	largest := o.largest(need.On)
+	largest := o.largest(need.On, need.GPUs)
 	// A desktop's memory would keep a claim so near a GPU's size waiting for ever, but not a claim on the whole of it.
 	if !need.Memory.Whole() && (need.Cluster != "" || largest == 0 || estimate <= largest-rules.Headroom-rules.IdleMemory) {
 		need.Memory = config.Memory{Bytes: estimate}
@@ -80,18 +80,22 @@ func (o *Observer) applyEstimate(need *scheduler.Need, estimate config.Bytes) {
 	}
 }
 
-// Largest is the memory of the largest GPU that a job may use.
+// Largest is the most memory that a job could have on each of its GPUs.
 func (o *Observer) Largest(spec job.Spec) config.Bytes {
-	return o.largest(o.Need(Request{Spec: spec}).On)
+	return o.largest(o.Need(Request{Spec: spec}).On, spec.GPUs)
 }
 
-func (o *Observer) largest(on []string) (largest config.Bytes) {
+func (o *Observer) largest(on []string, gpus int) config.Bytes {
+	var sizes []config.Bytes
 	for _, gpu := range o.snapshot.GPUs {
 		if o.mayServe(gpu, on) {
-			largest = max(largest, usable(gpu))
+			sizes = append(sizes, usable(gpu))
 		}
 	}
-	return largest
+	if slices.Sort(sizes); gpus < 1 || gpus > len(sizes) {
+		return 0
+	}
+	return sizes[len(sizes)-gpus]
 }
 
 func (o *Observer) mayServe(gpu monitor.GPU, on []string) bool {

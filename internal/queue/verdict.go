@@ -34,7 +34,7 @@ type Ending struct {
 	// LastWords is the line of its log that best says why it failed.
 	LastWords string
 	OOM       config.Maybe[failure.OOM]
-	// LastUse is the memory that it held when last seen, and Largest that of the largest GPU that it may use.
+	// LastUse is the memory that it held when last seen, and Largest the most that it could have on each GPU.
 	LastUse, Largest config.Bytes
 	Neighbours       admit.Neighbours
 }
