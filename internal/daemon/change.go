@@ -16,8 +16,23 @@ func (d *daemon) change(ctx context.Context, change api.Change) (api.Changed, er
 	d.awaitPlan(ctx, firstReadingPatience, func() bool { return !d.observed && change.Verb == api.Set })
 	return onLoop(d, func() (api.Changed, error) {
 		d.replan()
-		return d.queue.Apply(change, rules{d}, time.Now())
+		changed, err := d.queue.Apply(change, rules{d}, time.Now())
+		if err != nil && change.Verb == api.Cancel && d.cancelUnrecorded(changed.IDs) {
+			err = fmt.Errorf("those that run are being stopped, but no waiting job was cancelled: %w", err)
+		}
+		return changed, err
 	})
+}
+
+// cancelUnrecorded stops jobs whose cancellation the disk did not take, since they may be what fills it.
+func (d *daemon) cancelUnrecorded(ids []int) (stopped bool) {
+	for _, id := range ids {
+		if r := d.runs[id]; r != nil {
+			r.cancelled, stopped = true, true
+			d.stop(d.queue.Live(id))
+		}
+	}
+	return stopped
 }
 
 // startNow makes jobs urgent for one plan. Those that do not fit stay as they were.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"cotenant/internal/job"
+	"cotenant/internal/proc"
 	"cotenant/internal/queue"
 	"cotenant/internal/slurm"
 	"cotenant/internal/supervisor"
@@ -28,6 +29,9 @@ func (d *daemon) recordEndings() {
 	concluded := make([]*job.Job, len(ended))
 	for i, r := range ended {
 		j := r.withUsage(tx.Edit(d.queue.Live(r.Job)))
+		if r.cancelled {
+			j.Stop = job.StopToCancel
+		}
 		concluded[i] = tx.Conclude(j, d.completeEnding(r, j))
 		if failed := streaks.note(j, r.ending, d.settings.Queue.HoldAfterFailures); failed > 0 {
 			tx.HoldAlike(j.Kind, fmt.Sprintf("held because %d like jobs in a row failed at once, as job %d did (%s): mend it, then `cotenant release` them",
@@ -87,7 +91,9 @@ type streaks map[string][]int
 func (s streaks) note(j *job.Job, ending *queue.Ending, limit int) int {
 	const mostKinds = 1000
 	kind := j.Kind.Failure
-	failed := ending.Kind == supervisor.LaunchFailed || (ending.Kind == supervisor.Finished && ending.Code.Value != 0)
+	// A supervisor that dies before its job starts, as when no more threads are allowed, would do so for each of them.
+	diedEarly := ending.Kind == supervisor.Interrupted && ending.Started.Equal(ending.Ended) && j.Last().Boot == proc.Boot()
+	failed := diedEarly || ending.Kind == supervisor.LaunchFailed || (ending.Kind == supervisor.Finished && ending.Code.Value != 0)
 	rerunsForMemory := ending.OOM.Known && j.State == job.Queued
 	switch {
 	case limit == 0 || rerunsForMemory || (!failed && ending.Kind != supervisor.Finished):

@@ -40,7 +40,7 @@ func (d *daemon) measure(split energy.Split) {
 // teachEarly lets like jobs be packed as soon as one has settled, and raises their claims when it then grows.
 func (d *daemon) teachEarly(r *run, j *job.Job) {
 	const worthTelling = 1.01
-	if !j.Spec.Memory.Auto || (r.probe && !r.usage.Settled) || float64(r.usage.Peak.Value) <= worthTelling*float64(r.taught) {
+	if !j.Spec.Memory.Auto || (r.probe && !d.hasShownItsNeeds(r)) || float64(r.usage.Peak.Value) <= worthTelling*float64(r.taught) {
 		return
 	}
 	d.teach(r, j, r.usage.Settled)
@@ -48,6 +48,14 @@ func (d *daemon) teachEarly(r *run, j *job.Job) {
 		d.shareProbe(r)
 	}
 	r.probe = false
+}
+
+// hasShownItsNeeds is in no hurry with a job that does no work on its GPU. It is likely to be reading its data,
+// with its model loaded and most of its memory still to take.
+func (d *daemon) hasShownItsNeeds(r *run) bool {
+	const idleWindows = 12
+	idle := r.usage.Util.Known && r.usage.Util.Value < 1
+	return r.usage.Settled && (!idle || time.Since(r.started) > idleWindows*d.settings.Admission.UtilWindow)
 }
 
 func (d *daemon) teach(r *run, j *job.Job, complete bool) {

@@ -32,6 +32,8 @@ type run struct {
 	// cluster is set for a run under Slurm, and standing then says how it stands there.
 	cluster, standing string
 
+	// cancelled is set when that could not be recorded.
+	cancelled bool
 	// ending is set from its end until that is on disk.
 	ending *queue.Ending
 }

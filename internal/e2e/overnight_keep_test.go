@@ -165,3 +165,14 @@ func TestOvernightAnotherUserIsKeptOut(t *testing.T) {
 		t.Errorf("the job is %s", state)
 	}
 }
+
+func TestOvernightAJobThatFillsTheDiskCanBeCancelled(t *testing.T) {
+	n := newNight(t, 24576)
+	n.mountSmallDisk()
+	id := n.addGated(0, "--retries", "1")
+	supervisor, filler := n.awaitRun(id), n.fillDisk()
+	n.refuses(n.Try("cotenant", "cancel", id), "being stopped")
+	rig.Eventually(t, "the job has ended", func() bool { return !supervisor.Alive() })
+	n.check(os.Remove(filler))
+	n.expect(id, job.Cancelled, 143, 1)
+}
