@@ -16,11 +16,11 @@ import (
 	"cotenant/internal/rig"
 )
 
-// unevenTasks are 400 run times in seconds, log-normal with a mean of about 0.2.
+// unevenTasks are 800 run times in seconds, log-normal with a mean of about 0.1.
 func unevenTasks() []string {
-	random, tasks := rand.New(rand.NewPCG(1, 1)), make([]string, 400)
+	random, tasks := rand.New(rand.NewPCG(1, 1)), make([]string, 800)
 	for i := range tasks {
-		tasks[i] = fmt.Sprintf("%.3f", 0.145*math.Exp(0.8*random.NormFloat64()))
+		tasks[i] = fmt.Sprintf("%.3f", 0.073*math.Exp(0.8*random.NormFloat64()))
 	}
 	return tasks
 }
