@@ -11,7 +11,6 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/runes"
 	"golang.org/x/text/transform"
 
 	"cotenant/config"
@@ -36,16 +35,15 @@ type Build struct {
 // Read finds the kernels in the output of `nvcc -Xptxas -v` or `cuobjdump -res-usage`. It skips other lines,
 // and what a build tool puts in front of a line. A kernel that is reported twice alike is listed once.
 func Read(r io.Reader) (Build, error) {
-	lines := bufio.NewScanner(transform.NewReader(r, transform.Chain(unicode.BOMOverride(transform.Nop), runes.Map(plainSpace))))
+	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(nil, longestLine)
 	p := parser{seen: map[Compiled]bool{}}
 	for lines.Scan() {
-		line := lines.Text()
-		if strings.Contains(line, "\x1b") {
-			line = ansi.Strip(line)
-		}
-		if !p.ptxas(line) {
-			p.cuobjdump(line)
+		// A progress bar begins anew after a carriage return.
+		for line := range strings.SplitSeq(lines.Text(), "\r") {
+			if line = plain(line); !p.ptxas(line) {
+				p.cuobjdump(line)
+			}
 		}
 		if len(p.Kernels) > mostKernels {
 			return Build{}, fmt.Errorf("it has too many kernels: the limit is %d", mostKernels)
@@ -66,15 +64,12 @@ func Read(r io.Reader) (Build, error) {
 	return p.Build, nil
 }
 
-// plainSpace ends a line where a progress bar goes back to its start, and undoes what a web page does to spaces.
-func plainSpace(r rune) rune {
-	switch r {
-	case '\r':
-		return '\n'
-	case '\u00a0':
-		return ' '
+// plain drops colours, and undoes what a web page does to spaces.
+func plain(line string) string {
+	if strings.Contains(line, "\x1b") {
+		line = ansi.Strip(line)
 	}
-	return r
+	return strings.ReplaceAll(line, "\u00a0", " ")
 }
 
 type parser struct {
