@@ -16,7 +16,7 @@ type confirmation struct {
 	then                    func(choice int) tea.Cmd
 }
 
-func (c *confirmation) typed(*model, tea.KeyMsg) tea.Cmd { return nil }
+func (c *confirmation) typed(*model, tea.KeyMsg) {}
 
 func (c *confirmation) actions(m *model) []action {
 	turn := func(by int) func() tea.Cmd {
@@ -72,11 +72,10 @@ func newFilter(filter string, change func(string)) *prompt {
 	return &prompt{input: newField("Filter", filter, ""), accept: func(string) (tea.Cmd, error) { return nil, nil }, change: change}
 }
 
-func (p *prompt) typed(_ *model, key tea.KeyMsg) tea.Cmd {
+func (p *prompt) typed(_ *model, key tea.KeyMsg) {
 	if p.input.press(key) && p.change != nil {
 		p.change(p.input.value())
 	}
-	return nil
 }
 
 func (p *prompt) actions(m *model) []action {
@@ -110,9 +109,8 @@ type interlude struct {
 	keys []tea.KeyMsg
 }
 
-func (i *interlude) typed(_ *model, key tea.KeyMsg) tea.Cmd {
+func (i *interlude) typed(_ *model, key tea.KeyMsg) {
 	i.keys = append(i.keys, key)
-	return nil
 }
 
 func (i *interlude) actions(m *model) []action {

@@ -116,14 +116,13 @@ func (f *form) edited() {
 	f.previewing.hurry()
 }
 
-func (f *form) typed(m *model, key tea.KeyMsg) tea.Cmd {
+func (f *form) typed(m *model, key tea.KeyMsg) {
 	if f.focus == commandField && len(f.editing.Sweeps) > 0 {
 		m.warn("Each job of a sweep has its own command: unfold the sweep to edit one.")
 	} else if f.fields[f.focus].press(key) {
 		f.recall.back = 0
 		f.edited()
 	}
-	return nil
 }
 
 func (f *form) actions(m *model) []action {

@@ -123,11 +123,13 @@ func (m *model) pressed(pressed tea.KeyMsg) tea.Cmd {
 	d, typing := m.top().(dialog)
 	switch {
 	case pressed.Paste && typing:
-		return d.typed(m, pressed)
+		d.typed(m, pressed)
+		return nil
 	case pressed.Paste:
 		// Taken as keys, its letters would cancel and quit.
 		form := newAddForm(m)
-		return tea.Batch(m.open(form), form.typed(m, pressed))
+		form.typed(m, pressed)
+		return m.open(form)
 	case len(pressed.Runes) > 1:
 		// Keys typed ahead, or over a slow link, arrive as one message.
 		cmds := make([]tea.Cmd, len(pressed.Runes))
@@ -146,7 +148,7 @@ func (m *model) pressed(pressed tea.KeyMsg) tea.Cmd {
 		}
 	}
 	if typing {
-		return d.typed(m, pressed)
+		d.typed(m, pressed)
 	}
 	return nil
 }

@@ -20,7 +20,7 @@ type pane interface {
 // A dialog floats over what is beneath, and gets every key that is none of its actions.
 type dialog interface {
 	pane
-	typed(m *model, key tea.KeyMsg) tea.Cmd
+	typed(m *model, key tea.KeyMsg)
 }
 
 // A refresher fetches what it shows. It is asked after each key and each beat while it is shown.

@@ -48,10 +48,9 @@ func (m *model) openThresholds() tea.Cmd {
 	})
 }
 
-func (f *thresholdsForm) typed(_ *model, key tea.KeyMsg) tea.Cmd {
+func (f *thresholdsForm) typed(_ *model, key tea.KeyMsg) {
 	f.problem = nil
 	f.fields[f.focus].press(key)
-	return nil
 }
 
 func (f *thresholdsForm) actions(m *model) []action {

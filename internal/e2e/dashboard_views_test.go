@@ -44,6 +44,8 @@ func TestDashboardViews(t *testing.T) {
 	m := busyWorkstation(t)
 	for _, window := range []rig.Window{{Columns: 80, Rows: 24}, {Columns: 200, Rows: 50}} {
 		term := m.Terminal(window)
+		// A narrow screen repeats the chosen job's line, and a tall one has room for its log.
+		term.Await(map[int]string{80: "3: epoch 31/90", 200: "epoch 30/90"}[window.Columns])
 		for _, view := range []struct {
 			name, keys string
 			shows      []string
