@@ -8,7 +8,11 @@ import (
 )
 
 // ParseGPUs reads a list of GPUs, separated by commas: indices (2), MIG slices (2:0), or UUIDs and their prefixes.
+// The list is empty for "all" and "any", and for "none", which takes back any flag.
 func ParseGPUs(s string) ([]string, error) {
+	if slices.Contains([]string{"all", "any", "none"}, strings.ToLower(s)) {
+		return nil, nil
+	}
 	var gpus []string
 	for _, name := range strings.FieldsFunc(s, func(r rune) bool { return r == ',' || r == ' ' }) {
 		if !namesGPU(name) {

@@ -19,7 +19,7 @@ func ParseMemory(s string) (Memory, error) {
 	var memory Memory
 	var err error
 	switch {
-	case strings.EqualFold(s, "whole"):
+	case strings.EqualFold(s, "whole"), strings.EqualFold(s, "none"):
 		return Memory{}, nil
 	case strings.EqualFold(s, "auto"):
 		memory.Auto = true

@@ -66,6 +66,14 @@ func (c *Client) Source(ctx context.Context, id int) (Source, error) {
 
 // Submit queues jobs, exactly once, and returns when they are on disk.
 func (c *Client) Submit(ctx context.Context, submission job.Submission) (Receipt, error) {
+	dependencies := 0
+	for _, spec := range submission.Specs {
+		dependencies += len(spec.After)
+	}
+	// Here, because they could be too many even to encode.
+	if dependencies > job.MaxDependencies {
+		return Receipt{}, UsageErrorf("%v", job.ErrDependencies)
+	}
 	if submission.Key == "" {
 		submission.Key = rand.Text()
 	}
@@ -86,13 +94,21 @@ func (c *Client) SetPaused(ctx context.Context, paused bool) error {
 
 // Wait returns when the targets have ended, or without any, all the jobs that are not held.
 func (c *Client) Wait(ctx context.Context, targets Targets) (Progress, error) {
+	return c.WaitTelling(ctx, targets, func() {})
+}
+
+// WaitTelling is Wait, and calls stalled when the targets come to depend on the release of a held job.
+func (c *Client) WaitTelling(ctx context.Context, targets Targets, stalled func()) (Progress, error) {
 	awaited := Awaited{Targets: targets}
 	for {
 		progress, err := call[Progress](ctx, c, RouteWait, awaited)
 		if err != nil || progress.Done {
 			return progress, err
 		}
-		awaited.Since = progress.Since
+		if progress.Stalled && !awaited.Stalled {
+			stalled()
+		}
+		awaited.Since, awaited.Stalled = progress.Since, progress.Stalled
 	}
 }
 

@@ -52,6 +52,8 @@ type Detail struct {
 	Util       config.Maybe[float64] `json:"util_percent"` // measured
 	Params     []job.Param           `json:"params"`
 	After      []int                 `json:"after"`
+	// Flags has the other job flags that were given, by name, as `set` takes them.
+	Flags map[string]string `json:"flags"`
 	// Notes are what happened besides, such as a helper that had to be stopped.
 	Notes []string `json:"notes"`
 

@@ -53,13 +53,17 @@ type Awaited struct {
 	Targets Targets `json:"targets"`
 	// Since is from the last Progress. It keeps a wait the same across a restart of the daemon.
 	Since time.Time `json:"since,omitzero"`
+	// Stalled is from the last Progress too. A change in it is answered at once.
+	Stalled bool `json:"stalled,omitzero"`
 }
 
 // Progress answers a wait when its jobs have ended, and now and then before that.
 type Progress struct {
 	Done  bool      `json:"done"`
 	Since time.Time `json:"since,omitzero"`
-	Ended int       `json:"ended"`
+	// Stalled says that nothing more will run until a held job is released.
+	Stalled bool `json:"stalled,omitzero"`
+	Ended   int  `json:"ended"`
 	// Unsuccessful counts the jobs that ended otherwise than in success, and Examples has the first few.
 	Unsuccessful int   `json:"unsuccessful"`
 	Examples     []Job `json:"examples"`

@@ -36,6 +36,7 @@ environment, and goes on after you log out. Without --mem it gets a GPU to itsel
 		if submission.Context, err = job.Here(); err != nil {
 			return err
 		}
+		spec.Output = job.Path(strings.ReplaceAll(string(spec.Output), "{id}", job.IDMark))
 		var remarks []string
 		switch {
 		case !cmd.Flags().Changed("file"):
@@ -48,6 +49,9 @@ environment, and goes on after you log out. Without --mem it gets a GPU to itsel
 		}
 		if err != nil {
 			return err
+		}
+		if len(submission.Specs) > 1 && spec.Output != "" && !strings.Contains(string(spec.Output), job.IDMark) {
+			return usageErrorf("the jobs would overwrite each other's %s: put {id} in --output", spec.Output)
 		}
 		if program, missing := missingProgram(spec); missing {
 			remarks = append(remarks, missingProgramRemark(program))

@@ -40,12 +40,12 @@ func commandLines(path string) (lines []tabular.Line, err error) {
 		}
 		defer file.Close()
 	}
-	continued := false
+	continuesAt := 0
 	for line, err := range tabular.Lines(path, file) {
 		switch {
 		case err != nil:
 			return nil, err
-		case continued:
+		case line.Number == continuesAt:
 			lines[len(lines)-1].Text += "\n" + line.Text
 		case strings.HasPrefix(strings.TrimSpace(line.Text), "#"):
 			continue
@@ -54,7 +54,10 @@ func commandLines(path string) (lines []tabular.Line, err error) {
 		default:
 			lines = append(lines, line)
 		}
-		continued = strings.HasSuffix(line.Text, `\`) && len(lines[len(lines)-1].Text) <= int(job.MaxCommandBytes)
+		// As in a shell, a blank line ends the command all the same.
+		if continues(line.Text) && len(lines[len(lines)-1].Text) <= int(job.MaxCommandBytes) {
+			continuesAt = line.Number + 1
+		}
 	}
 	if len(lines) == 0 {
 		return nil, fmt.Errorf("%s has no commands: write one on each line", path)
@@ -62,9 +65,17 @@ func commandLines(path string) (lines []tabular.Line, err error) {
 	return lines, nil
 }
 
+func continues(line string) bool { return (len(line)-len(strings.TrimRight(line, `\`)))%2 == 1 }
+
 func specFromLine(spec job.Spec, line string, context job.Context) (job.Spec, []string, error) {
 	if strings.HasSuffix(line, ",,") || strings.HasSuffix(line, ";;") {
 		return spec, nil, errors.New("the line ends in a spreadsheet's empty cells: save the commands' column alone")
+	}
+	if program, _, _ := strings.Cut(strings.TrimSpace(line), " "); strings.ContainsAny(program, "\u00a0\x1b") {
+		return spec, nil, errors.New("the program's name holds a no-break space or a colour code, as copied text can: type the line again")
+	}
+	if continues(line) {
+		line = line[:len(line)-1] // nothing followed it
 	}
 	if err := spec.SetLine(unquoteCell(strings.TrimSpace(line)), context); err != nil {
 		return spec, nil, err

@@ -2,12 +2,14 @@ package cli
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"cotenant/config"
+	"cotenant/internal/api"
 	"cotenant/internal/job"
 )
 
@@ -27,6 +29,43 @@ func jobFlags(cmd *cobra.Command, only ...string) {
 		}
 		flags.Lookup(option.Name).Annotations = map[string][]string{jobFlagMark: nil}
 	}
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		for name, value := range givenJobFlags(cmd) {
+			if next, isFlag := strings.CutPrefix(value, "--"); isFlag && (next == "" || flags.Lookup(next) != nil) {
+				return usageErrorf("--%s takes a value, and %s follows it", name, value)
+			}
+		}
+		return expandSweeps(cmd)
+	}
+}
+
+// expandSweeps puts the ids of a sweep's jobs in the place of its s3 in --after.
+func expandSweeps(cmd *cobra.Command) error {
+	typed, given := givenJobFlags(cmd)["after"]
+	if !given {
+		return nil
+	}
+	words := strings.Fields(strings.ReplaceAll(typed, ",", " "))
+	for i, word := range words {
+		targets, err := api.ParseTargets([]string{word})
+		if err != nil || len(targets.Sweeps) == 0 {
+			continue
+		}
+		queue, err := openQueue()
+		if err != nil {
+			return err
+		}
+		listing, err := queue.List(cmd.Context(), api.Query{Targets: targets})
+		if err != nil {
+			return usageErrorf("--after: %w", err)
+		}
+		ids := make([]int, len(listing.Jobs))
+		for k, j := range listing.Jobs {
+			ids[k] = j.ID
+		}
+		words[i] = spellIDs(ids)
+	}
+	return cmd.Flags().Set("after", strings.Join(words, ","))
 }
 
 const jobFlagMark = "job"

@@ -14,7 +14,7 @@ func setCommand() *cobra.Command {
 		Use:   "set ID... [job flags] [-- COMMAND...]",
 		Short: "Change jobs' flags or command",
 		Long: `Change jobs' flags or command. Of a running job, only the name, priority and retries can change.
-An ended job keeps the change for a retry. The value "none" takes a flag back, and --mem takes "whole".`,
+An ended job keeps the change for a retry. The value "none" takes a flag back.`,
 		Example: `  cotenant set 41 --mem 12G --priority 5
   cotenant set s3 --limit 4
   cotenant set 41 --time-limit none -- python train.py --lr 3e-4`,

@@ -63,8 +63,13 @@ func facts(j api.Job, now time.Time) (rows [][]string) {
 		}
 	}
 	add("job", fmt.Sprintf("%d %s", j.ID, j.Name))
-	add("state", strings.TrimSuffix(string(j.State)+": "+j.Reason, ": "))
+	if strings.HasPrefix(j.Reason, string(j.State)) {
+		add("state", j.Reason)
+	} else {
+		add("state", strings.TrimSuffix(string(j.State)+": "+j.Reason, ": "))
+	}
 	add("command", job.Spec{Command: j.Command, Shell: j.Shell}.Line())
+	add("flags", spellFlags(j.Flags))
 	add("folder", j.Folder)
 	add("environment", j.Environment)
 	add("code", describeCode(j))
@@ -99,6 +104,18 @@ func facts(j api.Job, now time.Time) (rows [][]string) {
 		add("log", string(j.History[len(j.History)-1].Log))
 	}
 	return rows
+}
+
+func spellFlags(flags map[string]string) string {
+	var words []string
+	for _, option := range job.Options {
+		if value, given := flags[option.Name]; given {
+			if words = append(words, "--"+option.Name); !option.Switch {
+				words = append(words, value)
+			}
+		}
+	}
+	return text.Command(words)
 }
 
 func spell[T any](value config.Maybe[T], format func(T) string) string {

@@ -55,11 +55,18 @@ func awaitJobs(ctx context.Context, targets api.Targets) (api.Progress, error) {
 	if err != nil {
 		return api.Progress{}, err
 	}
-	if _, err := api.NewClient(paths, api.StartAlways).Status(ctx); err != nil {
+	status, err := api.NewClient(paths, api.StartAlways).Status(ctx)
+	if err != nil {
 		return api.Progress{}, err
 	}
+	if status.Paused {
+		remark("the queue is paused: `cotenant resume` goes on")
+	}
+	stalled := func() {
+		remark("nothing more will run until a held job is released: `cotenant ls` says which, and why")
+	}
 	for told := false; ; told = true {
-		progress, err := api.NewClient(paths, api.StartIfUsed).Wait(ctx, targets)
+		progress, err := api.NewClient(paths, api.StartIfUsed).WaitTelling(ctx, targets, stalled)
 		if !errors.Is(err, api.ErrNoDaemon) {
 			return progress, err
 		}

@@ -86,7 +86,7 @@ func (d *daemon) detail(j *job.Job) *api.Detail {
 	detail := &api.Detail{
 		Folder: string(context.Dir), Environment: context.Environment(), MemoryFrom: d.memoryFrom(j), After: append([]int{}, j.Spec.After...),
 		Params: append([]job.Param{}, j.Spec.Params...), Notes: append([]string{}, j.Notes...),
-		CodeAtAdd: unlessNil(j.Code), History: make([]api.Attempt, len(j.Attempts)),
+		Flags: j.Spec.Flags(), CodeAtAdd: unlessNil(j.Code), History: make([]api.Attempt, len(j.Attempts)),
 	}
 	if last := j.Last(); last != nil && !j.State.Waiting() {
 		detail.MemoryFrom, detail.Util, detail.CodeAtStart, detail.CodeChanged = last.MemoryFrom, last.Util, unlessNil(last.Code), last.CodeChanged

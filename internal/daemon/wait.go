@@ -22,11 +22,11 @@ func (d *daemon) wait(ctx context.Context, awaited api.Awaited) (api.Progress, e
 		var committed chan struct{}
 		progress, err := onLoop(d, func() (api.Progress, error) {
 			if committed = d.committed; !wait.Done() {
-				return api.Progress{Since: wait.Since}, nil
+				return api.Progress{Since: wait.Since, Stalled: !awaited.Targets.Empty() && d.queue.Drained()}, nil
 			}
 			return d.finishWait(wait)
 		})
-		if err != nil || progress.Done {
+		if err != nil || progress.Done || progress.Stalled != awaited.Stalled {
 			return progress, err
 		}
 		select {

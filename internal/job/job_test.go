@@ -119,3 +119,35 @@ func FuzzCommandLine(f *testing.F) {
 		}
 	})
 }
+
+func TestFlagsAreSpelledAsTheyWereGivenAndCanBeTakenBack(t *testing.T) {
+	given := map[string]string{
+		"on": "0,2", "util": "12.5", "max-util": "0", "max-occupancy": "40", "ram": "7.5G", "cpus": "0.5", "not-before": "2027-03-31T08:00:00Z",
+		"time-limit": "1d2h", "retries": "0", "stop-signal": "INT", "grace": "0s", "output": "a b.log",
+	}
+	spec := NewSpec()
+	if err := spec.SetAll(given, time.Now()); err != nil || !reflect.DeepEqual(spec.Flags(), given) {
+		t.Errorf("got %v, %v", spec.Flags(), err)
+	}
+	spec.Memory.Auto, spec.After, spec.Cluster = true, []int{1}, "alpha"
+	for _, option := range Options {
+		if !option.Switch && !slices.Contains([]string{"gpus", "name", "priority"}, option.Name) {
+			if err := spec.Set(option.Name, "none", time.Now()); err != nil {
+				t.Error(err)
+			}
+		}
+	}
+	if !reflect.DeepEqual(spec, NewSpec()) {
+		t.Errorf("left: %+v", spec)
+	}
+}
+
+func TestSlipsGetARemark(t *testing.T) {
+	for line, want := range map[string]int{
+		"nohup python x > log 2>&1 &": 1, "a & b & wait": 0, "a && b": 0, "python x\u00a0--lr 1": 1, "python x \u2014lr 1 > log": 1, "echo 'a \u2013 b'": 0,
+	} {
+		if _, remarks, err := Prepare(typed(t, line), Context{}); err != nil || len(remarks) != want {
+			t.Errorf("%s: got %q, %v", line, remarks, err)
+		}
+	}
+}

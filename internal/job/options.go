@@ -41,7 +41,7 @@ var Options = []Option{
 	option("cpus", "`N` cores claimed (default none, or 1 with --gpus 0)", optional(parseCores), func(s *Spec, v config.Maybe[float64]) { s.CPUs = v }),
 	option("name", "the job's `NAME`, which other users see (default from the command)", parseName, func(s *Spec, v string) { s.Name = v }),
 	option("priority", "among your own jobs, a higher `N` starts first", parsePriority, func(s *Spec, v int) { s.Priority = v }),
-	option("after", "start after the jobs `IDS` have succeeded, as in 4,7-9", parseIDs, func(s *Spec, v []int) { s.After = v }),
+	option("after", "start after the jobs `IDS` have succeeded, as in 4,7-9 or a sweep's s3", parseIDs, func(s *Spec, v []int) { s.After = v }),
 	{Name: "not-before", Usage: "start no sooner than `TIME`: 22:00, 2h or a date", set: setNotBefore},
 	option("time-limit", "stop it after `DURATION`", optional(config.ParseDuration), func(s *Spec, v config.Maybe[time.Duration]) { s.TimeLimit = v.Value }),
 	option("retries", "run it again up to `N` times if it fails; an explicit 0 also forbids reruns after a memory failure",
@@ -50,10 +50,10 @@ var Options = []Option{
 	option("stop-signal", "the `SIGNAL` that asks it to stop (default TERM)", parseSignal, func(s *Spec, v string) { s.StopSignal = v }),
 	option("grace", "`DURATION` from the stop signal to the kill (default 10s)",
 		optional(config.ParseDuration), func(s *Spec, v config.Maybe[time.Duration]) { s.Grace = v }),
-	option("output", "also write the log to `FILE`", verbatim, func(s *Spec, v string) { s.Output = Path(v) }),
+	option("output", "also write the log to `FILE`", parseText, func(s *Spec, v string) { s.Output = Path(v) }),
 	switchOption("snapshot", "run a copy of the git work tree's tracked files as they are now", func(s *Spec, v bool) { s.Snapshot = v }),
 	switchOption("shell", "the command is one string for your shell", func(s *Spec, v bool) { s.Shell = v }),
-	option("cluster", "run on the Slurm cluster `NAME`, or on the best one with auto", verbatim, func(s *Spec, v string) { s.Cluster = strings.ToLower(v) }),
+	option("cluster", "run on the Slurm cluster `NAME`, or on the best one with auto", parseText, func(s *Spec, v string) { s.Cluster = strings.ToLower(v) }),
 }
 
 // NewSpec returns a job with every flag at its default.
@@ -109,7 +109,12 @@ func optional[T any](parse func(string) (T, error)) func(string) (config.Maybe[T
 	}
 }
 
-func verbatim(value string) (string, error) { return value, nil }
+func parseText(value string) (string, error) {
+	if isNone(value) {
+		return "", nil
+	}
+	return value, nil
+}
 
 func count(most int) func(string) (int, error) {
 	return func(value string) (int, error) {
@@ -195,6 +200,9 @@ func setNotBefore(s *Spec, value string, now time.Time) (err error) {
 }
 
 func parseSignal(value string) (string, error) {
+	if isNone(value) {
+		return "", nil
+	}
 	name := "SIG" + strings.TrimPrefix(strings.ToUpper(strings.TrimSpace(value)), "SIG")
 	if number, err := strconv.Atoi(value); err == nil {
 		name = unix.SignalName(syscall.Signal(number))

@@ -31,6 +31,7 @@ func Prepare(s Spec, c Context) (prepared Spec, remarks []string, err error) {
 			remarks = append(remarks, dockerRemarks(call)...)
 		}
 	}
+	remarks = append(remarks, s.slips()...)
 	if s.Name == "" {
 		s.Name = defaultName(calls)
 	}
@@ -103,7 +104,7 @@ func (s *Spec) inheritGPUs(c Context) (remark string, err error) {
 	if !set || insideJob || s.GPUs == 0 || len(s.On) > 0 || s.Cluster != "" {
 		return "", nil
 	}
-	if visible == "" || visible == "-1" {
+	if visible == "" || visible == "-1" || strings.EqualFold(visible, "none") {
 		return fmt.Sprintf("%s=%s is ignored, and the job gets a GPU; use --gpus 0 for none", visibleDevices, visible), nil
 	}
 	if s.On, err = config.ParseGPUs(visible); err != nil {

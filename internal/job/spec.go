@@ -2,6 +2,7 @@
 package job
 
 import (
+	"errors"
 	"time"
 
 	"cotenant/config"
@@ -85,9 +86,14 @@ const (
 	MaxNameLength   = 200
 	MaxGPUs         = 64
 	MaxRetries      = 100
-	MaxSubmission   = 100_000 // jobs
-	MaxUnfinished   = 200_000 // jobs in one queue
+	MaxSubmission   = 100_000   // jobs
+	MaxDependencies = 4_000_000 // of all the jobs of one request together
+	MaxUnfinished   = 200_000   // jobs in one queue
 )
+
+// ErrDependencies refuses a request past MaxDependencies.
+var ErrDependencies = errors.New("--after makes over 4,000,000 pairs of jobs: " +
+	"let one `cotenant add --gpus 0 --after IDS -- true` wait for the earlier jobs, and the later ones for that")
 
 // DefaultGrace is how long a job has between its stop signal and the kill, unless it asks otherwise.
 const DefaultGrace = 10 * time.Second

@@ -40,6 +40,9 @@ func (tx *Tx) set(j *job.Job, change api.Change, evenIfSucceeded bool, rules Rul
 		j.Kind = rules.Classify(spec, context, tx.q.Template(j))
 	}
 	if _, given := change.Options["after"]; given {
+		if tx.dependencies += len(spec.After); tx.dependencies > job.MaxDependencies {
+			return api.UsageErrorf("%v", job.ErrDependencies)
+		}
 		probe := job.Job{ID: j.ID, Spec: spec, State: job.Queued} // so that a job which does not exist is an error
 		doomed, err := tx.checkDependencies(&probe)
 		if doomed != "" && j.State.Waiting() {

@@ -159,3 +159,18 @@ func TestAClockThatIsSetBackHidesNoFailureAndStallsNoJob(t *testing.T) {
 		t.Errorf("the second wait %s", got)
 	}
 }
+
+func TestPruningKeepsAsManyJobsAsItShould(t *testing.T) {
+	for keep, want := range map[int]int{0: 4, 1: 1, 3: 3, 9: 4} {
+		s := newStory(t)
+		s.addSweep(make([]job.Spec, 5)...)
+		s.do("cancel 1")
+		s.now = s.now.Add(2 * time.Hour)
+		s.do("cancel 2-5")
+		_, err := s.Prune(time.Hour, keep, s.now)
+		s.check(err)
+		if jobs, _ := s.Select(s.targets("1-5"), true); len(jobs) != want {
+			t.Errorf("%d are left with ended_jobs = %d", len(jobs), keep)
+		}
+	}
+}

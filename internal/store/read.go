@@ -1,9 +1,11 @@
 package store
 
 import (
+	"cmp"
 	"database/sql"
 	"encoding/json"
 	"fmt"
+	"math"
 	"time"
 
 	"cotenant/internal/job"
@@ -58,10 +60,13 @@ func (s *Store) Skipped() ([]*job.Job, error) {
 	return records[job.Job](s, "SELECT record FROM jobs WHERE state = ?", string(job.Skipped))
 }
 
-// Expired reads at most limit of the jobs that ended before a time, or before the last keep did.
+// Expired reads at most limit of the jobs that ended before a time, or before the last keep did. A keep of 0 is no limit.
 func (s *Store) Expired(before time.Time, keep, limit int) ([]*job.Job, error) {
-	return records[job.Job](s, `SELECT record FROM jobs WHERE ended_at <= max(?, coalesce(
-		(SELECT ended_at FROM jobs WHERE ended_at IS NOT NULL ORDER BY ended_at DESC LIMIT 1 OFFSET ?), 0)) LIMIT ?`, nanos(before), keep, limit)
+	// Of jobs that were cancelled together, some may have to go and others stay.
+	return records[job.Job](s, `SELECT record FROM jobs WHERE id IN (
+		SELECT * FROM (SELECT id FROM jobs WHERE ended_at <= ?1 LIMIT ?3) UNION
+		SELECT * FROM (SELECT id FROM jobs WHERE ended_at IS NOT NULL ORDER BY ended_at DESC, id DESC LIMIT ?3 OFFSET ?2)) LIMIT ?3`,
+		nanos(before), cmp.Or(keep, math.MaxInt32), limit)
 }
 
 // An Ending is a job's final state, which is much cheaper to read than its record.

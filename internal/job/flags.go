@@ -1,0 +1,32 @@
+package job
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"cotenant/config"
+)
+
+// Flags spells the job flags that were given, as `set` takes them, but for those that a job's description has anyway.
+func (s Spec) Flags() map[string]string {
+	flags := map[string]string{}
+	add := func(name string, given bool, value string) {
+		if given {
+			flags[name] = value
+		}
+	}
+	for name, number := range map[string]config.Maybe[float64]{"util": s.Util, "max-util": s.MaxUtil, "max-occupancy": s.MaxOccupancy, "cpus": s.CPUs} {
+		add(name, number.Known, strconv.FormatFloat(number.Value, 'f', -1, 64))
+	}
+	add("on", len(s.On) > 0, strings.Join(s.On, ","))
+	add("ram", s.RAM > 0, s.RAM.Exact())
+	add("not-before", !s.NotBefore.IsZero(), s.NotBefore.Format(time.RFC3339))
+	add("time-limit", s.TimeLimit > 0, config.FormatDuration(s.TimeLimit))
+	add("retries", s.Retries.Known, strconv.Itoa(s.Retries.Value))
+	add("stop-signal", s.StopSignal != "", strings.TrimPrefix(s.StopSignal, "SIG"))
+	add("grace", s.Grace.Known, config.FormatDuration(s.Grace.Value))
+	add("output", s.Output != "", string(s.Output))
+	add("snapshot", s.Snapshot, "true")
+	return flags
+}
