@@ -225,7 +225,7 @@ func (p *Planner) chooseHold(a ask, since time.Time) *hold {
 // rivalHold is nil unless the rival drains for one of its candidates, and the drain can help it.
 func (p *Planner) rivalHold(r *Rival) *hold {
 	d, ok := r.Drain.Get()
-	at := slices.IndexFunc(r.Candidates, func(j Job) bool { return j.ID == d.Job && j.lane() == localGPUs })
+	at := slices.IndexFunc(r.Candidates, func(j Job) bool { return j.ID == d.Job && j.competes() })
 	if !ok || at < 0 {
 		return nil
 	}

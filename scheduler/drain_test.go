@@ -113,6 +113,17 @@ func TestRoomGoesToWhoHoldsLeast(t *testing.T) {
 	}
 }
 
+func TestARivalCannotMakeRoom(t *testing.T) {
+	for _, need := range []Need{shared(-99*G, 0), shared(G, -500), {GPUs: 1, Memory: config.Memory{Bytes: G}, RAM: -99 * G, CPUs: -99}} {
+		s := workstation(2, shared(30*G, 5), with(shared(G, 60), func(n *Need) { n.On = []string{"GPU-0"} }), Need{GPUs: 1, RAM: 70 * G})
+		s.claim(0, Claim{User: "ann", Own: true, Memory: G, Util: 60})
+		s.Rivals = []Rival{rival("bob", noon, need)}
+		if got := started(Plan(s, noon)); got != nil {
+			t.Errorf("beside %+v, started %v", need, got)
+		}
+	}
+}
+
 func TestTheOldestDrainIsInForce(t *testing.T) {
 	s := crowded(shared(18*G, 5), shared(G, 5))
 	for since, want := range map[time.Time]string{

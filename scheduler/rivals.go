@@ -57,6 +57,12 @@ func (t *turns) noteStart(job *Job, n *node, gpus []int, memory config.Bytes) {
 	}
 }
 
+// competes reports whether a rival's need is one for this machine's GPUs. It comes from another user's file,
+// and a negative amount would make room that is not there.
+func (need *Need) competes() bool {
+	return need.lane() == localGPUs && min(need.Memory.Bytes, need.RAM) >= 0 && min(need.Memory.Percent, need.Util, need.CPUs) >= 0
+}
+
 func earliest(jobs []Job) time.Time {
 	if len(jobs) == 0 {
 		return time.Time{}
@@ -87,7 +93,7 @@ func (p *Planner) beginTurns() {
 		r := &p.state.Rivals[i]
 		c := contender{standing: standing{r.ID, r.User, earliest(r.Candidates)}}
 		for rank := range r.Candidates {
-			if a := (ask{Job: &r.Candidates[rank], rival: r, rank: rank}); a.lane() == localGPUs {
+			if a := (ask{Job: &r.Candidates[rank], rival: r, rank: rank}); a.competes() {
 				c.left = append(c.left, a)
 			}
 		}
