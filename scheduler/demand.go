@@ -128,7 +128,7 @@ func (p *Planner) sortIntoKinds() {
 	for i := range p.nodes {
 		n := &p.nodes[i]
 		n.kinds = make([]*kind, len(n.gpus))
-		for j, g := range n.Node.GPUs {
+		for j, g := range n.GPUs {
 			remote := n.Cluster != ""
 			at := slices.IndexFunc(d.kinds, func(k *kind) bool { return k.model == g.Model && k.usable == g.Usable && k.remote == remote })
 			if at < 0 {

@@ -18,7 +18,7 @@ type Machine struct {
 	GPUs          []GPU
 }
 
-// A GPU's Memory is what jobs can use of it, and zero where only shares of it matter.
+// A GPU is one card. Its Memory is what jobs can use of it, and zero where only shares of it matter.
 type GPU struct {
 	Model  string
 	Memory config.Bytes
