@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"runtime"
-	"runtime/debug"
 	"sync"
 	"time"
 
@@ -66,7 +65,6 @@ type dashboard struct {
 func (d dashboard) run(ctx context.Context) error {
 	// It stays open for weeks and does little. Threads for every core of a server would cost it a third more CPU and memory.
 	runtime.GOMAXPROCS(2)
-	debug.SetGCPercent(50)
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	settings := &followedSettings{paths: d.paths}
