@@ -2,7 +2,6 @@ package queue
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -39,11 +38,17 @@ func keyOf(j *job.Job) laneKey {
 	return key
 }
 
-// Lanes lists them by priority, and then by the arrival of their first jobs.
+// Lanes lists them by priority, and then by the arrival of their first jobs. The list lasts until the next commit.
 func (q *Queue) Lanes() []*Lane {
-	return slices.SortedFunc(maps.Values(q.lanes), func(a, b *Lane) int {
-		return cmp.Or(cmp.Compare(b.Jobs[0].Spec.Priority, a.Jobs[0].Spec.Priority), byTurn(a.Jobs[0], b.Jobs[0]))
-	})
+	// Each job with --mem auto can have a lane of its own, and the last order is quick to sort again.
+	if q.lanesMoved {
+		q.laneOrder = slices.DeleteFunc(q.laneOrder, func(lane *Lane) bool { return lane.Jobs == nil })
+		slices.SortFunc(q.laneOrder, func(a, b *Lane) int {
+			return cmp.Or(cmp.Compare(b.Jobs[0].Spec.Priority, a.Jobs[0].Spec.Priority), byTurn(a.Jobs[0], b.Jobs[0]))
+		})
+		q.lanesMoved = false
+	}
+	return q.laneOrder
 }
 
 // LaneOf returns a queued job's lane.
@@ -51,6 +56,7 @@ func (q *Queue) LaneOf(j *job.Job) *Lane { return q.lanes[keyOf(j)] }
 
 func (q *Queue) moveInLanes(c Change) {
 	queued := func(j *job.Job) bool { return j != nil && j.State == job.Queued }
+	q.lanesMoved = q.lanesMoved || queued(c.Before) || queued(c.After)
 	if queued(c.Before) {
 		key := keyOf(c.Before)
 		lane := q.lanes[key]
@@ -60,6 +66,7 @@ func (q *Queue) moveInLanes(c Change) {
 			lane.Jobs[i] = c.After
 			return
 		case len(lane.Jobs) == 1:
+			lane.Jobs = nil
 			delete(q.lanes, key)
 		case i == 0:
 			lane.Jobs[0], lane.Jobs = nil, lane.Jobs[1:]
@@ -71,6 +78,7 @@ func (q *Queue) moveInLanes(c Change) {
 		key := keyOf(c.After)
 		if q.lanes[key] == nil {
 			q.lanes[key] = &Lane{}
+			q.laneOrder = append(q.laneOrder, q.lanes[key])
 		}
 		lane := q.lanes[key]
 		i, _ := slices.BinarySearchFunc(lane.Jobs, c.After, byTurn)

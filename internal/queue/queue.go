@@ -21,6 +21,8 @@ type Queue struct {
 	live       map[int]*job.Job
 	counts     map[job.State]int // of the live jobs
 	lanes      map[laneKey]*Lane
+	laneOrder  []*Lane // stale while lanesMoved
+	lanesMoved bool
 	dependents map[int][]int // may hold jobs that no longer depend on it
 	sweeps     map[int]*Sweep
 	contexts   map[string]job.Context // a cache

@@ -107,6 +107,9 @@ func TestMemoryAlwaysAgreesWithTheDisk(t *testing.T) {
 				}
 			},
 			"": func(t *rapid.T) {
+				if listed := q.Lanes(); len(listed) != len(q.lanes) {
+					t.Fatalf("%d of %d lanes are listed", len(listed), len(q.lanes))
+				}
 				for _, j := range q.Unfinished() {
 					if _, cyclic := q.Begin(now).reaches(j.Spec.After, j.ID); cyclic {
 						t.Fatalf("job %d waits for itself", j.ID)
