@@ -83,6 +83,4 @@ func (r rules) Refuse(spec job.Spec) error {
 	return r.d.gate.Refuse(admit.Request{Spec: spec})
 }
 
-func (rules) Classify(spec job.Spec, context job.Context, sweep *job.Sweep) job.Kind {
-	return like.NewClassifier(context).Kind(spec, sweep)
-}
+func (rules) Classifier(context job.Context) queue.Classify { return like.NewClassifier(context).Kind }

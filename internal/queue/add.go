@@ -25,8 +25,11 @@ type Addition struct {
 type Rules interface {
 	// Refuse says why a job could never run.
 	Refuse(job.Spec) error
-	Classify(job.Spec, job.Context, *job.Sweep) job.Kind
+	Classifier(job.Context) Classify
 }
+
+// Classify reads the files that commands name only once.
+type Classify func(job.Spec, *job.Sweep) job.Kind
 
 const heldByUser = "held until `cotenant release`"
 

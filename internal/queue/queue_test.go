@@ -32,8 +32,10 @@ func TestMain(m *testing.M) {
 
 type anything struct{}
 
-func (anything) Refuse(job.Spec) error                               { return nil }
-func (anything) Classify(job.Spec, job.Context, *job.Sweep) job.Kind { return job.Kind{} }
+func (anything) Refuse(job.Spec) error { return nil }
+func (anything) Classifier(job.Context) Classify {
+	return func(job.Spec, *job.Sweep) job.Kind { return job.Kind{} }
+}
 
 func addition(key string, specs ...job.Spec) Addition {
 	for i := range specs {

@@ -33,11 +33,14 @@ func (tx *Tx) set(j *job.Job, change api.Change, evenIfSucceeded bool, rules Rul
 		}
 	}
 	if j.Edited = j.Edited || change.Command != nil; change.Command != nil || spec.GPUs != before.Spec.GPUs {
-		context, err := tx.q.Context(j)
-		if err != nil {
-			return err
+		if tx.classified != j.Context {
+			context, err := tx.q.Context(j)
+			if err != nil {
+				return err
+			}
+			tx.classified, tx.classify = j.Context, rules.Classifier(context)
 		}
-		j.Kind = rules.Classify(spec, context, tx.q.Template(j))
+		j.Kind = tx.classify(spec, tx.q.Template(j))
 	}
 	if _, given := change.Options["after"]; given {
 		if tx.dependencies += len(spec.After); tx.dependencies > job.MaxDependencies {

@@ -11,14 +11,18 @@ import (
 
 // A Tx gathers changes. Nothing else sees them until Commit, and one that is dropped has no effect.
 type Tx struct {
-	q            *Queue
-	now          time.Time
-	meta         store.Meta
-	changes      []Change
-	index        map[int]int // from a job's id into changes
-	batch        store.Batch
-	dependencies int // that `set` has made
-	err          error
+	q       *Queue
+	now     time.Time
+	meta    store.Meta
+	changes []Change
+	index   map[int]int // from a job's id into changes
+	batch   store.Batch
+	err     error
+
+	// What set carries from one job to the next.
+	dependencies int
+	classified   string // the key of the context that classify is for
+	classify     Classify
 }
 
 // Begin starts a transaction. Only one may be open at a time.
