@@ -153,7 +153,9 @@ func (d *daemon) completeOrder(l *launch) (err error) {
 }
 
 func (d *daemon) abort(l *launch, kind supervisor.Kind, detail string) {
-	l.pending.Abort()
+	l.pending.Withdraw()
+	// Its claim is free after this. If it fails, the next plan that finds the claim gone uses the room.
+	_, _ = supervisor.Wait(d.ctx, d.Paths, l.Run)
 	exit := supervisor.Exit{Kind: kind, Detail: detail, Started: l.started, Ended: time.Now()}
 	d.post(func() { d.ended(l.run, queue.Ending{Exit: exit}) })
 }

@@ -53,8 +53,8 @@ func (d *daemon) teachEarly(r *run, j *job.Job) {
 // hasShownItsNeeds is in no hurry with a job that does no work on its GPU. It is likely to be reading its data,
 // with its model loaded and most of its memory still to take.
 func (d *daemon) hasShownItsNeeds(r *run) bool {
-	const idleWindows = 12
-	idle := r.usage.Util.Known && r.usage.Util.Value < 1
+	const idleWindows, leastWork = 12, 3 // percent, since copying the model in counts as some
+	idle := r.usage.Util.Known && r.usage.Util.Value < leastWork
 	return r.usage.Settled && (!idle || time.Since(r.started) > idleWindows*d.settings.Admission.UtilWindow)
 }
 

@@ -104,6 +104,9 @@ func (p *Pending) Abort() {
 	p.start.Close()
 }
 
+// Withdraw gives up a launch that was committed. It ends as never started, for this daemon or the next.
+func (p *Pending) Withdraw() { p.start.Close() }
+
 // Forget removes a run's files, other than its log, once its result is committed.
 func Forget(paths config.Paths, run Run) {
 	// What cannot be removed now is left to the next daemon's Adopt.
