@@ -2,6 +2,7 @@ package api
 
 import (
 	"fmt"
+	"math"
 	"strings"
 
 	"cotenant/internal/job"
@@ -21,6 +22,9 @@ type Range struct {
 
 // JobTarget names one job.
 func JobTarget(id int) Targets { return Targets{Ranges: []Range{{id, id}}} }
+
+// EveryJob names them all, even if there are none.
+func EveryJob() Targets { return Targets{Ranges: []Range{{1, math.MaxInt}}} }
 
 // SweepTarget names the jobs of one sweep.
 func SweepTarget(id int) Targets { return Targets{Sweeps: []int{id}} }

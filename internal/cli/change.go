@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,7 +13,7 @@ import (
 )
 
 func cancelCommand() *cobra.Command {
-	cmd := changeCommand(&api.Change{Verb: api.Cancel}, "cancelled", "Take jobs out of the queue, or stop them if they run", "41", "4-9 s3")
+	cmd := changeCommand(&api.Change{Verb: api.Cancel}, "cancelled", "Take jobs out of the queue, or stop them if they run", "41", "4-9 s3", "--all")
 	cmd.Long = cmd.Short + ". A running job gets its stop signal, and is killed after its grace period."
 	cmd.Aliases = []string{"kill"}
 	return cmd
@@ -55,6 +56,19 @@ func changeCommand(change *api.Change, done, short string, examples ...string) *
 		Use: verb + " ID...", Short: short, Args: someJobs,
 		Example: "  cotenant " + verb + " " + strings.Join(examples, "\n  cotenant "+verb+" "),
 	}
+	if slices.Contains([]api.Verb{api.Cancel, api.Hold, api.Release}, change.Verb) {
+		all := cmd.Flags().Bool("all", false, "every job that it suits")
+		cmd.Args = func(cmd *cobra.Command, args []string) error {
+			switch {
+			case !*all:
+				return someJobs(cmd, args)
+			case len(args) > 0:
+				return errors.New("give either --all or ids, not both")
+			}
+			change.Targets = api.EveryJob()
+			return nil
+		}
+	}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return applyChange(cmd, *change, args, done, *asJSON) }
 	return cmd
@@ -68,8 +82,10 @@ func someJobs(cmd *cobra.Command, args []string) error {
 }
 
 func applyChange(cmd *cobra.Command, change api.Change, ids []string, done string, asJSON bool) (err error) {
-	if change.Targets, err = api.ParseTargets(ids); err != nil {
-		return wrongUsage(err)
+	if change.Targets.Empty() {
+		if change.Targets, err = api.ParseTargets(ids); err != nil {
+			return wrongUsage(err)
+		}
 	}
 	queue, err := openQueue()
 	if err != nil {

@@ -40,7 +40,10 @@ func oneJob(cmd *cobra.Command, args []string) error {
 	if len(args) != 1 {
 		return fmt.Errorf("%s takes the id of one job, as `cotenant ls` lists them", cmd.Name())
 	}
-	if id, err := strconv.Atoi(args[0]); err != nil || id < 1 {
+	if _, err := api.ParseTargets(args); err != nil {
+		return err
+	}
+	if _, err := strconv.Atoi(args[0]); err != nil {
 		return fmt.Errorf("%q is not the id of one job; `cotenant ls %s` lists those of a range or a sweep", args[0], args[0])
 	}
 	return nil

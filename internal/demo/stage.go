@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -127,9 +126,7 @@ func Serve(ctx context.Context, lifeline io.Reader) error {
 }
 
 func cancelAll(ctx context.Context, queue *api.Client) {
-	everything := api.Targets{Ranges: []api.Range{{First: 1, Last: math.MaxInt32}}}
-	// It fails only if there never was a job.
-	if _, err := queue.Change(ctx, api.Change{Verb: api.Cancel, Targets: everything}); err == nil {
+	if _, err := queue.Change(ctx, api.Change{Verb: api.Cancel, Targets: api.EveryJob()}); err == nil {
 		_, _ = queue.Wait(ctx, api.Targets{})
 	}
 }

@@ -57,7 +57,7 @@ func (q *Queue) between(r api.Range, withEnded bool) (jobs []*job.Job, err error
 		jobs = append(jobs, ended...)
 	}
 	switch {
-	case len(jobs) > 0 || (!withEnded && r.First <= q.meta.LastJob):
+	case len(jobs) > 0 || r.Last == math.MaxInt || (!withEnded && r.First <= q.meta.LastJob):
 		return jobs, nil
 	case r.First == r.Last:
 		return nil, fmt.Errorf("there is no job %d: `cotenant ls --all` lists them", r.First)
