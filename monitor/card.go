@@ -156,15 +156,7 @@ func (c *card) readGauges(handle nvml.Device, r *Reading) {
 	}
 	events := whole(reasons())
 	r.ClockEvents = config.Maybe[ClockEvents]{Value: ClockEvents(events.Value), Known: events.Known}
-}
-
-// readHardware takes the readings that a refresh carries over, because some take a real driver milliseconds.
-func (c *card) readHardware(handle nvml.Device, r *Reading) {
-	r.Fan = amount(handle.GetFanSpeed())
-	r.Encoder, r.Decoder = engine(handle.GetEncoderUtilization()), engine(handle.GetDecoderUtilization())
-	r.PCIeWidth = whole(handle.GetCurrPcieLinkWidth())
-	r.ECCErrors = whole(handle.GetTotalEccErrors(nvml.MEMORY_ERROR_TYPE_UNCORRECTED, nvml.VOLATILE_ECC))
-
+	// A job may start on this reading, so the mode must be no older than the temperature.
 	switch mode, _ := handle.GetComputeMode(); mode {
 	case nvml.COMPUTEMODE_DEFAULT:
 		r.Mode = Shared
@@ -173,6 +165,14 @@ func (c *card) readHardware(handle nvml.Device, r *Reading) {
 	default:
 		r.Mode = Exclusive
 	}
+}
+
+// readHardware takes the readings that a refresh carries over, because some take a real driver milliseconds.
+func (c *card) readHardware(handle nvml.Device, r *Reading) {
+	r.Fan = amount(handle.GetFanSpeed())
+	r.Encoder, r.Decoder = engine(handle.GetEncoderUtilization()), engine(handle.GetDecoderUtilization())
+	r.PCIeWidth = whole(handle.GetCurrPcieLinkWidth())
+	r.ECCErrors = whole(handle.GetTotalEccErrors(nvml.MEMORY_ERROR_TYPE_UNCORRECTED, nvml.VOLATILE_ECC))
 	if c.driver.mig {
 		mode, _, ret := handle.GetMigMode()
 		r.Partitioned = ret == nvml.SUCCESS && mode == nvml.DEVICE_MIG_ENABLE
