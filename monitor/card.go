@@ -41,10 +41,10 @@ func (c *card) read(request request) []GPU {
 		}
 		c.gauged = now
 	}
-	gpus := make([]GPU, len(c.devices))
+	gpus, mode := make([]GPU, len(c.devices)), computeMode(c.devices[0].handle)
 	for i, d := range c.devices {
 		gpu := &gpus[i]
-		gpu.Reading, gpu.ReadAt = d.reading, now
+		gpu.Reading, gpu.ReadAt, gpu.Mode = d.reading, now, mode
 		switch ret := c.readMemory(d.handle, &gpu.Reading); {
 		case ret == nvml.SUCCESS:
 		case gpu.Partitioned && (ret == nvml.ERROR_NO_PERMISSION || ret == nvml.ERROR_NOT_SUPPORTED):
@@ -156,15 +156,17 @@ func (c *card) readGauges(handle nvml.Device, r *Reading) {
 	}
 	events := whole(reasons())
 	r.ClockEvents = config.Maybe[ClockEvents]{Value: ClockEvents(events.Value), Known: events.Known}
-	// A job may start on this reading, so the mode must be no older than the temperature.
+}
+
+// computeMode is never carried over, because a job may start on any reading.
+func computeMode(handle nvml.Device) ComputeMode {
 	switch mode, _ := handle.GetComputeMode(); mode {
 	case nvml.COMPUTEMODE_DEFAULT:
-		r.Mode = Shared
+		return Shared
 	case nvml.COMPUTEMODE_PROHIBITED:
-		r.Mode = Prohibited
-	default:
-		r.Mode = Exclusive
+		return Prohibited
 	}
+	return Exclusive
 }
 
 // readHardware takes the readings that a refresh carries over, because some take a real driver milliseconds.
@@ -194,7 +196,7 @@ func slicesOf(parent device) (slices []device) {
 		}
 		p := parent.reading
 		r := Reading{
-			Index: p.Index, Slice: config.Known(slot), Arch: p.Arch, Mode: p.Mode, Temperature: p.Temperature,
+			Index: p.Index, Slice: config.Known(slot), Arch: p.Arch, Temperature: p.Temperature,
 			SMClock: p.SMClock, MaxSMClock: p.MaxSMClock, MemoryClock: p.MemoryClock,
 		}
 		if r.UUID, ret = handle.GetUUID(); ret != nvml.SUCCESS {
