@@ -126,9 +126,14 @@ func call[Reply any](ctx context.Context, c *Client, route string, request any) 
 	if len(body) > LargestRequest {
 		return reply, fmt.Errorf("the request is %s, and the limit is %s: queue fewer jobs at once", config.Bytes(len(body)), config.Bytes(LargestRequest))
 	}
+	accept := "application/json"
+	// Only listings in detail are printed as JSON, where an empty list must stay one.
+	if query, lists := request.(Query); lists && !query.Detail && !query.CountsOnly {
+		accept = Compact
+	}
 	var giveUp, holdOff time.Time
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		err := c.exchange(ctx, route, body, &reply)
+		err := c.exchange(ctx, route, accept, body, &reply)
 		_, answered := errors.AsType[*Error](err)
 		switch {
 		case err == nil || answered:
@@ -174,18 +179,21 @@ func (c *Client) ensureDaemon() error {
 var errHandingOver = errors.New("the daemon is handing over to a newer one")
 
 // exchange uses a connection of its own, which for a local socket costs less than a pool would.
-func (c *Client) exchange(ctx context.Context, route string, body []byte, reply any) error {
+func (c *Client) exchange(ctx context.Context, route, accept string, body []byte, reply any) error {
 	conn, err := instance.Dial(ctx, c.paths)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	response, err := roundTrip(conn, route, body)
+	response, err := roundTrip(conn, route, accept, body)
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
+	if listing, lists := reply.(*Listing); lists && response.Header.Get("Content-Type") == Compact {
+		return listing.readCompact(response.Body)
+	}
 	content, err := io.ReadAll(response.Body)
 	switch {
 	case err != nil:
@@ -198,12 +206,13 @@ func (c *Client) exchange(ctx context.Context, route string, body []byte, reply 
 	return json.Unmarshal(content, reply)
 }
 
-func roundTrip(conn net.Conn, route string, body []byte) (*http.Response, error) {
+func roundTrip(conn net.Conn, route, accept string, body []byte) (*http.Response, error) {
 	request, err := http.NewRequest(http.MethodPost, "http://daemon"+route, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	request.Close = true
+	request.Header.Set("Accept", accept)
 	request.Header.Set(BuildHeader, instance.ThisBuild().Encode())
 	if err := conn.SetDeadline(time.Now().Add(longestSilence)); err != nil {
 		return nil, err

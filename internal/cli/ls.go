@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -36,6 +37,7 @@ func lsCommand() *cobra.Command {
 		if *all {
 			query.Ended, query.EndedSince = math.MaxInt, time.Time{}
 		}
+		debug.SetGCPercent(1000) // all that a listing allocates is needed until the command ends
 		queue, err := openQueue()
 		if err != nil {
 			return err

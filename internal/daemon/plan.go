@@ -256,8 +256,12 @@ func (d *daemon) whyQueued(j *job.Job, now time.Time) string {
 	case !d.observed:
 		return "waits for the first reading of the GPUs"
 	}
-	if reason := d.plan.lanes[d.queue.LaneOf(j)]; reason != nil {
-		return reason.String()
+	if lane := d.queue.LaneOf(j); d.plan.lanes[lane] != nil {
+		// It is spelled once, for the thousands of jobs that may share it.
+		if _, spelled := d.plan.lanes[lane].(admit.Sentence); !spelled {
+			d.plan.lanes[lane] = admit.Sentence(d.plan.lanes[lane].String())
+		}
+		return d.plan.lanes[lane].String()
 	}
 	return "waits for its turn"
 }

@@ -71,8 +71,12 @@ func handle[Request, Reply any](serve func(context.Context, Request) (Reply, err
 			return
 		}
 		reply, err := serve(r.Context(), request)
+		listing, lists := any(reply).(api.Listing)
 		refusal, _ := errors.AsType[*api.Error](err)
 		switch {
+		case err == nil && lists && r.Header.Get("Accept") == api.Compact:
+			w.Header().Set("Content-Type", api.Compact)
+			_ = listing.WriteCompact(w)
 		case err == nil:
 			w.Header().Set("Content-Type", "application/json")
 			_ = json.NewEncoder(w).Encode(reply) // a client that has gone needs no answer

@@ -46,6 +46,10 @@ func (w Words) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (w *Words) UnmarshalJSON(data []byte) error {
+	// All but a few are plain strings, which are read several times faster this way.
+	if json.Unmarshal(data, (*[]string)(w)) == nil {
+		return nil
+	}
 	var words []Path
 	err := json.Unmarshal(data, &words)
 	*w = convert[string](words)

@@ -20,6 +20,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"cotenant/internal/job"
 )
@@ -35,12 +36,29 @@ type Classifier struct {
 
 // NewClassifier returns a Classifier for jobs that run in a context.
 func NewClassifier(c job.Context) *Classifier {
-	variables := slices.DeleteFunc(slices.Clone(c.Env), func(entry string) bool {
+	return &Classifier{context: c, variables: digestVariables(c.Env), files: newFiles(c), sweeps: map[string]string{}}
+}
+
+// lastVariables spares a run of jobs from one shell half a millisecond each, at their submission and again at their start.
+var lastVariables atomic.Pointer[digestedEnv]
+
+type digestedEnv struct {
+	env    job.Words
+	digest string
+}
+
+func digestVariables(env job.Words) string {
+	if last := lastVariables.Load(); last != nil && slices.Equal(last.env, env) {
+		return last.digest
+	}
+	variables := slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return !variableCounts(name)
 	})
 	slices.Sort(variables)
-	return &Classifier{context: c, variables: digest(variables), files: newFiles(c), sweeps: map[string]string{}}
+	digested := &digestedEnv{slices.Clone(env), digest(variables)}
+	lastVariables.Store(digested)
+	return digested.digest
 }
 
 // Kind classifies a job. The sweep is nil unless the job's command was made from its template.

@@ -15,7 +15,7 @@ import (
 // white space becomes a space, and what is left of control characters and broken UTF-8 becomes a question mark.
 func Clean[S ~string](untrusted S) string {
 	s := string(untrusted)
-	if !strings.ContainsFunc(s, unsafe) {
+	if printableASCII(s) || !strings.ContainsFunc(s, unsafe) {
 		return s
 	}
 	return strings.Map(func(r rune) rune {
@@ -27,6 +27,15 @@ func Clean[S ~string](untrusted S) string {
 		}
 		return '?'
 	}, ansi.Strip(strings.ToValidUTF8(s, "?")))
+}
+
+func printableASCII(s string) bool {
+	for i := range len(s) {
+		if s[i] < ' ' || s[i] > '~' {
+			return false
+		}
+	}
+	return true
 }
 
 func unsafe(r rune) bool {
@@ -41,7 +50,11 @@ func Shorten(s string, width int) string {
 	if len(s) <= width {
 		return s
 	}
-	return ansi.Truncate(s, width, "...")
+	const mark = "..."
+	if printableASCII(s) && width >= len(mark) {
+		return s[:width-len(mark)] + mark
+	}
+	return ansi.Truncate(s, width, mark)
 }
 
 // EscapeJSON escapes the characters above ASCII's controls that a terminal would act on, which JSON allows in a string.

@@ -2,8 +2,8 @@ package text
 
 import (
 	"bufio"
+	"bytes"
 	"io"
-	"strings"
 
 	"github.com/charmbracelet/x/ansi"
 )
@@ -18,24 +18,33 @@ func Table(w io.Writer, rows [][]string, width int) error {
 				widths = append(widths, 0)
 			}
 			if i < len(row)-1 {
-				widths[i] = max(widths[i], ansi.StringWidth(row[i]))
+				widths[i] = max(widths[i], cells(row[i]))
 			}
 		}
 	}
-	out := bufio.NewWriter(w)
+	out := bufio.NewWriterSize(w, 64<<10)
+	var line []byte
 	for _, row := range rows {
-		var line strings.Builder
+		line = line[:0]
 		for i, cell := range row {
-			line.WriteString(cell)
-			if i < len(row)-1 {
-				line.WriteString(strings.Repeat(" ", widths[i]-ansi.StringWidth(cell)+2))
+			line = append(line, cell...)
+			for pad := widths[i] + 2 - cells(cell); pad > 0 && i < len(row)-1; pad-- {
+				line = append(line, ' ')
 			}
 		}
-		trimmed := strings.TrimRight(line.String(), " ")
-		if width > 0 {
-			trimmed = Shorten(trimmed, width)
+		if line = bytes.TrimRight(line, " "); width > 0 && len(line) > width {
+			line = append(line[:0], Shorten(string(line), width)...)
 		}
-		_, _ = out.WriteString(trimmed + "\n") // Flush reports it
+		line = append(line, '\n')
+		_, _ = out.Write(line) // Flush reports it
 	}
 	return out.Flush()
+}
+
+// cells is the width of clean text.
+func cells(s string) int {
+	if printableASCII(s) {
+		return len(s)
+	}
+	return ansi.StringWidth(s)
 }
