@@ -48,7 +48,7 @@ func (o *Observer) plannerGPU(gpu monitor.GPU, except string) scheduler.GPU {
 	planned := scheduler.GPU{
 		// A card that never gave its UUID takes no job, but --on can name it by its index.
 		UUID: cmp.Or(gpu.UUID, gpu.Label()), Label: gpu.Label(), Model: gpu.Name, Unavailable: o.unavailable(gpu),
-		Excluded:  o.excluded(gpu),
+		Excluded:  !Allowed(gpu, o.settings.Queue),
 		Exclusive: gpu.Mode == monitor.Exclusive, Slice: gpu.Slice.Known, Unified: gpu.Unified,
 		Usable: usable(gpu), Free: gpu.MemoryFree.Value,
 		Util: gpu.Util, Occupancy: gpu.Occupancy, Temperature: gpu.Temperature,
@@ -66,11 +66,6 @@ func (o *Observer) plannerGPU(gpu monitor.GPU, except string) scheduler.GPU {
 }
 
 func usable(gpu monitor.GPU) config.Bytes { return gpu.MemoryTotal.Value - gpu.MemoryReserved.Value }
-
-func (o *Observer) excluded(gpu monitor.GPU) bool {
-	allowed := o.settings.Queue.GPUs
-	return len(allowed) > 0 && !slices.ContainsFunc(allowed, func(name string) bool { return answersTo(gpu, name) })
-}
 
 // ramUse is what a job has taken of its claim, and so is already missing from the host's available RAM.
 func (o *Observer) ramUse(claim *knownClaim) (use config.Bytes) {

@@ -99,7 +99,7 @@ func (o *Observer) largest(on []string, gpus int) config.Bytes {
 }
 
 func (o *Observer) mayServe(gpu monitor.GPU, on []string) bool {
-	return !gpu.Partitioned && !o.excluded(gpu) && (len(on) == 0 || slices.Contains(on, gpu.UUID))
+	return !gpu.Partitioned && Allowed(gpu, o.settings.Queue) && (len(on) == 0 || slices.Contains(on, gpu.UUID))
 }
 
 func (o *Observer) uuids(wanted func(monitor.GPU) bool) (uuids []string) {
