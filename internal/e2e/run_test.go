@@ -99,6 +99,7 @@ func TestRunUnderJobControl(t *testing.T) {
 	m := rig.New(t, 24576)
 	m.Env = append(m.Env, "PS1=prompt> ")
 	term := rig.NewTerminal(t, rig.Window{Columns: 120, Rows: 50}, m.Command("bash", "--norc", "-i"))
+	term.Await("prompt>") // what is typed sooner is shown twice
 	term.Type(`cotenant run -- sh -c 'echo re""ady; read line; echo "read <$line>"; exit 5'`, rig.Enter)
 	term.Await("ready")
 	term.Type("\x1a")
