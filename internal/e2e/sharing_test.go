@@ -52,13 +52,12 @@ func (u tenant) command(args ...string) *exec.Cmd {
 	return cmd
 }
 
-func (u tenant) run(args ...string) string {
+func (u tenant) run(args ...string) {
 	u.t.Helper()
 	out, err := u.command(args...).CombinedOutput()
 	if err != nil {
 		u.t.Errorf("user %d: cotenant %s: %v\n%s", u.uid, strings.Join(args, " "), err, out)
 	}
-	return string(out)
 }
 
 // stream is the arguments that queue many like jobs.
