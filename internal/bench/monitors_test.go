@@ -60,20 +60,21 @@ func atRest(m *rig.Machine, pid int) (figure, rig.Usage) {
 func BenchmarkDashboard(b *testing.B) {
 	needs(b, "gpustat", "nvtop")
 	m := busyMachine(b)
-	watch := func(program string, args ...string) (cpu, memory figure) {
+	watch := func(program string, args ...string) (cpu, memory, private figure) {
 		term := rig.NewTerminal(b, rig.Window{Columns: 200, Rows: 50}, m.Command(program, args...))
 		defer term.HangUp()
 		term.Await("Simulated")
 		cpu, usage := atRest(m, term.Process.Pid)
-		return cpu, figure{usage.Resident, "MiB"}
+		return cpu, figure{usage.Resident, "MiB"}, figure{usage.Private, "MiB"}
 	}
-	cpu, memory := watch("cotenant")
-	gpustatCPU, gpustatMemory := watch("gpustat", "--interval", "1")
-	nvtopCPU, nvtopMemory := watch("nvtop", "--delay", "10")
+	cpu, memory, private := watch("cotenant")
+	gpustatCPU, gpustatMemory, gpustatPrivate := watch("gpustat", "--interval", "1")
+	nvtopCPU, nvtopMemory, _ := watch("nvtop", "--delay", "10")
 	compare("the dashboard at 1 Hz", cpu, "gpustat", gpustatCPU, 1.0/4)
 	compare("", cpu, "nvtop", nvtopCPU, 0)
 	compare("its resident memory", memory, "gpustat", gpustatMemory, 2.0/3)
 	compare("", memory, "nvtop", nvtopMemory, 0)
+	compare("the part of it that is not shared", private, "gpustat", gpustatPrivate, 0)
 }
 
 // The dashboard's own benchmark times the update and the drawing, which a terminal would only blur.

@@ -2,6 +2,7 @@ package joblog
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -86,7 +87,7 @@ func TestTerminalGetsOnlyColoursAndTabs(t *testing.T) {
 func TestMissingLogIsEmpty(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "none")
 	lines, err := Tail(path, 5)
-	if len(lines) > 0 || err != nil || LastLine(path) != "" || read(t, path, Options{Tail: config.Known(3)}) != "" || Remove(path) != nil {
+	if len(lines) > 0 || err != nil || LastLine(path) != "" || read(t, path, Options{Tail: config.Known(3)}) != "" {
 		t.Errorf("got %q, %v", lines, err)
 	}
 }
@@ -119,8 +120,8 @@ func TestCapKeepsTheStartAndTheEnd(t *testing.T) {
 		if copied := read(t, path, Options{Tail: config.Known(n)}); copied != want || err != nil || strings.Join(tail, "\n") != strings.TrimSuffix(want, "\n") {
 			r.Fatalf("the last %d lines are %q and %q (%v), want %q", n, copied, tail, err, want)
 		}
-		if err := Remove(path); err != nil || sizeOnDisk(path) > 0 {
-			r.Fatalf("the log is still there: %v", err)
+		if err := errors.Join(os.RemoveAll(path), os.RemoveAll(path+segmentsSuffix)); err != nil {
+			r.Fatal(err)
 		}
 	})
 }

@@ -173,8 +173,3 @@ func (w *Writer) makeRoom(size int64) {
 func segmentPath(log string, offset int64) string {
 	return filepath.Join(log+segmentsSuffix, strconv.FormatInt(offset, 10))
 }
-
-// Remove deletes a log, which need not exist.
-func Remove(path string) error {
-	return errors.Join(os.RemoveAll(path+segmentsSuffix), os.RemoveAll(path))
-}

@@ -73,15 +73,6 @@ func (r Row) Number(column string) (float64, error) {
 	return 0, r.Errorf("%s is %.60q, which is not a number", column, cell)
 }
 
-// Int reads a cell as a whole number, which may be spelled 12.0 or 1.2e1.
-func (r Row) Int(column string) (int, error) {
-	number, err := r.Number(column)
-	if err == nil && (number != math.Trunc(number) || math.Abs(number) > 1<<53) {
-		return 0, r.Errorf("%s is %.60q, which is not a whole number of at most 15 digits", column, r.Get(column))
-	}
-	return int(number), err
-}
-
 // Errorf makes an error that begins with the row's file and line.
 func (r Row) Errorf(format string, args ...any) error {
 	return fmt.Errorf("%s:%d: %w", r.table.Name, r.Line, fmt.Errorf(format, args...))

@@ -90,14 +90,14 @@ func TestBadTablesNameTheCause(t *testing.T) {
 }
 
 func TestNumbers(t *testing.T) {
-	for cell, want := range map[string]string{"12": "", "12.0": "", "1.2e1": "", "12,5": "comma", "NaN": "not a number", "1.5": "whole", "": "empty"} {
+	for cell, want := range map[string]string{"12": "", "12.0": "", "1.2e1": "", "12,5": "comma", "NaN": "not a number", "": "empty"} {
 		table, err := Parse("t.csv", strings.NewReader("n;m\n"+cell+";1\n"), "n")
 		if err != nil {
 			t.Fatal(err)
 		}
-		n, err := table.Rows[0].Int("n")
+		n, err := table.Rows[0].Number("n")
 		if want == "" && (err != nil || n != 12) || want != "" && (err == nil || !strings.Contains(err.Error(), want)) {
-			t.Errorf("%q: got %d, %v", cell, n, err)
+			t.Errorf("%q: got %v, %v", cell, n, err)
 		}
 	}
 }
