@@ -162,6 +162,11 @@ func TestFindings(t *testing.T) {
 			s.wait(4, 40*gib)
 			s.wait(5, 18*gib, "GPU-0")
 		}},
+		{"a claim has not idled for longer than it has existed", 601, "", "", func(s scene) {
+			s.claim(1, 20*gib)
+			s.gpu().Claims[0].Since = epoch.Add(590 * time.Second)
+			s.wait(1, 0)
+		}},
 		{"an unused claim", 601, "", "", func(s scene) { s.claim(1, 20*gib) }},
 		{"an unused claim that blocks", 601, "1:idle-holder", "job 7 (resnet) claims 20G", func(s scene) { s.claim(1, 20*gib); s.wait(1, 0) }},
 

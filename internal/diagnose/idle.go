@@ -66,7 +66,7 @@ func (w *Window) followQuiet(view *machine.View) {
 			follow(holder{UUID: gpu.UUID, PID: p.PID}, p.Started.Value, working(gpu, p))
 		}
 		for _, claim := range unusedClaims(gpu) {
-			follow(holder{UUID: gpu.UUID, ClaimID: claim.ID}, time.Time{}, config.Known(0.0))
+			follow(holder{UUID: gpu.UUID, ClaimID: claim.ID}, claim.Since, config.Known(0.0))
 		}
 	}
 	w.quiet = next
