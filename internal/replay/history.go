@@ -46,7 +46,7 @@ func FromHistory(jobs []api.Job, assumedUtil float64) (*Trace, error) {
 	if len(trace.jobs) == 0 {
 		return nil, errors.New("no job has run and ended here in that time: there is nothing to replay")
 	}
-	trace.Remarks = []string{fmt.Sprintf("their real mean wait was %s; the replay leaves out other users, holds and --after",
+	trace.Remarks = []string{fmt.Sprintf("your jobs' real mean wait was %s; the replay leaves out other users, holds and --after",
 		text.Duration(seconds(waited/float64(len(trace.jobs)))))}
 	return trace, nil
 }

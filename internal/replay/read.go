@@ -79,6 +79,19 @@ func (s *sheet) count(row tabular.Row, column string, most int) int {
 	return int(n)
 }
 
+// refuseTotals keeps a spreadsheet's last row from counting as one more node or job.
+func (s *sheet) refuseTotals() {
+	if len(s.Rows) < 2 {
+		return
+	}
+	last := s.Rows[len(s.Rows)-1]
+	for _, column := range s.Columns {
+		if cell := last.Get(column); slices.Contains([]string{"total", "totals", "grand total", "sum"}, strings.ToLower(strings.TrimSuffix(cell, ":"))) {
+			s.fail(last.Errorf("%q looks like a row of totals: remove the row, or else rename it", cell))
+		}
+	}
+}
+
 // unread remarks on the columns that were not asked for, since one may be misspelt.
 func (s *sheet) unread() []string {
 	var names []string
@@ -111,6 +124,7 @@ func ReadMachines(table *tabular.Table, gpuMemory config.Bytes) (machines []Mach
 	if gpus == "" {
 		return nil, nil, fmt.Errorf("%s has no column gpu, for each node's number of GPUs", s.Name)
 	}
+	s.refuseTotals()
 	var total int
 	for _, row := range s.Rows {
 		gpu := GPU{Model: s.text(row, model), Memory: cmp.Or(mib(s.optional(row, memory, 0, mostMiB)), gpuMemory)}
@@ -158,6 +172,7 @@ func ReadJobs(table *tabular.Table, assumedUtil float64) (*Trace, error) {
 		return nil, fmt.Errorf("%s does not say what its jobs need: it has no column num_gpu, gpu_milli or peak_mem_mib", s.Name)
 	}
 	trace := &Trace{Name: s.Name, Timed: c.duration != "" || c.deletion != "" && c.arrival != "", Remarks: s.unread()}
+	s.refuseTotals()
 	for _, row := range s.Rows {
 		need, j := s.need(row, c, assumedUtil), s.timing(row, c)
 		if s.err != nil {

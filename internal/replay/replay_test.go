@@ -140,6 +140,8 @@ func TestBadTablesNameTheirCause(t *testing.T) {
 		{nodes, "peak_mem_mib,duration_s\n900,5\n", "give --gpu-memory"},
 		{nodes, "num_gpu,duration_s\n2,4e9\n2,4e9\n2,4e9\n", "are its times in seconds?"},
 		{nodes + "m,2000\n", jobs, "nodes.csv:3: gpu is 2000"},
+		{"sn,gpu\na,2\nb,4\nTotal,6\n", jobs, `nodes.csv:4: "Total" looks like a row of totals`},
+		{nodes, "name,num_gpu,duration_s\na,1,5\nb,1,5\nSUM:,2,10\n", `jobs.csv:4: "SUM:" looks like a row of totals`},
 		{"sn,model\nn,T4\n", jobs, "has no column gpu"},
 		{"cluster,gpu\na,1\n,1\n", jobs, "nodes.csv:3: cluster is"},
 		{"cluster,gpu\na,1\n", "num_gpu,duration_s,cluster\n1,5,b\n", `cluster "b", which has no nodes`},
