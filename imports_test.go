@@ -9,7 +9,8 @@ import (
 
 // A package imports only from the rows above its own. docs/architecture.md says what each is for.
 var layers = [][]string{
-	{"config", "proc", "quiettty"},
+	{"wholefile", "proc", "quiettty"},
+	{"config"},
 	{"text", "monitor", "instance"},
 	{"job", "machine", "scheduler", "ledger", "joblog", "tabular", "failure", "kernel", "login", "simulated", "ui/internal/canvas"},
 	{"api", "store", "like", "worktree", "supervisor", "diagnose", "energy", "remote", "status", "kernel/picture", "ui/internal/screen"},

@@ -3,7 +3,6 @@ package like
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 	"cotenant/config"
 	"cotenant/internal/job"
 	"cotenant/internal/text"
+	"cotenant/internal/wholefile"
 )
 
 const (
@@ -163,17 +163,11 @@ func write(path string, p page) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".new-")
+	data, err := json.Marshal(p)
 	if err != nil {
 		return err
 	}
-	if err = errors.Join(json.NewEncoder(file).Encode(p), file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		os.Remove(file.Name())
-	}
-	return err
+	return wholefile.WriteUnsynced(path, data)
 }
 
 func forgetOldest(dir string) {

@@ -19,6 +19,7 @@ import (
 	"cotenant/config"
 	"cotenant/internal/job"
 	"cotenant/internal/text"
+	"cotenant/internal/wholefile"
 )
 
 const (
@@ -150,7 +151,7 @@ func (s Snapshots) store(ctx context.Context, m manifest) (id string, err error)
 		return "", err
 	}
 	id = fmt.Sprintf("%.12x", sha256.Sum256(data))
-	if err := writeWhole(filepath.Join(s.manifests, id), data); err != nil {
+	if err := wholefile.Write(filepath.Join(s.manifests, id), data); err != nil {
 		return "", err
 	}
 	return id, syncPath(s.manifests)
@@ -166,7 +167,7 @@ func (s Snapshots) storeContent(ctx context.Context, root job.Path, f *file) err
 	}
 	f.Size, f.Content = int64(len(data)), fmt.Sprintf("%x", sha256.Sum256(data))
 	if path := filepath.Join(s.contents, f.Content); !exists(path) {
-		return writeWhole(path, data)
+		return wholefile.Write(path, data)
 	}
 	return nil
 }
@@ -195,21 +196,6 @@ func lock(dir string, how int) (*os.File, error) {
 		return nil, err
 	}
 	return file, nil
-}
-
-func writeWhole(path string, data []byte) error {
-	file, err := os.CreateTemp(filepath.Dir(path), ".partial-")
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		os.Remove(file.Name())
-	}
-	return err
 }
 
 func syncPath(path string) error {

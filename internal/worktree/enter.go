@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"cotenant/internal/job"
+	"cotenant/internal/wholefile"
 )
 
 // A crowded folder above the work tree, such as /home, gets links to this many of its entries.
@@ -127,7 +128,7 @@ func (s Snapshots) build(m *mirror, id string, jobID, umask int) error {
 	if err != nil {
 		return err
 	}
-	return writeWhole(s.visitPath(jobID), data)
+	return wholefile.Write(s.visitPath(jobID), data)
 }
 
 // restore copies, because through a hard link one job could change another's code.
