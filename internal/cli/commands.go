@@ -1,6 +1,10 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+)
 
 func addCommands(root *cobra.Command) {
 	addGroup(root, "Watch the GPUs:",
@@ -54,6 +58,8 @@ func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
 	root.AddGroup(&cobra.Group{ID: title, Title: title})
 	for _, cmd := range commands {
 		cmd.GroupID = title
+		// Flags do not go after COMMAND, where cobra would show them.
+		cmd.DisableFlagsInUseLine = strings.Contains(cmd.Use, "COMMAND")
 		root.AddCommand(cmd)
 	}
 }

@@ -68,6 +68,8 @@ func (q question) noHistory(moment time.Time) error {
 		return err
 	case !found:
 		return fmt.Errorf("there is no history of %s: it is kept while the daemon runs, and `cotenant daemon start` starts that", when)
+	case moment.Before(start) && when == text.Moment(start, q.asked):
+		return fmt.Errorf("there is no history of %s: it begins at %s", moment.Local().Format(time.TimeOnly), start.Local().Format(time.TimeOnly))
 	case moment.Before(start):
 		return fmt.Errorf("there is no history of %s: it begins at %s", when, text.Moment(start, q.asked))
 	}
