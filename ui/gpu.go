@@ -80,26 +80,26 @@ func gpuFacts(d device, now time.Time, roomy bool) (facts []line) {
 		}
 	}
 	of := func(value, most config.Maybe[int], unit string) string {
-		return known(value, func(n int) string {
-			return strconv.Itoa(n) + known(most, func(n int) string { return "/" + strconv.Itoa(n) }) + unit
+		return text.IfKnown(value, func(n int) string {
+			return strconv.Itoa(n) + text.IfKnown(most, func(n int) string { return "/" + strconv.Itoa(n) }) + unit
 		})
 	}
 	add("clock", of(d.SMClock, d.MaxSMClock, "MHz"))
 	add("memory clock", of(d.MemoryClock, config.Maybe[int]{}, "MHz"))
 	add("held down by", clockEvents(d.ClockEvents.Value))
-	add("fan", known(d.Fan, spellPercent))
-	add("encoder", known(d.Encoder, spellPercent))
-	add("decoder", known(d.Decoder, spellPercent))
+	add("fan", text.IfKnown(d.Fan, spellPercent))
+	add("encoder", text.IfKnown(d.Encoder, spellPercent))
+	add("decoder", text.IfKnown(d.Decoder, spellPercent))
 	add("PCIe", of(d.PCIeWidth, d.MaxPCIeWidth, " lanes"))
-	add("in", known(asNumber(d.PCIeReceived), spellRate))
-	add("out", known(asNumber(d.PCIeSent), spellRate))
-	add("energy", known(d.Energy, text.Energy))
+	add("in", text.IfKnown(asNumber(d.PCIeReceived), spellRate))
+	add("out", text.IfKnown(asNumber(d.PCIeSent), spellRate))
+	add("energy", text.IfKnown(d.Energy, text.Energy))
 	add("mode", string(choose(d.Mode == monitor.Shared, "", d.Mode)))
 	add("memory", choose(d.Unified, "shared with the host", ""))
-	add("ECC errors", choose(roomy || d.ECCErrors.Value > 0, known(d.ECCErrors, strconv.Itoa), ""))
-	add("Xid", known(d.Xid, func(x monitor.Xid) string { return strconv.Itoa(x.Code) + " at " + text.Moment(x.Time, now) }))
+	add("ECC errors", choose(roomy || d.ECCErrors.Value > 0, text.IfKnown(d.ECCErrors, strconv.Itoa), ""))
+	add("Xid", text.IfKnown(d.Xid, func(x monitor.Xid) string { return strconv.Itoa(x.Code) + " at " + text.Moment(x.Time, now) }))
 	if roomy {
-		add("SMs", known(d.SMs, strconv.Itoa))
+		add("SMs", text.IfKnown(d.SMs, strconv.Itoa))
 		add("architecture", string(d.Arch))
 		add("CUDA", string(d.host.view.CUDA))
 		add("UUID", d.UUID)

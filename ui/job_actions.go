@@ -78,7 +78,7 @@ func (r jobRow) cancel(m *model) tea.Cmd {
 		m.warn("Nothing to cancel: " + r.title() + " has ended.")
 		return nil
 	case r.sweep != nil:
-		detail = fmt.Sprintf("That ends %s, of which %d running.", text.Count(r.sweep.Total-r.ended(), "job"), r.sweep.Counts[job.Running])
+		detail = fmt.Sprintf("That ends %s, of which %d running.", text.Count(r.sweep.Total-r.sweep.Ended(), "job"), r.sweep.Counts[job.Running])
 	case r.State == job.Running:
 		detail = "It has run for " + age(r.StartedAt, m.now) + ". It gets its stop signal first, so it can save its work."
 	}

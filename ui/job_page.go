@@ -101,13 +101,6 @@ func phrases(all ...string) string {
 	return strings.Join(kept, ", ")
 }
 
-func known[T any](value config.Maybe[T], spell func(T) string) string {
-	if !value.Known {
-		return ""
-	}
-	return spell(value.Value)
-}
-
 func (p *jobPage) writeFacts(m *model, s *sheet) {
 	j, detail := &p.job, p.job.Detail
 	if detail == nil {
@@ -122,19 +115,19 @@ func (p *jobPage) writeFacts(m *model, s *sheet) {
 	s.fact("Folder", detail.Folder)
 	s.fact("Environment", detail.Environment)
 	s.fact("Cluster", j.Cluster)
-	s.fact("GPUs", choose(len(j.GPUs) > 0 && !j.State.Waiting(), numbers(j.GPUs), "asks for "+strconv.Itoa(j.GPUCount)))
+	s.fact("GPUs", choose(len(j.GPUs) > 0 && !j.State.Waiting(), text.Numbers(j.GPUs), "asks for "+strconv.Itoa(j.GPUCount)))
 	if j.GPUCount > 0 {
 		claim := choose(j.Memory.Known, size(j.Memory), j.Asked) + " claimed" + choose(detail.MemoryFrom != "", " ("+detail.MemoryFrom+")", "")
-		s.fact("Memory", phrases(claim, known(j.UsedMemory, sized("used")), known(j.PeakMemory, sized("at its peak"))))
+		s.fact("Memory", phrases(claim, text.IfKnown(j.UsedMemory, sized("used")), text.IfKnown(j.PeakMemory, sized("at its peak"))))
 	}
-	s.fact("Utilisation", known(detail.Util, spellPercent))
-	s.fact("Energy", known(j.Energy, text.Energy))
+	s.fact("Utilisation", text.IfKnown(detail.Util, spellPercent))
+	s.fact("Energy", text.IfKnown(j.Energy, text.Energy))
 	s.fact("Priority", strconv.Itoa(j.Priority))
-	took := known(elapsed(j, m.now), func(d time.Duration) string {
+	took := text.IfKnown(elapsed(j, m.now), func(d time.Duration) string {
 		return choose(j.State.Waiting(), "waiting for ", choose(j.State == job.Running, "running for ", "took ")) + span(d)
 	})
-	s.fact("Time", phrases(at("added")(j.SubmittedAt), known(j.StartedAt, at("started")), known(j.EndedAt, at("ended")), took))
-	s.fact("Exit status", known(j.ExitCode, strconv.Itoa))
+	s.fact("Time", phrases(at("added")(j.SubmittedAt), text.IfKnown(j.StartedAt, at("started")), text.IfKnown(j.EndedAt, at("ended")), took))
+	s.fact("Exit status", text.IfKnown(j.ExitCode, strconv.Itoa))
 	var params []string
 	for _, param := range detail.Params {
 		params = append(params, param.Name+"="+param.Value)
@@ -142,7 +135,7 @@ func (p *jobPage) writeFacts(m *model, s *sheet) {
 	if j.Sweep != 0 {
 		s.fact("Sweep", "s"+strconv.Itoa(j.Sweep)+"  "+strings.Join(params, " "))
 	}
-	s.fact("Code", phrases(known(detail.CodeAtAdd, spellCode), choose(detail.CodeChanged, "changed before it started: "+known(detail.CodeAtStart, spellCode), "")))
+	s.fact("Code", phrases(text.IfKnown(detail.CodeAtAdd, spellCode), choose(detail.CodeChanged, "changed before it started: "+text.IfKnown(detail.CodeAtStart, spellCode), "")))
 	for _, note := range detail.Notes {
 		s.fact("Note", note)
 	}
@@ -161,8 +154,8 @@ func attemptRows(attempts []api.Attempt, now time.Time) (rows [][]line) {
 	for _, a := range attempts {
 		rows = append(rows, []line{
 			plain.Text(strconv.Itoa(a.Number)), plain.Text(text.Moment(a.StartedAt, now)),
-			plain.Text(span(a.EndedAt.Or(now).Sub(a.StartedAt))), plain.Text(numbers(a.GPUs)),
-			plain.Text(outOf(a.PeakMemory, claimSize(a.Memory))), plain.Text(known(a.Energy, text.Energy)), plain.Text(a.Outcome),
+			plain.Text(span(a.EndedAt.Or(now).Sub(a.StartedAt))), plain.Text(text.Numbers(a.GPUs)),
+			plain.Text(outOf(a.PeakMemory, claimSize(a.Memory))), plain.Text(text.IfKnown(a.Energy, text.Energy)), plain.Text(a.Outcome),
 		})
 	}
 	return rows

@@ -23,12 +23,7 @@ type jobRow struct {
 }
 
 func sweepRow(sweep *api.Sweep, members []jobRow) jobRow {
-	sum := &api.Job{ID: sweep.FirstID, Sweep: sweep.ID, Name: sweep.Name, Reason: sweep.Reason, State: job.Skipped}
-	for _, state := range []job.State{job.Succeeded, job.Cancelled, job.Failed, job.Held, job.Queued, job.Running} {
-		if sweep.Counts[state] > 0 {
-			sum.State = state
-		}
-	}
+	sum := &api.Job{ID: sweep.FirstID, Sweep: sweep.ID, Name: sweep.Name, Reason: sweep.Reason, State: sweep.State()}
 	for _, member := range members {
 		if member.State == job.Running {
 			sum.GPUs, sum.Priority = append(sum.GPUs, member.GPUs...), member.Priority
@@ -120,7 +115,7 @@ func (r jobRow) cells(now time.Time, width int) []line {
 	name := choose(r.nested, faint.Text("└ "), nil).Add(style, r.Name)
 	var where, took, energy, priority string
 	if r.Cluster != "" || !r.State.Waiting() {
-		where = cmp.Or(r.Cluster, numbers(r.GPUs))
+		where = cmp.Or(r.Cluster, text.Numbers(r.GPUs))
 	}
 	if d := elapsed(r.Job, now); d.Known {
 		took = span(d.Value)
@@ -173,20 +168,15 @@ func (r jobRow) news() line {
 	return faint.Text(r.Reason)
 }
 
-func (r jobRow) ended() int {
-	counts := r.sweep.Counts
-	return r.sweep.Total - counts[job.Running] - counts[job.Queued] - counts[job.Held]
-}
-
 func (r jobRow) progress() line {
 	const width = 6
-	done := min(max(r.ended()*width/max(r.sweep.Total, 1), min(r.ended(), 1), 0), width)
+	done := min(max(r.sweep.Ended()*width/max(r.sweep.Total, 1), min(r.sweep.Ended(), 1), 0), width)
 	return choose(r.State.Ended(), faint, good).Text(strings.Repeat("■", done)).Add(faint, strings.Repeat("·", width-done))
 }
 
 func (r jobRow) sweepNews(now time.Time) line {
 	sweep := r.sweep
-	news := choose(r.State.Ended(), faint, plain).Text(fmt.Sprintf("%d/%d done", r.ended(), sweep.Total))
+	news := choose(r.State.Ended(), faint, plain).Text(fmt.Sprintf("%d/%d done", r.sweep.Ended(), sweep.Total))
 	if n := sweep.Counts[job.Failed]; n > 0 {
 		news = news.Then(", ", bad.Text(fmt.Sprintf("%d failed", n)))
 	}

@@ -60,7 +60,7 @@ func confirmSignal(m *model, row processRow) tea.Cmd {
 	signals := []string{"TERM", "INT", "HUP", "USR1", "KILL"}
 	return m.open(&confirmation{
 		title: "Signal", question: "Send a signal to " + name + "?", choices: signals,
-		detail: known(row.JobID, func(id int) string {
+		detail: text.IfKnown(row.JobID, func(id int) string {
 			return fmt.Sprintf("It is part of job %d, which may then count as failed. To cancel the job, use the Jobs tab.", id)
 		}),
 		then: func(choice int) tea.Cmd {

@@ -10,6 +10,7 @@ import (
 	tea "github.com/charmbracelet/bubbletea"
 
 	"cotenant/internal/machine"
+	"cotenant/internal/text"
 	"cotenant/monitor"
 	"cotenant/ui/internal/canvas"
 )
@@ -175,7 +176,7 @@ func (r processRow) cells(now time.Time) []line {
 	}
 	return []line{
 		plain.Text(r.gpu.place()), faint.Text(pid), choose(r.gpu.host.owns(r.Process), yours, others).Text(cmp.Or(string(r.User), unknown)),
-		plain.Text(known(r.JobID, strconv.Itoa)), value(size(r.Memory)), value(percent(r.Util)), value(percent(r.CPU)),
+		plain.Text(text.IfKnown(r.JobID, strconv.Itoa)), value(size(r.Memory)), value(percent(r.Util)), value(percent(r.CPU)),
 		value(size(r.RAM)), faint.Text(age(r.Started, now)), command,
 	}
 }

@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"time"
@@ -54,10 +55,7 @@ func figure(value config.Maybe[float64], unit string) string {
 func percent(value config.Maybe[float64]) string { return figure(value, "%") }
 
 func size(value config.Maybe[config.Bytes]) string {
-	if !value.Known {
-		return unknown
-	}
-	return value.Value.String()
+	return cmp.Or(text.IfKnown(value, config.Bytes.String), unknown)
 }
 
 func claimSize(memory config.Maybe[config.Bytes]) string {
@@ -92,14 +90,6 @@ func span(d time.Duration) string {
 func value(s string) line { return choose(s == unknown, faint, plain).Text(s) }
 
 func labelled(label, s string) line { return append(faint.Text(label+" "), value(s)...) }
-
-func numbers(list []int) string {
-	words := make([]string, len(list))
-	for i, n := range list {
-		words[i] = strconv.Itoa(n)
-	}
-	return strings.Join(words, ",")
-}
 
 func stateStyle(state job.State) canvas.Style {
 	switch state {

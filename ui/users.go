@@ -112,7 +112,7 @@ func userRows(m *model) (rows [][]line) {
 	for _, t := range userTotals(m) {
 		rows = append(rows, []line{
 			choose(t.own, yours, others).Text(t.name), plain.Text(strconv.Itoa(t.processes)), value(size(t.memory)),
-			plain.Text(known(t.claimed, config.Bytes.String)), value(percent(t.util)), value(percent(t.cpu)), value(size(t.ram)),
+			plain.Text(text.IfKnown(t.claimed, config.Bytes.String)), value(percent(t.util)), value(percent(t.cpu)), value(size(t.ram)),
 			plain.Text(choose(t.waiting > 0, strconv.Itoa(t.waiting), "")), plain.Text(strings.Join(slices.Compact(t.gpus), ",")),
 		})
 	}
@@ -134,7 +134,7 @@ func waiterRows(m *model) (rows [][]line) {
 			}
 			needs := choose(w.Memory.Known, size(w.Memory)+" on ", "all of ") + where + choose(h.local(), "", " of "+h.name)
 			rows = append(rows, []line{
-				choose(w.JobID.Known, yours, others).Text(w.User), plain.Text(known(w.JobID, strconv.Itoa)), plain.Text(w.Name),
+				choose(w.JobID.Known, yours, others).Text(w.User), plain.Text(text.IfKnown(w.JobID, strconv.Itoa)), plain.Text(w.Name),
 				faint.Text(span(m.now.Sub(w.Since))), plain.Text(needs),
 			})
 		}
@@ -146,7 +146,7 @@ func claimRows(m *model) (rows [][]line) {
 	for _, d := range m.devices() {
 		for _, c := range d.Claims {
 			rows = append(rows, []line{
-				choose(c.JobID.Known, yours, others).Text(c.User), plain.Text(known(c.JobID, strconv.Itoa)), plain.Text(c.Name),
+				choose(c.JobID.Known, yours, others).Text(c.User), plain.Text(text.IfKnown(c.JobID, strconv.Itoa)), plain.Text(c.Name),
 				plain.Text(d.place()), plain.Text(outOf(c.Use, claimSize(c.Memory))), plain.Text(spellPercent(c.Util)),
 				faint.Text(span(m.now.Sub(c.Since))), plain.Text(choose(c.Deadline.Known, text.Moment(c.Deadline.Value, m.now), "")),
 			})

@@ -95,6 +95,21 @@ type Sweep struct {
 	EstimatedEnd config.Maybe[time.Time] `json:"estimated_end"`
 }
 
+// State is the first of these that any of its jobs has, so a sweep has succeeded only when all of them have.
+func (s Sweep) State() job.State {
+	for _, state := range []job.State{job.Running, job.Queued, job.Held, job.Failed, job.Cancelled, job.Skipped} {
+		if s.Counts[state] > 0 {
+			return state
+		}
+	}
+	return job.Succeeded
+}
+
+// Ended counts its jobs that have ended, in any way.
+func (s Sweep) Ended() int {
+	return s.Total - s.Counts[job.Running] - s.Counts[job.Queued] - s.Counts[job.Held]
+}
+
 // A Query chooses jobs. The zero Query gives, in brief, those that have not ended.
 type Query struct {
 	// Targets, when given, are the only jobs wanted, whatever their state.

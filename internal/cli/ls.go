@@ -115,11 +115,7 @@ func placeOf(j api.Job) string {
 	case j.GPUCount == 0:
 		return "none"
 	}
-	indices := make([]string, len(j.GPUs))
-	for i, index := range j.GPUs {
-		indices[i] = strconv.Itoa(index)
-	}
-	return cmp.Or(strings.Join(indices, ","), "-")
+	return cmp.Or(text.Numbers(j.GPUs), "-")
 }
 
 // memoryOf gives what a job uses, or used at its peak, and what it claims.
@@ -152,27 +148,16 @@ func timeOf(j api.Job, now time.Time) time.Duration {
 }
 
 func sweepRow(sweep api.Sweep, now time.Time) []string {
-	var state job.State
-	var counts []string
-	ended := 0
-	// The first of these that any of its jobs has is the sweep's state.
-	for _, s := range []job.State{job.Running, job.Queued, job.Held, job.Failed, job.Cancelled, job.Skipped, job.Succeeded} {
-		count := sweep.Counts[s]
-		if count == 0 {
-			continue
-		}
-		if state = cmp.Or(state, s); s.Ended() {
-			ended += count
-		}
-		if s != job.Succeeded && s != job.Queued {
-			counts = append(counts, fmt.Sprintf("%d %s", count, s))
+	note := fmt.Sprintf("%d/%d done", sweep.Ended(), sweep.Total)
+	for _, state := range []job.State{job.Running, job.Held, job.Failed, job.Cancelled, job.Skipped} {
+		if count := sweep.Counts[state]; count > 0 {
+			note += fmt.Sprintf(", %d %s", count, state)
 		}
 	}
-	note := strings.Join(append([]string{fmt.Sprintf("%d/%d done", ended, sweep.Total)}, counts...), ", ")
 	if end, known := sweep.EstimatedEnd.Get(); known {
 		note += fmt.Sprintf("; ends in about %s (%s)", text.Duration(end.Sub(now)), text.Moment(end, now))
 	} else if sweep.Reason != "" {
 		note += "; " + sweep.Reason
 	}
-	return []string{"s" + strconv.Itoa(sweep.ID), string(state), text.Shorten(sweep.Name, longestListedName), "-", "-", "-", note}
+	return []string{"s" + strconv.Itoa(sweep.ID), string(sweep.State()), text.Shorten(sweep.Name, longestListedName), "-", "-", "-", note}
 }

@@ -92,9 +92,9 @@ func facts(j api.Job, now time.Time) (rows [][]string) {
 		add("memory", memoryOf(j))
 		add("claim", j.MemoryFrom)
 	}
-	add("peak", spell(j.PeakMemory, config.Bytes.String))
-	add("utilisation", spell(j.Util, func(util float64) string { return fmt.Sprintf("%.0f%%", util) }))
-	add("energy", spell(j.Energy, text.Energy))
+	add("peak", text.IfKnown(j.PeakMemory, config.Bytes.String))
+	add("utilisation", text.IfKnown(j.Util, func(util float64) string { return fmt.Sprintf("%.0f%%", util) }))
+	add("energy", text.IfKnown(j.Energy, text.Energy))
 	add("submitted", j.SubmittedAt.Local().Format(time.DateTime))
 	for _, attempt := range j.History {
 		add("attempt "+strconv.Itoa(attempt.Number), describeAttempt(attempt, now))
@@ -121,13 +121,6 @@ func spellFlags(flags map[string]string) string {
 	return text.Command(words)
 }
 
-func spell[T any](value config.Maybe[T], format func(T) string) string {
-	if !value.Known {
-		return ""
-	}
-	return format(value.Value)
-}
-
 func describeCode(j api.Job) string {
 	describe := func(code job.Code) string {
 		commit := "commit " + code.Commit[:min(len(code.Commit), 12)]
@@ -137,9 +130,9 @@ func describeCode(j api.Job) string {
 		return commit
 	}
 	if j.CodeChanged {
-		return fmt.Sprintf("CHANGED: added at %s; started at %s", spell(j.CodeAtAdd, describe), spell(j.CodeAtStart, describe))
+		return fmt.Sprintf("CHANGED: added at %s; started at %s", text.IfKnown(j.CodeAtAdd, describe), text.IfKnown(j.CodeAtStart, describe))
 	}
-	return spell(j.CodeAtAdd, describe)
+	return text.IfKnown(j.CodeAtAdd, describe)
 }
 
 func describeParams(j api.Job) string {
@@ -155,19 +148,4 @@ func describeAttempt(attempt api.Attempt, now time.Time) string {
 	return strings.TrimSuffix(said+": "+attempt.Outcome, ": ")
 }
 
-// spellIDs folds ascending ids into ranges, as the commands take them.
-func spellIDs(ids []int) string {
-	var ranges []string
-	for len(ids) > 0 {
-		n := 1
-		for n < len(ids) && ids[n] == ids[0]+n {
-			n++
-		}
-		spelled := strconv.Itoa(ids[0])
-		if n > 1 {
-			spelled += "-" + strconv.Itoa(ids[n-1])
-		}
-		ranges, ids = append(ranges, spelled), ids[n:]
-	}
-	return strings.Join(ranges, ",")
-}
+func spellIDs(ascending []int) string { return strings.Join(text.Ranges(ascending), ",") }

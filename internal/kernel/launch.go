@@ -175,23 +175,7 @@ func (g Grid) String() string {
 		s += fmt.Sprintf(",smem=%d", g.SharedMemory())
 	}
 	if len(g.On) > 0 {
-		s += ",on=" + strings.Join(Spans(g.On), "+")
+		s += ",on=" + strings.Join(text.Ranges(g.On), "+")
 	}
 	return s
-}
-
-// Spans shortens 0, 1, 2, 5 to "0-2" and "5".
-func Spans(numbers []int) (spans []string) {
-	for len(numbers) > 0 {
-		length := 1
-		for length < len(numbers) && numbers[length] == numbers[0]+length {
-			length++
-		}
-		span := strconv.Itoa(numbers[0])
-		if length > 1 {
-			span += "-" + strconv.Itoa(numbers[length-1])
-		}
-		spans, numbers = append(spans, span), numbers[length:]
-	}
-	return spans
 }

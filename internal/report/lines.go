@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -242,32 +243,18 @@ func nameOf(members []Job) string {
 	return sharedName(members)
 }
 
-// ranges spells ids, which are in order, as commands take them.
+// ranges spells the first few ranges of ascending ids.
 func ranges(ids []int, most int) string {
-	var words []string
-	for i := 0; i < len(ids); i++ {
-		if len(words) == most {
-			return strings.Join(words, ",") + ",..."
-		}
-		first := ids[i]
-		for i+1 < len(ids) && ids[i+1] == ids[i]+1 {
-			i++
-		}
-		word := strconv.Itoa(first)
-		if ids[i] != first {
-			word += "-" + strconv.Itoa(ids[i])
-		}
-		words = append(words, word)
+	words := text.Ranges(ids)
+	if len(words) > most {
+		words = append(words[:most], "...")
 	}
 	return strings.Join(words, ",")
 }
 
 // show gives a dash for what is unknown.
-func show[T any](value config.Maybe[T], format func(T) string) string {
-	if !value.Known {
-		return "-"
-	}
-	return format(value.Value)
+func show[T any](value config.Maybe[T], spell func(T) string) string {
+	return cmp.Or(text.IfKnown(value, spell), "-")
 }
 
 func joules(value config.Maybe[float64]) string { return show(value, text.Energy) }

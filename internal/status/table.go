@@ -226,15 +226,7 @@ func figure(m config.Maybe[float64], unit string) string {
 func percent(m config.Maybe[float64]) string { return figure(m, "%") }
 
 func size(m config.Maybe[config.Bytes]) string {
-	if !m.Known {
-		return unknown
-	}
-	return m.Value.String()
+	return cmp.Or(text.IfKnown(m, config.Bytes.String), unknown)
 }
 
-func jobID(id config.Maybe[int]) string {
-	if !id.Known {
-		return "-"
-	}
-	return strconv.Itoa(id.Value)
-}
+func jobID(id config.Maybe[int]) string { return cmp.Or(text.IfKnown(id, strconv.Itoa), "-") }

@@ -63,3 +63,11 @@ func TestTableAlignsWideCharacters(t *testing.T) {
 		t.Errorf("got:\n%swant:\n%s", out.String(), want)
 	}
 }
+
+func TestRanges(t *testing.T) {
+	for want, numbers := range map[string][]int{"": nil, "4": {4}, "4-5": {4, 5}, "0-2 5 7-8": {0, 1, 2, 5, 7, 8}} {
+		if got := strings.Join(Ranges(numbers), " "); got != want {
+			t.Errorf("%v: got %q, want %q", numbers, got, want)
+		}
+	}
+}

@@ -115,7 +115,7 @@ func whichSMs(blocks []int32, all int) string {
 	for _, sm := range slices.Compact(slices.Sorted(slices.Values(blocks))) {
 		sms = append(sms, int(sm))
 	}
-	switch spans := kernel.Spans(sms); {
+	switch spans := text.Ranges(sms); {
 	case len(sms) == 1:
 		return "SM " + spans[0]
 	case len(sms) == all:
