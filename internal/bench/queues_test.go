@@ -98,7 +98,7 @@ func BenchmarkAdmission(b *testing.B) {
 	for range 8 {
 		q.Run("add", "--mem", "2G", "--util", "5", "--", "sleep", "600")
 	}
-	times := medians(51,
+	times := medians(31,
 		func() { q.Run("version") },
 		func() { q.Run("reserve", "--mem", "1G", "--util", "5") },
 		func() { q.Run("wait", q.Run("add", "--mem", "1G", "--util", "5", "--", "true")) },

@@ -97,9 +97,11 @@ func median(times []time.Duration) time.Duration {
 
 // medians runs the works in turn, so that a busy moment falls on all of them alike.
 func medians(rounds int, works ...func()) []time.Duration {
+	const aftermath = 100 * time.Millisecond // what a daemon does after it has answered must not fall on the next work
 	times := make([][]time.Duration, len(works))
 	for range rounds {
 		for i, work := range works {
+			time.Sleep(aftermath)
 			times[i] = append(times[i], timed(work))
 		}
 	}
