@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -65,6 +66,7 @@ type dashboard struct {
 func (d dashboard) run(ctx context.Context) error {
 	// It stays open for weeks and does little. Threads for every core of a server would cost it a third more CPU and memory.
 	runtime.GOMAXPROCS(2)
+	debug.SetGCPercent(40) // it makes little garbage, so a smaller heap costs next to no CPU
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	settings := &followedSettings{paths: d.paths}
