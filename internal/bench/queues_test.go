@@ -22,11 +22,12 @@ func BenchmarkAddAndList(b *testing.B) {
 	longest.fill(50_000)
 
 	ls := medians(7, func() { long.Run("ls") }, func() { longPueue.Exec("pueue", "status") })
-	add := medians(31, adding(empty), adding(emptyPueue), adding(long), adding(longPueue), adding(longest))
+	// pueue rewrites all of its state for each job, and the next sync of any other program would wait for that.
+	add := append(medians(31, adding(empty), adding(emptyPueue), adding(long), adding(longest)), medians(31, adding(longPueue))...)
 	compare("`add`, empty queue", milliseconds(add[0]), "pueue", milliseconds(add[1]), 3)
-	compare("`add`, 5,000 queued", milliseconds(add[2]), "pueue", milliseconds(add[3]), 1.0/5)
+	compare("`add`, 5,000 queued", milliseconds(add[2]), "pueue", milliseconds(add[4]), 1.0/5)
 	// Two runs of the same differ by up to a tenth.
-	compare("`add`, 50,000 queued", milliseconds(add[4]), "itself with 5,000:", milliseconds(add[2]), 1.1)
+	compare("`add`, 50,000 queued", milliseconds(add[3]), "itself with 5,000:", milliseconds(add[2]), 1.1)
 	compare("`ls`, 5,000 jobs", milliseconds(ls[0]), "pueue", milliseconds(ls[1]), 1.0/10)
 
 	cpu, usage := atRest(longest.Machine, rig.JSON[api.Status](longest.Machine, "daemon", "status").PID)
