@@ -187,17 +187,20 @@ const smallestHint = 256 * config.MiB
 func (p *Planner) withHint(n *node, a ask, r Reason) Reason {
 	smaller := *a.Job
 	a.Job = &smaller
-	var best config.Bytes
+	best := hinted{Reason: r}
 	for i := range n.gpus {
 		size := roundDown(n.roomFor(&n.gpus[i], &a.Need))
-		if smaller.Memory = (config.Memory{Bytes: size}); size >= smallestHint && size > best && p.fits(n, a) {
-			best = size
+		if smaller.Memory = (config.Memory{Bytes: size}); size >= smallestHint && size > best.memory && p.fits(n, a) {
+			best.memory, best.label = size, n.gpus[i].Label
 		}
 	}
-	if best == 0 {
+	if best.memory == 0 {
 		return r
 	}
-	return hinted{r, best}
+	if a.GPUs > 1 {
+		best.label = ""
+	}
+	return best
 }
 
 // largest is whoever holds most of a GPU's memory.

@@ -81,8 +81,8 @@ func TestOutsiders(t *testing.T) {
 	s.outsider(1, "jupyter", 20*G+200*config.MiB, 0)
 	expect(t, s, noon,
 		"GPU 0 has 13.5G of room: train.py (guest) holds 10G; --mem 13.5G would fit",
-		"GPU 0 is 90% busy (train.py, guest) and it needs 40%; --mem 3.3G would fit",
-		"GPU 0 is not idle: train.py (guest) holds 10G; --mem 3.3G would fit")
+		"GPU 0 is 90% busy (train.py, guest) and it needs 40%; --mem 3.3G would fit on GPU 1",
+		"GPU 0 is not idle: train.py (guest) holds 10G; --mem 3.3G would fit on GPU 1")
 }
 
 var whole = Need{GPUs: 1, Util: 50}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 
 	"cotenant/config"
 	"cotenant/internal/text"
@@ -134,6 +135,7 @@ type (
 	hinted struct {
 		Reason
 		memory config.Bytes
+		label  string // of the GPU that has that room
 	}
 )
 
@@ -185,7 +187,13 @@ func (r tooFewGPUs) String() string {
 	return fmt.Sprintf("it fits %d of the %d GPUs that it needs; %s", r.open, r.need, r.nearest)
 }
 
-func (r hinted) String() string { return fmt.Sprintf("%s; --mem %s would fit", r.Reason, r.memory) }
+func (r hinted) String() string {
+	cause := r.Reason.String()
+	if r.label == "" || strings.HasPrefix(cause, "GPU "+r.label+" ") {
+		return fmt.Sprintf("%s; --mem %s would fit", cause, r.memory)
+	}
+	return fmt.Sprintf("%s; --mem %s would fit on GPU %s", cause, r.memory, r.label)
+}
 
 type (
 	runningLimit struct{ running, limit int }
