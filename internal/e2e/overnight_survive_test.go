@@ -22,6 +22,7 @@ import (
 
 func TestOvernightSSHLogout(t *testing.T) {
 	n := newNight(t, 24576)
+	n.needRoot("let sshd open a terminal")
 	server := n.SSH("lab", n.Machine)
 	n.Write("job.sh", gatedScript(0))
 	// With a terminal, the end of the connection hangs up on everything in the session.
