@@ -38,16 +38,16 @@ func OutOfMemory(lines []string) (oom OOM, found bool) {
 
 func saysOutOfMemory(line string) bool {
 	switch lower := strings.ToLower(line); {
-	case containsAny(lower, "allocator cpu", "host memory", "pinned", "cudamallochost", "cudahostalloc", "defaultcpuallocator"):
+	case text.ContainsAny(lower, "allocator cpu", "host memory", "pinned", "cudamallochost", "cudahostalloc", "defaultcpuallocator"):
 		return false
-	case containsAny(line, `" in str(`, `' in str(`): // a traceback that quotes a handler
+	case text.ContainsAny(line, `" in str(`, `' in str(`): // a traceback that quotes a handler
 		return false
 	case strings.Contains(line, "OOM when allocating tensor"):
 		return strings.Contains(line, "allocator GPU_")
 	case strings.Contains(line, "RESOURCE_EXHAUSTED"):
-		return containsAny(lower, "out of memory", "failed to allocate")
+		return text.ContainsAny(lower, "out of memory", "failed to allocate")
 	}
-	return containsAny(line, "CUDA out of memory", "CUDA error: out of memory", "CUBLAS_STATUS_ALLOC_FAILED",
+	return text.ContainsAny(line, "CUDA out of memory", "CUDA error: out of memory", "CUBLAS_STATUS_ALLOC_FAILED",
 		"cupy.cuda.memory.OutOfMemoryError", "is less than desired GPU memory utilization",
 		"cudaMalloc failed: out of memory", "cudaErrorMemoryAllocation", "CUDA_ERROR_OUT_OF_MEMORY")
 }
@@ -55,7 +55,7 @@ func saysOutOfMemory(line string) bool {
 // recovered reports whether the job went on to die of a plain bug, which a larger claim would not cure.
 func recovered(after []string) bool {
 	for _, line := range after {
-		if containsAny(line, "During handling of the above exception", "was the direct cause of") {
+		if text.ContainsAny(line, "During handling of the above exception", "was the direct cause of") {
 			return false
 		}
 		if name, ok := exceptionName(line); ok {
@@ -97,8 +97,4 @@ func cleaned(lines []string) []string {
 		shown[i] = text.Clean(line[strings.LastIndexByte(line, '\r')+1:])
 	}
 	return shown
-}
-
-func containsAny(s string, needles ...string) bool {
-	return slices.ContainsFunc(needles, func(needle string) bool { return strings.Contains(s, needle) })
 }

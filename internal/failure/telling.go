@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"cotenant/internal/text"
 )
 
 // Telling gives at most n lines, in their order and safe to print, that best say why a job failed. The cause
@@ -39,7 +41,7 @@ const (
 
 func weigh(line string) weight {
 	if _, raised := exceptionName(line); raised {
-		if containsAny(line, "ChildFailedError", "CalledProcessError", "SignalException", "ProcessRaisedException", "ProcessExitedException",
+		if text.ContainsAny(line, "ChildFailedError", "CalledProcessError", "SignalException", "ProcessRaisedException", "ProcessExitedException",
 			"DistBackendError", "DistNetworkError", "Connection closed by peer", "Connection reset by peer", "BrokenPipeError",
 			"Engine core initialization failed") {
 			return aftermath
@@ -50,7 +52,7 @@ func weigh(line string) weight {
 		return aftermath
 	}
 	lower := strings.ToLower(line)
-	if !strings.Contains(lower, "warn") && containsAny(lower, "error:", "error]", "[error", "fatal", "panic", "segmentation fault", "core dumped",
+	if !strings.Contains(lower, "warn") && text.ContainsAny(lower, "error:", "error]", "[error", "fatal", "panic", "segmentation fault", "core dumped",
 		"killed", "not found", "no such file", "permission denied", "no space left", "assertion", "what():", "unbound variable") {
 		return complaint
 	}
@@ -83,5 +85,5 @@ func withoutRank(line string) string {
 
 func isNoise(line string) bool {
 	return strings.Trim(withoutRank(line), " ^~=-*") == "" || strings.HasPrefix(line, "wandb: ") && !strings.Contains(line, "ERROR") ||
-		containsAny(line, "Set the environment variable HYDRA_FULL_ERROR", "destroy_process_group() was not called")
+		text.ContainsAny(line, "Set the environment variable HYDRA_FULL_ERROR", "destroy_process_group() was not called")
 }

@@ -11,6 +11,7 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/job"
+	"cotenant/internal/text"
 )
 
 const (
@@ -143,7 +144,7 @@ func references(content string) (names []string) {
 			case i > 2 && words[0] == "from" && words[2] == "import":
 				names = append(names, moduleFiles(words[1] + "." + word)[0])
 			// Most JSON files that a script names are its results, which change with every run.
-			case isSource(word), hasExtension(word, ".json") && containsAny(strings.ToLower(word), "conf", "cfg", "param", "setting", "args"):
+			case isSource(word), hasExtension(word, ".json") && text.ContainsAny(strings.ToLower(word), "conf", "cfg", "param", "setting", "args"):
 				names = append(names, word)
 			}
 		}
@@ -162,7 +163,7 @@ func expand(path, name string) (paths []string) {
 		switch visited++; {
 		case visited > 10*mostFollowed:
 			return fs.SkipAll
-		case err == nil && entry.IsDir() && file != path && (hasPrefix(entry.Name(), ".") || slices.Contains([]string{"outputs", "multirun", "wandb"}, entry.Name())):
+		case err == nil && entry.IsDir() && file != path && (text.HasAnyPrefix(entry.Name(), ".") || slices.Contains([]string{"outputs", "multirun", "wandb"}, entry.Name())):
 			return fs.SkipDir
 		case hasExtension(file, ".yaml", ".yml"):
 			paths = append(paths, file)

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"cotenant/internal/text"
 )
 
 // withoutHarmless drops the arguments known not to affect memory, as --k v, --k=v and k=v, and where output is sent.
@@ -93,7 +95,7 @@ func suggestsMemory(name string) bool {
 			"fp", "bf", "amp", "bits", "rank", "mem", "tp", "pp", "zero", "heads", "head", "units", "ckpt", "envs", "opt", "ff", "ffn":
 			return true
 		}
-		return containsAny(part, "batch", "size", "length", "seqlen", "maxlen", "model", "layer", "precision", "config", "width",
+		return text.ContainsAny(part, "batch", "size", "length", "seqlen", "maxlen", "model", "layer", "precision", "config", "width",
 			"height", "depth", "hidden", "channel", "embd", "embed", "token", "context", "resolution", "imgsz", "crop", "patch",
 			"dtype", "quant", "memory", "backbone", "architecture", "network", "encoder", "decoder", "expert", "beam", "frame",
 			"vocab", "block", "filter", "feature", "optimi", "checkpoint", "accum", "nproc", "nhead", "buffer", "chunk", "dataset",
@@ -109,20 +111,12 @@ func variableCounts(name string) bool {
 	if variesBySession(name) || harmless(name) {
 		return false
 	}
-	return suggestsMemory(name) || hasPrefix(name, "PYTORCH_", "XLA_", "JAX_", "TF_", "VLLM_", "CUPY_")
+	return suggestsMemory(name) || text.HasAnyPrefix(name, "PYTORCH_", "XLA_", "JAX_", "TF_", "VLLM_", "CUPY_")
 }
 
 // variesBySession is true of what a terminal, a login or this queue sets.
 func variesBySession(name string) bool {
-	return hasPrefix(name, "HIST", "XCURSOR_", "XDG_", "SSH_", "TMUX", "VSCODE_", "MEMORY_PRESSURE_", "COTENANT_", "SLURM_", "MASTER_") ||
+	return text.HasAnyPrefix(name, "HIST", "XCURSOR_", "XDG_", "SSH_", "TMUX", "VSCODE_", "MEMORY_PRESSURE_", "COTENANT_", "SLURM_", "MASTER_") ||
 		strings.HasSuffix(name, "_TOKEN") ||
 		slices.Contains([]string{"_", "PWD", "OLDPWD", "SHLVL", "TERM", "DISPLAY", "LINES", "COLUMNS", "CUDA_VISIBLE_DEVICES"}, name)
-}
-
-func hasPrefix(s string, prefixes ...string) bool {
-	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(s, prefix) })
-}
-
-func containsAny(s string, needles ...string) bool {
-	return slices.ContainsFunc(needles, func(needle string) bool { return strings.Contains(s, needle) })
 }

@@ -43,7 +43,7 @@ func (c client) command(ctx context.Context, program string, args ...string) *ex
 	cmd := exec.CommandContext(ctx, program, args...)
 	// Slurm's commands take options from the environment, which the daemon got from whoever started it.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		return fromSlurm(entry) && !hasPrefix(entry, "SLURM_CONF=", "SLURM_CONF_SERVER=", "SLURM_JWT=")
+		return fromSlurm(entry) && !text.HasAnyPrefix(entry, "SLURM_CONF=", "SLURM_CONF_SERVER=", "SLURM_JWT=")
 	})
 	if c.SlurmConf != "" {
 		cmd.Env = append(cmd.Env, "SLURM_CONF="+c.SlurmConf)
@@ -53,7 +53,7 @@ func (c client) command(ctx context.Context, program string, args ...string) *ex
 }
 
 func fromSlurm(entry string) bool {
-	return hasPrefix(entry, "SLURM_", "SLURMD_", "SBATCH_", "SQUEUE_", "SINFO_", "SCANCEL_", "SCONTROL_")
+	return text.HasAnyPrefix(entry, "SLURM_", "SLURMD_", "SBATCH_", "SQUEUE_", "SINFO_", "SCANCEL_", "SCONTROL_")
 }
 
 func (c client) output(ctx context.Context, program string, args ...string) (string, error) {
@@ -108,8 +108,4 @@ func passes(words string) bool {
 		"unable to contact", "timed out", "zero bytes", "connection re", "communication", "temporarily", "standby mode",
 		"munge", "authentication", "maxsubmit", "grpsubmit", "submissions disabled", "inactive or drain",
 	}, func(phrase string) bool { return strings.Contains(words, phrase) })
-}
-
-func hasPrefix(s string, prefixes ...string) bool {
-	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(s, prefix) })
 }
