@@ -4,9 +4,9 @@ package main
 import (
 	"os"
 
+	"cotenant/internal/base/quiettty"
 	"cotenant/internal/cli"
-	"cotenant/internal/quiettty"
-	"cotenant/internal/supervisor"
+	"cotenant/internal/runner/supervisor"
 )
 
 func main() {

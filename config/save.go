@@ -10,7 +10,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"cotenant/internal/wholefile"
+	"cotenant/internal/base/wholefile"
 )
 
 // Save changes one setting in the user's file, and keeps the rest of it, comments included.

@@ -16,7 +16,7 @@ import (
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"cotenant/config"
-	"cotenant/internal/rig"
+	"cotenant/internal/testing/rig"
 )
 
 // A process loads NVML once, so these tests share one machine of eight GPUs, and run one after another.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"cotenant/config"
-	"cotenant/internal/text"
+	"cotenant/internal/base/text"
 )
 
 const G = config.GiB

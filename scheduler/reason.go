@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"cotenant/config"
-	"cotenant/internal/text"
+	"cotenant/internal/base/text"
 )
 
 // A Reason says why a job waits. Its sentence is made only when asked for, has the most telling part first,

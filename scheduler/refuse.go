@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"cotenant/config"
-	"cotenant/internal/text"
+	"cotenant/internal/base/text"
 )
 
 // Refuse says why a job could never start on this machine or in this queue, and what would cure that.

@@ -7,8 +7,8 @@ import (
 
 	tea "github.com/charmbracelet/bubbletea"
 
-	"cotenant/internal/api"
 	"cotenant/internal/job"
+	"cotenant/internal/job/api"
 )
 
 const mostRecalled = 30

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"cotenant/config"
-	"cotenant/internal/api"
 	"cotenant/internal/job"
+	"cotenant/internal/job/api"
 )
 
 func (s *session) submitted(t *testing.T) job.Spec {

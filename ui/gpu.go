@@ -10,8 +10,8 @@ import (
 	tea "github.com/charmbracelet/bubbletea"
 
 	"cotenant/config"
-	"cotenant/internal/diagnose"
-	"cotenant/internal/text"
+	"cotenant/internal/base/text"
+	"cotenant/internal/insight/diagnose"
 	"cotenant/monitor"
 	"cotenant/ui/internal/canvas"
 )

@@ -14,9 +14,9 @@ import (
 	tea "github.com/charmbracelet/bubbletea"
 
 	"cotenant/config"
-	"cotenant/internal/api"
+	"cotenant/internal/admit/machine"
 	"cotenant/internal/job"
-	"cotenant/internal/machine"
+	"cotenant/internal/job/api"
 	"cotenant/monitor"
 	"cotenant/ui/internal/canvas"
 )

@@ -9,8 +9,9 @@ import (
 	tea "github.com/charmbracelet/bubbletea"
 
 	"cotenant/config"
-	"cotenant/internal/history"
-	"cotenant/internal/text"
+	"cotenant/internal/base/text"
+	"cotenant/internal/insight/history"
+	"cotenant/internal/job/when"
 	"cotenant/ui/internal/canvas"
 )
 
@@ -65,7 +66,7 @@ func (t *historyTab) actions(m *model) []action {
 	move := func(columns int) func() tea.Cmd { return just(func() { t.moveTo(m, x.start(cursor+columns)) }) }
 	goTo := func() tea.Cmd {
 		return m.open(newPrompt("Go to a time, such as 03:00 or 2h", func(typed string) (tea.Cmd, error) {
-			at, err := text.ParsePast(typed, m.now)
+			at, err := when.Past(typed, m.now)
 			if err == nil {
 				t.moveTo(m, at)
 			}

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"cotenant/config"
-	"cotenant/internal/history"
+	"cotenant/internal/insight/history"
 )
 
 // An axis cuts time into columns, which begin at round multiples of the step so that charts keep their shape.

@@ -8,9 +8,9 @@ import (
 
 	tea "github.com/charmbracelet/bubbletea"
 
-	"cotenant/internal/diagnose"
-	"cotenant/internal/history"
-	"cotenant/internal/machine"
+	"cotenant/internal/admit/machine"
+	"cotenant/internal/insight/diagnose"
+	"cotenant/internal/insight/history"
 )
 
 // A host is what has been heard from one machine.

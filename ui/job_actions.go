@@ -8,9 +8,9 @@ import (
 
 	tea "github.com/charmbracelet/bubbletea"
 
-	"cotenant/internal/api"
+	"cotenant/internal/base/text"
 	"cotenant/internal/job"
-	"cotenant/internal/text"
+	"cotenant/internal/job/api"
 )
 
 // jobActions act on a job, or on all of a sweep. The daemon decides what suits a job's state, and says why not.

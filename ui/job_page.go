@@ -11,10 +11,10 @@ import (
 	tea "github.com/charmbracelet/bubbletea"
 
 	"cotenant/config"
-	"cotenant/internal/api"
+	"cotenant/internal/base/text"
 	"cotenant/internal/job"
-	"cotenant/internal/joblog"
-	"cotenant/internal/text"
+	"cotenant/internal/job/api"
+	"cotenant/internal/job/joblog"
 	"cotenant/ui/internal/canvas"
 )
 

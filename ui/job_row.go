@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"cotenant/config"
-	"cotenant/internal/api"
+	"cotenant/internal/base/text"
 	"cotenant/internal/job"
-	"cotenant/internal/text"
+	"cotenant/internal/job/api"
 	"cotenant/ui/internal/canvas"
 )
 

@@ -10,8 +10,8 @@ import (
 	tea "github.com/charmbracelet/bubbletea"
 	"github.com/charmbracelet/x/ansi"
 
-	"cotenant/internal/api"
-	"cotenant/internal/text"
+	"cotenant/internal/base/text"
+	"cotenant/internal/job/api"
 	"cotenant/ui/internal/canvas"
 )
 

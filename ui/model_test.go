@@ -15,11 +15,11 @@ import (
 	"pgregory.net/rapid"
 
 	"cotenant/config"
-	"cotenant/internal/api"
-	"cotenant/internal/diagnose"
-	"cotenant/internal/history"
-	"cotenant/internal/machine"
-	"cotenant/internal/text"
+	"cotenant/internal/admit/machine"
+	"cotenant/internal/base/text"
+	"cotenant/internal/insight/diagnose"
+	"cotenant/internal/insight/history"
+	"cotenant/internal/job/api"
 	"cotenant/monitor"
 )
 

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"cotenant/config"
-	"cotenant/internal/api"
+	"cotenant/internal/job/api"
 	"cotenant/ui/internal/canvas"
 )
 

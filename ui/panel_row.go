@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"cotenant/config"
-	"cotenant/internal/machine"
+	"cotenant/internal/admit/machine"
 	"cotenant/monitor"
 	"cotenant/ui/internal/canvas"
 )

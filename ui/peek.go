@@ -7,7 +7,7 @@ import (
 
 	tea "github.com/charmbracelet/bubbletea"
 
-	"cotenant/internal/api"
+	"cotenant/internal/job/api"
 	"cotenant/ui/internal/canvas"
 )
 

@@ -12,11 +12,11 @@ import (
 	tea "github.com/charmbracelet/bubbletea"
 	"golang.org/x/sys/unix"
 
-	"cotenant/internal/api"
-	"cotenant/internal/diagnose"
-	"cotenant/internal/machine"
-	"cotenant/internal/proc"
-	"cotenant/internal/text"
+	"cotenant/internal/admit/machine"
+	"cotenant/internal/base/proc"
+	"cotenant/internal/base/text"
+	"cotenant/internal/insight/diagnose"
+	"cotenant/internal/job/api"
 	"cotenant/ui/internal/canvas"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	tea "github.com/charmbracelet/bubbletea"
 
-	"cotenant/internal/machine"
-	"cotenant/internal/text"
+	"cotenant/internal/admit/machine"
+	"cotenant/internal/base/text"
 	"cotenant/monitor"
 	"cotenant/ui/internal/canvas"
 )

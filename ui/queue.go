@@ -10,8 +10,8 @@ import (
 
 	tea "github.com/charmbracelet/bubbletea"
 
-	"cotenant/internal/api"
-	"cotenant/internal/text"
+	"cotenant/internal/base/text"
+	"cotenant/internal/job/api"
 )
 
 const (

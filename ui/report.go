@@ -10,9 +10,9 @@ import (
 	tea "github.com/charmbracelet/bubbletea"
 
 	"cotenant/config"
-	"cotenant/internal/api"
-	"cotenant/internal/report"
-	"cotenant/internal/text"
+	"cotenant/internal/base/text"
+	"cotenant/internal/insight/report"
+	"cotenant/internal/job/api"
 	"cotenant/ui/internal/canvas"
 )
 

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"cotenant/config"
+	"cotenant/internal/base/text"
 	"cotenant/internal/job"
-	"cotenant/internal/text"
 	"cotenant/ui/internal/canvas"
 )
 

@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"cotenant/config"
-	"cotenant/internal/machine"
+	"cotenant/internal/admit/machine"
 	"cotenant/ui/internal/canvas"
 )
 

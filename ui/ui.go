@@ -19,9 +19,9 @@ import (
 	tea "github.com/charmbracelet/bubbletea"
 
 	"cotenant/config"
-	"cotenant/internal/api"
+	"cotenant/internal/admit/machine"
 	"cotenant/internal/job"
-	"cotenant/internal/machine"
+	"cotenant/internal/job/api"
 	"cotenant/ui/internal/screen"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"cotenant/config"
-	"cotenant/internal/text"
+	"cotenant/internal/base/text"
 	"cotenant/ui/internal/canvas"
 )
 

@@ -3,9 +3,9 @@ package ui
 import (
 	"fmt"
 
-	"cotenant/internal/diagnose"
+	"cotenant/internal/base/text"
+	"cotenant/internal/insight/diagnose"
 	"cotenant/internal/job"
-	"cotenant/internal/text"
 	"cotenant/ui/internal/canvas"
 )
 

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 
 	"cotenant/config"
+	"cotenant/internal/admit/ledger"
 	"cotenant/internal/job"
-	"cotenant/internal/ledger"
 	"cotenant/monitor"
 )
 

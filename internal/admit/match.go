@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"cotenant/internal/ledger"
+	"cotenant/internal/admit/ledger"
 	"cotenant/monitor"
 )
 

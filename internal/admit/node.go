@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"cotenant/config"
-	"cotenant/internal/proc"
-	"cotenant/internal/text"
+	"cotenant/internal/base/proc"
+	"cotenant/internal/base/text"
 	"cotenant/monitor"
 	"cotenant/scheduler"
 )

@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"cotenant/config"
-	"cotenant/internal/ledger"
-	"cotenant/internal/machine"
-	"cotenant/internal/proc"
-	"cotenant/internal/text"
+	"cotenant/internal/admit/ledger"
+	"cotenant/internal/admit/machine"
+	"cotenant/internal/base/proc"
+	"cotenant/internal/base/text"
 	"cotenant/monitor"
 	"cotenant/scheduler"
 )

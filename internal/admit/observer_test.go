@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"cotenant/config"
+	"cotenant/internal/admit/ledger"
+	"cotenant/internal/admit/machine"
 	"cotenant/internal/job"
-	"cotenant/internal/ledger"
-	"cotenant/internal/machine"
-	"cotenant/internal/rig"
+	"cotenant/internal/testing/rig"
 	"cotenant/monitor"
 )
 

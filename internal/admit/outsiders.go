@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"cotenant/config"
-	"cotenant/internal/ledger"
-	"cotenant/internal/text"
+	"cotenant/internal/admit/ledger"
+	"cotenant/internal/base/text"
 	"cotenant/monitor"
 	"cotenant/scheduler"
 )

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"cotenant/config"
-	"cotenant/internal/api"
+	"cotenant/internal/admit/learn"
+	"cotenant/internal/base/text"
 	"cotenant/internal/job"
-	"cotenant/internal/like"
-	"cotenant/internal/text"
+	"cotenant/internal/job/api"
 	"cotenant/monitor"
 	"cotenant/scheduler"
 )
@@ -28,7 +28,7 @@ type Request struct {
 }
 
 // Taught applies what like jobs have needed.
-func (r Request) Taught(lesson like.Lesson) Request {
+func (r Request) Taught(lesson learn.Lesson) Request {
 	if r.Spec.Memory.Auto {
 		r.Estimate = max(r.Estimate, lesson.Claim)
 	}
@@ -153,7 +153,7 @@ func (o *Observer) refuseGPUs(spec job.Spec) error {
 func (o *Observer) Preview(spec job.Spec, context job.Context) api.Preview {
 	var preview api.Preview
 	request := Request{ID: -1, Spec: spec, Since: time.Now()}
-	if lesson, known := like.NewBook(o.paths).Recall(like.NewClassifier(context).Kind(spec, nil)); known && spec.GPUs > 0 {
+	if lesson, known := learn.NewBook(o.paths).Recall(learn.NewClassifier(context).Kind(spec, nil)); known && spec.GPUs > 0 {
 		request = request.Taught(lesson)
 		preview.Suggested, preview.SuggestedFrom = config.Known(lesson.Claim), lesson.From
 	}

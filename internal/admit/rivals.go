@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"cotenant/config"
-	"cotenant/internal/ledger"
+	"cotenant/internal/admit/ledger"
 	"cotenant/scheduler"
 )
 

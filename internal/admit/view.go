@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"cotenant/config"
-	"cotenant/internal/ledger"
-	"cotenant/internal/machine"
+	"cotenant/internal/admit/ledger"
+	"cotenant/internal/admit/machine"
 	"cotenant/monitor"
 	"cotenant/scheduler"
 )

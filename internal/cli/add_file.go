@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"cotenant/internal/base/tabular"
 	"cotenant/internal/job"
-	"cotenant/internal/tabular"
 )
 
 // readCommandFile makes a job like base of each command in a file.

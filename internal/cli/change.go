@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"cotenant/internal/api"
-	"cotenant/internal/text"
+	"cotenant/internal/base/text"
+	"cotenant/internal/job/api"
 )
 
 func cancelCommand() *cobra.Command {

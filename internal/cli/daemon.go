@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"cotenant/config"
-	"cotenant/internal/api"
-	"cotenant/internal/instance"
-	"cotenant/internal/login"
-	"cotenant/internal/text"
+	"cotenant/internal/base/login"
+	"cotenant/internal/base/text"
+	"cotenant/internal/job/api"
+	"cotenant/internal/job/instance"
 )
 
 func daemonCommand() *cobra.Command {
@@ -120,7 +120,7 @@ func daemonStatusCommand() *cobra.Command {
 }
 
 func installDaemon(ctx context.Context, paths config.Paths) error {
-	unit, err := login.NewUnit(instance.Executable())
+	unit, err := login.NewUnit(instance.Executable(), paths.State)
 	if err != nil {
 		return err
 	}

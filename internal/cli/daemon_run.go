@@ -14,7 +14,7 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/daemon"
-	"cotenant/internal/instance"
+	"cotenant/internal/job/instance"
 	"cotenant/monitor"
 )
 

@@ -13,11 +13,11 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/admit"
-	"cotenant/internal/api"
-	"cotenant/internal/instance"
+	"cotenant/internal/admit/machine"
+	"cotenant/internal/insight/remote"
 	"cotenant/internal/job"
-	"cotenant/internal/machine"
-	"cotenant/internal/remote"
+	"cotenant/internal/job/api"
+	"cotenant/internal/job/instance"
 	"cotenant/monitor"
 	"cotenant/ui"
 )

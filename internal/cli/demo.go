@@ -11,10 +11,10 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/admit"
-	"cotenant/internal/api"
-	"cotenant/internal/demo"
-	"cotenant/internal/simulated"
-	"cotenant/internal/status"
+	"cotenant/internal/cli/demo"
+	"cotenant/internal/cli/simulated"
+	"cotenant/internal/insight/status"
+	"cotenant/internal/job/api"
 	"cotenant/monitor"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"cotenant/config"
-	"cotenant/internal/simulated"
+	"cotenant/internal/cli/simulated"
 )
 
 func demoJobCommand() *cobra.Command {

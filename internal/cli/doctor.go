@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"cotenant/config"
-	"cotenant/internal/doctor"
+	"cotenant/internal/cli/doctor"
 )
 
 func doctorCommand() *cobra.Command {

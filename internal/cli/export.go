@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"cotenant/internal/api"
-	"cotenant/internal/joblog"
-	"cotenant/internal/sweep"
-	"cotenant/internal/text"
+	"cotenant/internal/base/text"
+	"cotenant/internal/job/api"
+	"cotenant/internal/job/joblog"
+	"cotenant/internal/job/sweep"
 )
 
 func exportCommand() *cobra.Command {

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"cotenant/config"
-	"cotenant/internal/api"
 	"cotenant/internal/job"
+	"cotenant/internal/job/api"
 )
 
 // jobFlags declares the named job flags, or all of them. The first word that is not a flag begins the command.

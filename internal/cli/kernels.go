@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"cotenant/internal/kernel"
-	"cotenant/internal/kernel/picture"
-	"cotenant/internal/text"
+	"cotenant/internal/base/text"
+	"cotenant/internal/study/kernel"
+	"cotenant/internal/study/kernel/picture"
 	"cotenant/monitor"
 )
 

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"cotenant/internal/kernel"
-	"cotenant/internal/text"
+	"cotenant/internal/base/text"
+	"cotenant/internal/study/kernel"
 )
 
 // A builtKernel is a compiled kernel as it would be launched.

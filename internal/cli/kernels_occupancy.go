@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"cotenant/config"
-	"cotenant/internal/kernel"
-	"cotenant/internal/kernel/picture"
+	"cotenant/internal/study/kernel"
+	"cotenant/internal/study/kernel/picture"
 )
 
 func occupancyCommand() *cobra.Command {

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"cotenant/config"
-	"cotenant/internal/api"
-	"cotenant/internal/joblog"
+	"cotenant/internal/job/api"
+	"cotenant/internal/job/joblog"
 )
 
 func logsCommand() *cobra.Command {

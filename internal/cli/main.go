@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"cotenant/internal/text"
+	"cotenant/internal/base/text"
 )
 
 const (

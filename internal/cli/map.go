@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"cotenant/internal/workers"
+	"cotenant/internal/runner/workers"
 )
 
 func mapCommand() *cobra.Command {

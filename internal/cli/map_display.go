@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/term"
 
-	"cotenant/internal/text"
-	"cotenant/internal/workers"
+	"cotenant/internal/base/text"
+	"cotenant/internal/runner/workers"
 )
 
 // A mapDisplay keeps a progress bar below the remarks on a terminal. Elsewhere it writes a line now and then.

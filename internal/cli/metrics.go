@@ -15,9 +15,9 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/admit"
-	"cotenant/internal/api"
-	"cotenant/internal/machine"
-	"cotenant/internal/metrics"
+	"cotenant/internal/admit/machine"
+	"cotenant/internal/insight/metrics"
+	"cotenant/internal/job/api"
 	"cotenant/monitor"
 )
 

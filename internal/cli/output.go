@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"cotenant/internal/text"
+	"cotenant/internal/base/text"
 )
 
 func jsonFlag(cmd *cobra.Command) *bool {

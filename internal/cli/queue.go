@@ -5,8 +5,8 @@ import (
 	"errors"
 
 	"cotenant/config"
-	"cotenant/internal/api"
 	"cotenant/internal/job"
+	"cotenant/internal/job/api"
 )
 
 // openQueue returns a client that starts the daemon when it is needed.

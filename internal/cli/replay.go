@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"cotenant/config"
-	"cotenant/internal/replay"
-	"cotenant/internal/text"
+	"cotenant/internal/base/text"
+	"cotenant/internal/study/replay"
 )
 
 type replayFlags struct {

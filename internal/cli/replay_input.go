@@ -6,9 +6,9 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/admit"
-	"cotenant/internal/api"
-	"cotenant/internal/replay"
-	"cotenant/internal/tabular"
+	"cotenant/internal/base/tabular"
+	"cotenant/internal/job/api"
+	"cotenant/internal/study/replay"
 	"cotenant/monitor"
 )
 

@@ -7,10 +7,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"cotenant/config"
-	"cotenant/internal/api"
-	"cotenant/internal/instance"
-	"cotenant/internal/report"
-	"cotenant/internal/text"
+	"cotenant/internal/base/text"
+	"cotenant/internal/insight/report"
+	"cotenant/internal/job/api"
+	"cotenant/internal/job/instance"
 )
 
 func reportCommand() *cobra.Command {

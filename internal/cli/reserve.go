@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"cotenant/internal/base/proc"
 	"cotenant/internal/job"
-	"cotenant/internal/proc"
 )
 
 func reserveCommand() *cobra.Command {

@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"cotenant/internal/instance"
+	"cotenant/internal/job/instance"
 )
 
 func newRoot() *cobra.Command {

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"cotenant/config"
-	"cotenant/internal/foreground"
 	"cotenant/internal/job"
-	"cotenant/internal/supervisor"
+	"cotenant/internal/runner/foreground"
+	"cotenant/internal/runner/supervisor"
 )
 
 // admissionFlags are the job flags that mean something without a queue.

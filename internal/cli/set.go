@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"cotenant/internal/api"
 	"cotenant/internal/job"
+	"cotenant/internal/job/api"
 )
 
 func setCommand() *cobra.Command {

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"cotenant/config"
-	"cotenant/internal/api"
+	"cotenant/internal/base/text"
 	"cotenant/internal/job"
-	"cotenant/internal/text"
+	"cotenant/internal/job/api"
 )
 
 func showCommand() *cobra.Command {

@@ -14,13 +14,13 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/admit"
-	"cotenant/internal/api"
-	"cotenant/internal/instance"
+	"cotenant/internal/admit/machine"
+	"cotenant/internal/base/text"
+	"cotenant/internal/insight/remote"
+	"cotenant/internal/insight/status"
 	"cotenant/internal/job"
-	"cotenant/internal/machine"
-	"cotenant/internal/remote"
-	"cotenant/internal/status"
-	"cotenant/internal/text"
+	"cotenant/internal/job/api"
+	"cotenant/internal/job/instance"
 	"cotenant/monitor"
 )
 

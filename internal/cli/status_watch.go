@@ -8,9 +8,9 @@ import (
 	"sync"
 
 	"cotenant/internal/admit"
-	"cotenant/internal/machine"
-	"cotenant/internal/remote"
-	"cotenant/internal/status"
+	"cotenant/internal/admit/machine"
+	"cotenant/internal/insight/remote"
+	"cotenant/internal/insight/status"
 	"cotenant/monitor"
 )
 

@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"cotenant/internal/base/tabular"
+	"cotenant/internal/base/text"
 	"cotenant/internal/job"
-	"cotenant/internal/sweep"
-	"cotenant/internal/tabular"
-	"cotenant/internal/text"
+	"cotenant/internal/job/sweep"
 )
 
 func sweepCommand() *cobra.Command {

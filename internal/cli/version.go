@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"cotenant/internal/instance"
+	"cotenant/internal/job/instance"
 )
 
 func versionCommand() *cobra.Command {

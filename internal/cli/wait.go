@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"cotenant/config"
-	"cotenant/internal/api"
-	"cotenant/internal/text"
+	"cotenant/internal/base/text"
+	"cotenant/internal/job/api"
 )
 
 func waitCommand() *cobra.Command {

@@ -12,10 +12,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"cotenant/config"
-	"cotenant/internal/api"
+	"cotenant/internal/base/text"
+	"cotenant/internal/insight/report"
 	"cotenant/internal/job"
-	"cotenant/internal/report"
-	"cotenant/internal/text"
+	"cotenant/internal/job/api"
+	"cotenant/internal/job/when"
 )
 
 // A question is what `why` was asked.
@@ -83,7 +84,7 @@ It needs no daemon, but only the daemon keeps the history that --at reads.`,
 // pastFlag reads a flag's value as a time that has been.
 func pastFlag(name, typed string) (time.Time, error) {
 	now := time.Now()
-	moment, err := text.ParsePast(typed, now)
+	moment, err := when.Past(typed, now)
 	if err == nil && moment.After(now) {
 		err = fmt.Errorf("%q is in the future", typed)
 	}

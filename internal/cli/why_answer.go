@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"cotenant/config"
-	"cotenant/internal/diagnose"
-	"cotenant/internal/history"
+	"cotenant/internal/base/text"
+	"cotenant/internal/insight/diagnose"
+	"cotenant/internal/insight/history"
 	"cotenant/internal/job"
-	"cotenant/internal/text"
 	"cotenant/monitor"
 )
 

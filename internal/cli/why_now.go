@@ -7,12 +7,12 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/admit"
-	"cotenant/internal/api"
-	"cotenant/internal/diagnose"
-	"cotenant/internal/history"
+	"cotenant/internal/admit/machine"
+	"cotenant/internal/base/text"
+	"cotenant/internal/insight/diagnose"
+	"cotenant/internal/insight/history"
 	"cotenant/internal/job"
-	"cotenant/internal/machine"
-	"cotenant/internal/text"
+	"cotenant/internal/job/api"
 	"cotenant/monitor"
 )
 

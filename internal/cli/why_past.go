@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"cotenant/config"
-	"cotenant/internal/api"
-	"cotenant/internal/diagnose"
-	"cotenant/internal/history"
-	"cotenant/internal/text"
+	"cotenant/internal/base/text"
+	"cotenant/internal/insight/diagnose"
+	"cotenant/internal/insight/history"
+	"cotenant/internal/job/api"
 )
 
 // An attempt's history is read in about this many steps.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"cotenant/internal/api"
 	"cotenant/internal/job"
+	"cotenant/internal/job/api"
 )
 
 func (d *daemon) change(ctx context.Context, change api.Change) (api.Changed, error) {

@@ -6,10 +6,10 @@ import (
 	"runtime/debug"
 	"time"
 
-	"cotenant/internal/instance"
+	"cotenant/internal/daemon/queue"
 	"cotenant/internal/job"
-	"cotenant/internal/queue"
-	"cotenant/internal/supervisor"
+	"cotenant/internal/job/instance"
+	"cotenant/internal/runner/supervisor"
 )
 
 const (

@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"cotenant/internal/admit"
-	"cotenant/internal/api"
 	"cotenant/internal/job"
-	"cotenant/internal/slurm"
-	"cotenant/internal/supervisor"
+	"cotenant/internal/job/api"
+	"cotenant/internal/runner/slurm"
+	"cotenant/internal/runner/supervisor"
 	"cotenant/scheduler"
 )
 

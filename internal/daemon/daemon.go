@@ -19,13 +19,13 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/admit"
-	"cotenant/internal/energy"
-	"cotenant/internal/history"
-	"cotenant/internal/instance"
-	"cotenant/internal/queue"
-	"cotenant/internal/slurm"
-	"cotenant/internal/supervisor"
-	"cotenant/internal/worktree"
+	"cotenant/internal/daemon/queue"
+	"cotenant/internal/insight/energy"
+	"cotenant/internal/insight/history"
+	"cotenant/internal/job/instance"
+	"cotenant/internal/job/worktree"
+	"cotenant/internal/runner/slurm"
+	"cotenant/internal/runner/supervisor"
 	"cotenant/monitor"
 )
 

@@ -5,11 +5,11 @@ import (
 	"time"
 
 	"cotenant/config"
-	"cotenant/internal/api"
+	"cotenant/internal/base/text"
+	"cotenant/internal/daemon/queue"
 	"cotenant/internal/job"
-	"cotenant/internal/joblog"
-	"cotenant/internal/queue"
-	"cotenant/internal/text"
+	"cotenant/internal/job/api"
+	"cotenant/internal/job/joblog"
 )
 
 // longestLine bounds a line of a log that is shown beside its job.

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"cotenant/internal/base/proc"
+	"cotenant/internal/daemon/queue"
 	"cotenant/internal/job"
-	"cotenant/internal/proc"
-	"cotenant/internal/queue"
-	"cotenant/internal/slurm"
-	"cotenant/internal/supervisor"
+	"cotenant/internal/runner/slurm"
+	"cotenant/internal/runner/supervisor"
 )
 
 // recordEndings commits the runs that have ended. On a full disk they stay, and their exit files with them.

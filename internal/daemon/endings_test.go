@@ -5,10 +5,10 @@ import (
 	"time"
 
 	"cotenant/config"
+	"cotenant/internal/base/proc"
+	"cotenant/internal/daemon/queue"
 	"cotenant/internal/job"
-	"cotenant/internal/proc"
-	"cotenant/internal/queue"
-	"cotenant/internal/supervisor"
+	"cotenant/internal/runner/supervisor"
 )
 
 func TestWhichEndingsHoldLikeJobs(t *testing.T) {

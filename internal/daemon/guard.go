@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"cotenant/config"
-	"cotenant/internal/instance"
 	"cotenant/internal/job"
+	"cotenant/internal/job/instance"
 )
 
 // A guard is a small process that starts a new daemon if this one dies while jobs wait.

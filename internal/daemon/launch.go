@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"cotenant/internal/admit"
+	"cotenant/internal/admit/learn"
+	"cotenant/internal/daemon/queue"
 	"cotenant/internal/job"
-	"cotenant/internal/like"
-	"cotenant/internal/queue"
-	"cotenant/internal/supervisor"
-	"cotenant/internal/worktree"
+	"cotenant/internal/job/worktree"
+	"cotenant/internal/runner/supervisor"
 )
 
 // A launch is a supervisor that waits for its order. One on a cluster has no supervisor, and no grant.
@@ -115,7 +115,7 @@ func (d *daemon) memoryFrom(j *job.Job) string {
 
 // begin runs off the loop, because it reads the job's folder.
 func (d *daemon) begin(l *launch) {
-	kind := like.NewClassifier(l.context).Kind(l.job.Spec, l.sweep)
+	kind := learn.NewClassifier(l.context).Kind(l.job.Spec, l.sweep)
 	if kind != l.job.Kind {
 		d.post(func() { d.amend(l.run, func(j *job.Job) { j.Kind = kind }) })
 		if l.job.Spec.Memory.Auto && !l.probe && kind.Memory != l.job.Kind.Memory {

@@ -4,23 +4,23 @@ import (
 	"log"
 
 	"cotenant/config"
+	"cotenant/internal/admit/learn"
 	"cotenant/internal/job"
-	"cotenant/internal/like"
 )
 
 // lessons spares each plan from reading the book again for every job.
 type lessons struct {
-	book     like.Book
-	recalled map[string]config.Maybe[like.Lesson]
+	book     learn.Book
+	recalled map[string]config.Maybe[learn.Lesson]
 	// unmeasured holds the kinds whose first job ended without having been seen on a GPU.
 	unmeasured map[string]bool
 }
 
 func newLessons(paths config.Paths) *lessons {
-	return &lessons{book: like.NewBook(paths), recalled: map[string]config.Maybe[like.Lesson]{}, unmeasured: map[string]bool{}}
+	return &lessons{book: learn.NewBook(paths), recalled: map[string]config.Maybe[learn.Lesson]{}, unmeasured: map[string]bool{}}
 }
 
-func (l *lessons) recall(kind job.Kind) (like.Lesson, bool) {
+func (l *lessons) recall(kind job.Kind) (learn.Lesson, bool) {
 	lesson, cached := l.recalled[kind.Memory]
 	if !cached {
 		lesson.Value, lesson.Known = l.book.Recall(kind)
@@ -29,7 +29,7 @@ func (l *lessons) recall(kind job.Kind) (like.Lesson, bool) {
 	return lesson.Get()
 }
 
-func (l *lessons) record(kind job.Kind, seen like.Observation) {
+func (l *lessons) record(kind job.Kind, seen learn.Observation) {
 	delete(l.recalled, kind.Memory)
 	if err := l.book.Record(kind, seen); err != nil {
 		log.Printf("record what job %d needed: %v", seen.JobID, err)

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"cotenant/config"
-	"cotenant/internal/energy"
+	"cotenant/internal/admit/learn"
+	"cotenant/internal/insight/energy"
 	"cotenant/internal/job"
-	"cotenant/internal/like"
 )
 
 // measure takes in the snapshot just observed.
@@ -60,12 +60,12 @@ func (d *daemon) hasShownItsNeeds(r *run) bool {
 
 func (d *daemon) teach(r *run, j *job.Job, complete bool) {
 	r.taught = r.usage.Peak.Value
-	d.lessons.record(j.Kind, like.Observation{JobID: j.ID, Peak: r.taught, Util: r.usage.Util, Complete: complete})
+	d.lessons.record(j.Kind, learn.Observation{JobID: j.ID, Peak: r.taught, Util: r.usage.Util, Complete: complete})
 }
 
 // shareProbe opens the GPU of a sweep's first job to the rest.
 func (d *daemon) shareProbe(r *run) {
-	claim := like.Claim(r.usage.Peak.Value)
+	claim := learn.Claim(r.usage.Peak.Value)
 	shared, err := d.gate.Share(r.claimID, claim)
 	if err != nil {
 		log.Printf("job %d: %v", r.Job, err)

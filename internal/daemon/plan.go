@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"cotenant/internal/admit"
-	"cotenant/internal/api"
+	"cotenant/internal/base/text"
+	"cotenant/internal/daemon/queue"
 	"cotenant/internal/job"
-	"cotenant/internal/queue"
-	"cotenant/internal/text"
+	"cotenant/internal/job/api"
 	"cotenant/scheduler"
 )
 

@@ -8,8 +8,8 @@ import (
 	"runtime"
 	"time"
 
-	"cotenant/internal/api"
 	"cotenant/internal/job"
+	"cotenant/internal/job/api"
 )
 
 // A reader waits this long for the plan after a change, so that it sees the job started, or told why not.

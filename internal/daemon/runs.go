@@ -7,12 +7,12 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/admit"
-	"cotenant/internal/failure"
+	"cotenant/internal/base/text"
+	"cotenant/internal/daemon/queue"
 	"cotenant/internal/job"
-	"cotenant/internal/joblog"
-	"cotenant/internal/queue"
-	"cotenant/internal/supervisor"
-	"cotenant/internal/text"
+	"cotenant/internal/job/failure"
+	"cotenant/internal/job/joblog"
+	"cotenant/internal/runner/supervisor"
 )
 
 // A run is the attempt of a running job, with what has been measured since it was last saved.

@@ -9,8 +9,8 @@ import (
 	"os"
 	"time"
 
-	"cotenant/internal/api"
-	"cotenant/internal/instance"
+	"cotenant/internal/job/api"
+	"cotenant/internal/job/instance"
 )
 
 var errEnding = errors.New("the daemon is ending")

@@ -6,12 +6,12 @@ import (
 	"time"
 
 	"cotenant/internal/admit"
-	"cotenant/internal/api"
+	"cotenant/internal/admit/learn"
+	"cotenant/internal/base/login"
+	"cotenant/internal/daemon/queue"
 	"cotenant/internal/job"
-	"cotenant/internal/like"
-	"cotenant/internal/login"
-	"cotenant/internal/queue"
-	"cotenant/internal/worktree"
+	"cotenant/internal/job/api"
+	"cotenant/internal/job/worktree"
 )
 
 // Without persistence mode, a driver can take seconds to give its first answer.
@@ -43,7 +43,7 @@ func (d *daemon) submit(ctx context.Context, submission job.Submission) (api.Rec
 
 func (d *daemon) readFolder(ctx context.Context, submission job.Submission) (queue.Addition, error) {
 	addition := queue.Addition{Submission: submission, Kinds: make([]job.Kind, len(submission.Specs))}
-	classifier := like.NewClassifier(submission.Context)
+	classifier := learn.NewClassifier(submission.Context)
 	for i, spec := range submission.Specs {
 		addition.Kinds[i] = classifier.Kind(spec, submission.Sweep)
 	}
@@ -83,4 +83,4 @@ func (r rules) Refuse(spec job.Spec) error {
 	return r.d.gate.Refuse(admit.Request{Spec: spec})
 }
 
-func (rules) Classifier(context job.Context) queue.Classify { return like.NewClassifier(context).Kind }
+func (rules) Classifier(context job.Context) queue.Classify { return learn.NewClassifier(context).Kind }

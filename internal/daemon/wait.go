@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"cotenant/internal/api"
+	"cotenant/internal/daemon/queue"
 	"cotenant/internal/job"
-	"cotenant/internal/queue"
+	"cotenant/internal/job/api"
 )
 
 // A wait is answered this often even if it is not done, so that its client can tell a long wait from a stuck daemon.

@@ -10,7 +10,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
-	"cotenant/internal/text"
+	"cotenant/internal/base/text"
 )
 
 // Argv gives the VAR=value words that the command begins with, and the program and arguments to run.

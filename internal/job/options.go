@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cotenant/config"
-	"cotenant/internal/text"
+	"cotenant/internal/job/when"
 )
 
 // An Option is a job flag. The command line, `set` and the dashboard's form all go through the same ones.
@@ -191,7 +191,7 @@ func ParseRange(word string) (first, last int, err error) {
 func setNotBefore(s *Spec, value string, now time.Time) (err error) {
 	var t time.Time
 	if !isNone(value) {
-		if t, err = text.ParseFuture(value, now); err != nil {
+		if t, err = when.Future(value, now); err != nil {
 			return err
 		}
 	}

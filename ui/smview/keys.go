@@ -1,6 +1,6 @@
 package smview
 
-import "cotenant/internal/kernel"
+import "cotenant/internal/study/kernel"
 
 // A binding has a key for more, and maybe one for less. It acts with a direction of +1 or -1.
 type binding struct {

@@ -9,8 +9,8 @@ import (
 	tea "github.com/charmbracelet/bubbletea"
 	"github.com/charmbracelet/x/ansi"
 
-	"cotenant/internal/kernel"
-	"cotenant/internal/kernel/picture"
+	"cotenant/internal/study/kernel"
+	"cotenant/internal/study/kernel/picture"
 )
 
 // Run takes over the terminal to show a scene, and returns the scene as the user left it.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"cotenant/internal/rig"
+	"cotenant/internal/testing/rig"
 )
 
 var paper = []string{"kernels", "place", "--arch", "sm_75", "--sms", "68", "--kernel", "67x512", "--kernel", "8x33"}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
-	"cotenant/internal/text"
+	"cotenant/internal/base/text"
 )
 
 // A Style is at most one colour, with any attributes.

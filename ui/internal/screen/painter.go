@@ -9,7 +9,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"github.com/muesli/termenv"
 
-	"cotenant/internal/text"
+	"cotenant/internal/base/text"
 	"cotenant/ui/internal/canvas"
 )
 

@@ -1,0 +1,187 @@
+package queue
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"cotenant/internal/daemon/store"
+	"cotenant/internal/job"
+	"cotenant/internal/job/api"
+)
+
+// An unsuited job is in no state for a verb. That is worth saying only of a job that was named by itself.
+type unsuited string
+
+func (u unsuited) Error() string { return string(u) }
+
+func unsuitedf(j *job.Job, cure string) error {
+	state := "is " + string(j.State)
+	if j.State == job.Succeeded || j.State == job.Failed {
+		state = "has " + string(j.State)
+	}
+	if cure != "" {
+		cure = ": " + cure
+	}
+	return unsuited(fmt.Sprintf("job %d %s%s", j.ID, state, cure))
+}
+
+// Apply makes a change to all of its jobs that it suits. One that was made before gets the same answer again.
+// If only the write fails, the answer says what would have changed.
+func (q *Queue) Apply(change api.Change, rules Rules, now time.Time) (api.Changed, error) {
+	changed := api.Changed{IDs: []int{}, Refusals: []string{}}
+	if repeated, err := q.store.Reply(change.Key, &changed); repeated || err != nil {
+		return changed, err
+	}
+	tx, alone := q.Begin(now), namedAlone(change.Targets)
+	verb, known := map[api.Verb]func(*job.Job) error{
+		api.Cancel: tx.cancel, api.Hold: tx.hold, api.Release: tx.release, api.Remove: tx.discard,
+		api.Requeue: func(j *job.Job) error { return tx.requeue(j, change.ThenHold) },
+		api.Retry:   func(j *job.Job) error { return tx.retry(j, change.ThenHold, alone[j.ID]) },
+		api.Set:     func(j *job.Job) error { return tx.set(j, change, alone[j.ID], rules) },
+	}[change.Verb]
+	if !known {
+		return changed, api.UsageErrorf("this daemon cannot %q a job", change.Verb)
+	}
+	jobs, err := q.Select(change.Targets, change.Verb == api.Retry || change.Verb == api.Remove || change.Verb == api.Set)
+	if err == nil {
+		err = tx.limitSweeps(change)
+	}
+	if err != nil {
+		return changed, err
+	}
+	for _, j := range jobs {
+		err := verb(j)
+		why, passedOver := errors.AsType[unsuited](err)
+		switch {
+		case err == nil:
+			changed.IDs = append(changed.IDs, j.ID)
+		case !passedOver:
+			return api.Changed{}, err
+		case alone[j.ID]:
+			changed.Refusals = append(changed.Refusals, string(why))
+		}
+	}
+	if change.Verb == api.Retry {
+		if changed.IDs, err = tx.reviveSkipped(changed.IDs, change.ThenHold); err != nil {
+			return api.Changed{}, err
+		}
+	}
+	tx.batch.Receipt = store.Receipt{Key: change.Key, Reply: changed}
+	return changed, tx.Commit()
+}
+
+func namedAlone(targets api.Targets) map[int]bool {
+	alone := map[int]bool{}
+	for _, r := range targets.Ranges {
+		alone[r.First] = alone[r.First] || r.First == r.Last
+	}
+	return alone
+}
+
+func (tx *Tx) cancel(j *job.Job) error {
+	switch {
+	case j.State == job.Running:
+		tx.Edit(j).Stop = job.StopToCancel
+	case j.State.Waiting():
+		// It may have been skipped a moment ago, for another job of the same request.
+		tx.Edit(j).State = j.State
+		tx.Move(j, job.Cancelled, "cancelled while it waited")
+	case j.State != job.Cancelled:
+		return unsuitedf(j, "there is nothing to cancel")
+	}
+	return nil
+}
+
+func (tx *Tx) hold(j *job.Job) error {
+	switch j.State {
+	case job.Queued:
+		tx.Move(j, job.Held, heldByUser)
+	case job.Held:
+	case job.Running:
+		return unsuitedf(j, "`cotenant requeue --hold` stops it and holds it")
+	default:
+		return unsuitedf(j, "only a waiting job can be held")
+	}
+	return nil
+}
+
+func (tx *Tx) release(j *job.Job) error {
+	switch j.State {
+	case job.Held:
+		tx.Move(j, job.Queued, "").ReadyAt = tx.now
+	case job.Queued:
+	default:
+		return unsuitedf(j, "only a held job can be released")
+	}
+	return nil
+}
+
+func (tx *Tx) discard(j *job.Job) error {
+	if j.State == job.Running {
+		return unsuitedf(j, "cancel it first")
+	}
+	tx.remove(j)
+	return nil
+}
+
+func (tx *Tx) requeue(j *job.Job, hold bool) error {
+	switch {
+	case j.State.Ended():
+		return unsuitedf(j, "`cotenant retry` runs it again")
+	case j.State != job.Running:
+		return unsuitedf(j, "only a running job can be requeued")
+	case hold:
+		tx.Edit(j).Stop = job.StopToHold
+	default:
+		tx.Edit(j).Stop = job.StopToRequeue
+	}
+	return nil
+}
+
+func (tx *Tx) retry(j *job.Job, hold, evenIfSucceeded bool) error {
+	if !j.State.Ended() || (j.State == job.Succeeded && !evenIfSucceeded) {
+		return unsuitedf(j, "only a job that has ended can be retried")
+	}
+	doomed, err := tx.checkDependencies(j)
+	if err != nil {
+		return err
+	}
+	if doomed != "" {
+		return unsuited(fmt.Sprintf("job %d cannot run, because %s: retry that one, or `cotenant set %d --after none`", j.ID, doomed, j.ID))
+	}
+	reason := ""
+	if hold {
+		reason = heldByUser
+	}
+	j = tx.putBack(j, hold, reason)
+	j.Retried, j.MemoryReruns = 0, 0
+	return nil
+}
+
+// reviveSkipped also retries the jobs that were skipped only for the failure of those just retried.
+func (tx *Tx) reviveSkipped(retried []int, hold bool) ([]int, error) {
+	skipped, err := tx.q.store.Skipped()
+	if err != nil {
+		return nil, err
+	}
+	isRetried := func(id int) bool { _, edited := tx.index[id]; return edited }
+	for again := true; again; {
+		again = false
+		for _, j := range skipped {
+			if isRetried(j.ID) || !slices.ContainsFunc(j.Spec.After, isRetried) {
+				continue
+			}
+			err := tx.retry(j, hold, false)
+			if _, passedOver := errors.AsType[unsuited](err); err != nil && !passedOver {
+				return nil, err
+			}
+			if err == nil {
+				retried, again = append(retried, j.ID), true
+			}
+		}
+	}
+	slices.Sort(retried)
+	return retried, nil
+}

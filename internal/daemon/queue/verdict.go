@@ -1,0 +1,205 @@
+package queue
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"cotenant/config"
+	"cotenant/internal/admit"
+	"cotenant/internal/admit/learn"
+	"cotenant/internal/base/text"
+	"cotenant/internal/job"
+	"cotenant/internal/job/failure"
+	"cotenant/internal/runner/supervisor"
+)
+
+const (
+	mostMemoryReruns = 3
+	firstBackOff     = time.Second
+	longestBackOff   = 10 * time.Minute
+)
+
+// ReadyFrom is when a queued job may start. A ReadyAt that no back-off explains means that the clock was set back.
+func ReadyFrom(j *job.Job, now time.Time) time.Time {
+	if j.ReadyAt.After(j.Spec.NotBefore) && len(j.Attempts) > 0 && j.ReadyAt.Sub(now) <= longestBackOff {
+		return j.ReadyAt
+	}
+	return j.Spec.NotBefore
+}
+
+// An Ending is all that is known of how an attempt ended.
+type Ending struct {
+	supervisor.Exit
+	// LastWords is the line of its log that best says why it failed.
+	LastWords string
+	OOM       config.Maybe[failure.OOM]
+	// LastUse is the memory that it held when last seen, and Largest the most that it could have on each GPU.
+	LastUse, Largest config.Bytes
+	Neighbours       admit.Neighbours
+}
+
+// A verdict is what follows from an ending.
+type verdict struct {
+	state job.State
+	// outcome says what happened, and next what is done about it.
+	outcome, next string
+	backOff       time.Duration
+	raiseTo       config.Bytes
+	usesRetry     bool
+	usesRerun     bool
+}
+
+func judge(j *job.Job, e Ending) verdict {
+	ranToItsEnd := e.Kind == supervisor.Finished
+	switch {
+	case ranToItsEnd && e.Code == config.Known(0):
+		return verdict{state: job.Succeeded, outcome: "exit status 0"}
+	case j.Stop == job.StopToCancel && !ranToItsEnd:
+		return verdict{state: job.Cancelled, outcome: "cancelled while it ran"}
+	case j.Stop == job.StopToCancel:
+		return verdict{state: job.Failed, outcome: describeFailure(e)}
+	case j.Stop == job.StopToHold:
+		return verdict{state: job.Held, outcome: "stopped and put back", next: heldByUser}
+	case j.Stop == job.StopToRequeue:
+		return verdict{state: job.Queued, outcome: "stopped and put back"}
+	case j.Stop == job.StopOverrun:
+		return rerunForMemory(j, verdict{outcome: j.Reason, raiseTo: learn.Claim(j.Last().Peak.Value)})
+	case ranToItsEnd && e.OOM.Known && j.Spec.GPUs > 0:
+		return judgeOOM(j, e)
+	}
+	return retryOrFail(j, describeFailure(e))
+}
+
+func describeFailure(e Ending) string {
+	var cause string
+	switch {
+	case e.Kind == supervisor.TimedOut:
+		return "stopped at its time limit"
+	case e.Kind == supervisor.Interrupted:
+		return "interrupted: " + e.Detail
+	case e.Kind == supervisor.LaunchFailed:
+		return "could not start: " + e.Detail
+	case e.Signal == "SIGKILL":
+		return "killed by SIGKILL, perhaps because the host ran out of RAM"
+	case e.Signal != "":
+		cause = "killed by " + e.Signal
+	case e.Code.Known:
+		cause = fmt.Sprintf("exit status %d", e.Code.Value)
+	default:
+		cause = cmp.Or(e.Detail, "stopped")
+	}
+	if e.LastWords != "" {
+		cause += ": " + e.LastWords
+	}
+	return cause
+}
+
+func retryOrFail(j *job.Job, outcome string) verdict {
+	if j.Retried >= j.Spec.Retries.Value {
+		return verdict{state: job.Failed, outcome: outcome}
+	}
+	return verdict{
+		state: job.Queued, outcome: outcome, usesRetry: true,
+		next:    fmt.Sprintf("retry %d of %d", j.Retried+1, j.Spec.Retries.Value),
+		backOff: min(firstBackOff<<min(2*j.Retried, 20), longestBackOff),
+	}
+}
+
+// judgeOOM tells a job that needed more than its claim from one whose memory a neighbour took.
+func judgeOOM(j *job.Job, e Ending) verdict {
+	const prefix = "out of GPU memory"
+	last, others := j.Last(), e.Neighbours
+	needed := max(last.Peak.Value, e.LastUse+e.OOM.Value.Requested.Value)
+	outgrew := last.Memory > 0 && needed > last.Memory
+	switch {
+	case !others.Any && others.Usable >= e.Largest:
+		return retryOrFail(j, fmt.Sprintf("%s, alone on the largest GPU (%s)", prefix, others.Usable))
+	case !others.Any:
+		return rerunForMemory(j, verdict{
+			outcome: fmt.Sprintf("%s, alone on a GPU of %s", prefix, others.Usable), raiseTo: learn.Claim(max(needed, others.Usable)),
+		})
+	case outgrew:
+		return rerunForMemory(j, verdict{
+			outcome: fmt.Sprintf("%s: it needed at least %s itself, on a claim of %s", prefix, needed, last.Memory), raiseTo: learn.Claim(needed),
+		})
+	case others.Intruder != "":
+		return rerunForMemory(j, verdict{outcome: prefix + ", through no fault of its own: " + others.Intruder, backOff: firstBackOff})
+	}
+	// It grew between two samples, by an amount that nobody saw.
+	return rerunForMemory(j, verdict{
+		outcome: fmt.Sprintf("%s: its neighbours kept to their claims, so it outgrew its own of %s", prefix, last.Memory), raiseTo: 2 * last.Memory,
+	})
+}
+
+func rerunForMemory(j *job.Job, v verdict) verdict {
+	if forbidden := j.Spec.Retries == config.Known(0); forbidden || j.MemoryReruns >= mostMemoryReruns {
+		last := retryOrFail(j, v.outcome)
+		last.raiseTo = v.raiseTo
+		return last
+	}
+	v.state, v.usesRerun, v.next = job.Queued, true, "runs again with the same claim"
+	if v.raiseTo > 0 {
+		v.next = "runs again with " + v.raiseTo.String()
+	}
+	return v
+}
+
+// Conclude ends a running job's attempt, and decides what becomes of the job.
+func (tx *Tx) Conclude(j *job.Job, e Ending) *job.Job {
+	j = tx.Edit(j)
+	if e.Kind == supervisor.NeverStarted {
+		return tx.takeBack(j, e)
+	}
+	v, stop := judge(j, e), j.Stop
+	last := j.Last()
+	last.StartedAt, last.EndedAt, last.ExitCode, last.Outcome = e.Started, e.Ended, e.Code, text.Clean(v.outcome)
+	for _, note := range e.Notes {
+		j.Note(note)
+	}
+	if v.raiseTo > 0 {
+		j.RaisedClaim, j.RaisedWhy = v.raiseTo, fmt.Sprintf("raised after attempt %d: %s", len(j.Attempts), last.Outcome)
+	}
+	if v.usesRetry {
+		j.Retried++
+	}
+	if v.usesRerun {
+		j.MemoryReruns++
+	}
+	reason := last.Outcome
+	if v.next != "" {
+		reason += "; " + v.next
+	}
+	if v.state.Waiting() && (stop == job.StopToRequeue || stop == job.StopToHold) {
+		return tx.putBack(j, v.state == job.Held, reason)
+	}
+	tx.Move(j, v.state, reason)
+	if v.backOff > 0 {
+		j.ReadyAt = tx.now.Add(v.backOff)
+	}
+	return j
+}
+
+// takeBack forgets an attempt that never began. The job keeps its place.
+func (tx *Tx) takeBack(j *job.Job, e Ending) *job.Job {
+	j.Attempts = j.Attempts[:len(j.Attempts)-1]
+	switch j.Stop {
+	case job.StopToCancel:
+		return tx.Move(j, job.Cancelled, "cancelled before it started")
+	case job.StopToHold:
+		return tx.Move(j, job.Held, heldByUser)
+	}
+	return tx.Move(j, job.Queued, e.Detail)
+}
+
+// HoldAlike holds the queued jobs that are alike for failure, and returns how many they are.
+func (tx *Tx) HoldAlike(kind job.Kind, reason string) (held int) {
+	alike := tx.q.liveWhere(func(j *job.Job) bool { return j.Kind.Failure == kind.Failure })
+	for _, j := range sortedSet(alike) {
+		if j = tx.current(j.ID); j != nil && j.State == job.Queued {
+			tx.Move(j, job.Held, reason)
+			held++
+		}
+	}
+	return held
+}

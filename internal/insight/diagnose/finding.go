@@ -1,0 +1,123 @@
+// Package diagnose says in plain words what slows the GPUs down. It does no I/O and reads no clock.
+package diagnose
+
+import (
+	"cmp"
+	"slices"
+
+	"cotenant/config"
+	"cotenant/internal/admit/machine"
+	"cotenant/monitor"
+)
+
+// Kind is what is wrong.
+type Kind string
+
+// The kinds of finding.
+const (
+	DeviceFault       Kind = "device-fault"
+	WrongGPU          Kind = "wrong-gpu"
+	MemoryPressure    Kind = "memory-pressure"
+	Throttled         Kind = "throttled"
+	IdleHolder        Kind = "idle-holder"
+	TimeSliced        Kind = "time-sliced"
+	InputStarved      Kind = "input-starved"
+	HostPressure      Kind = "host-pressure"
+	Imbalanced        Kind = "imbalanced"
+	UnexplainedMemory Kind = "unexplained-memory"
+	BandwidthBound    Kind = "bandwidth-bound"
+	LowOccupancy      Kind = "low-occupancy"
+)
+
+// worstFirst orders findings of the same severity.
+var worstFirst = []Kind{
+	DeviceFault, WrongGPU, MemoryPressure, Throttled, IdleHolder, TimeSliced,
+	InputStarved, HostPressure, Imbalanced, UnexplainedMemory, BandwidthBound, LowOccupancy,
+}
+
+// Severity is how much a finding matters.
+type Severity string
+
+// The severities.
+const (
+	Critical Severity = "critical" // work is failing, or is about to
+	Warning  Severity = "warning"  // work is slowed or kept waiting
+	Hint     Severity = "hint"     // worth a look
+)
+
+// A Place is the GPU that something concerns. It is all unknown for the machine as a whole.
+type Place struct {
+	GPU   config.Maybe[int] `json:"gpu"`
+	Label monitor.Text      `json:"gpu_label"` // "2", or "2:0" for a MIG slice
+	UUID  monitor.Text      `json:"gpu_uuid"`
+}
+
+func placeOf(gpu *machine.GPU) Place {
+	return Place{config.Known(gpu.Index), monitor.Text(gpu.Label()), monitor.Text(gpu.UUID)}
+}
+
+// A Finding is one thing that is wrong. Its text is safe to print.
+type Finding struct {
+	Kind     Kind     `json:"kind"`
+	Severity Severity `json:"severity"`
+	Place
+	// PIDs are the culprits. JobIDs are their jobs, and Blocks the jobs that they keep waiting, in the viewer's own queue.
+	PIDs   []int `json:"pids"`
+	JobIDs []int `json:"job_ids"`
+	Blocks []int `json:"blocked_job_ids"`
+	// Short fits beside a GPU, in under 30 characters. Summary gives the evidence and the culprit, and Advice the remedy.
+	Short   string `json:"short"`
+	Summary string `json:"summary"`
+	Advice  string `json:"advice"`
+}
+
+// A Remark is no fault: a reading that a finding would need is missing, or a busy card runs at its power cap.
+type Remark struct {
+	Kind Kind `json:"kind,omitzero"`
+	Place
+	Text string `json:"text"`
+}
+
+// A Diagnosis has the findings, worst first, and the remarks.
+type Diagnosis struct {
+	Findings []Finding `json:"findings"`
+	Remarks  []Remark  `json:"remarks"`
+}
+
+// Compare orders findings worst first.
+func Compare(a, b Finding) int {
+	severities := []Severity{Critical, Warning, Hint}
+	return cmp.Or(
+		cmp.Compare(slices.Index(severities, a.Severity), slices.Index(severities, b.Severity)),
+		cmp.Compare(slices.Index(worstFirst, a.Kind), slices.Index(worstFirst, b.Kind)),
+		cmp.Compare(a.GPU.Or(-1), b.GPU.Or(-1)),
+	)
+}
+
+// Worst returns the worst finding on the GPU with this label.
+func (d Diagnosis) Worst(label string) (Finding, bool) {
+	for _, f := range d.Findings {
+		if string(f.Label) == label {
+			return f, true
+		}
+	}
+	return Finding{}, false
+}
+
+// add fills in the finding's lists from its culprits.
+func (d *Diagnosis) add(f Finding, culprits ...*tenant) {
+	f.PIDs, f.JobIDs, f.Blocks = []int{}, []int{}, append([]int{}, f.Blocks...)
+	for _, t := range culprits {
+		if t.PID != 0 && !slices.Contains(f.PIDs, t.PID) {
+			f.PIDs = append(f.PIDs, t.PID)
+		}
+		if id, ok := t.JobID.Get(); ok && !slices.Contains(f.JobIDs, id) {
+			f.JobIDs = append(f.JobIDs, id)
+		}
+	}
+	d.Findings = append(d.Findings, f)
+}
+
+func (d *Diagnosis) remark(kind Kind, g *device, text string) {
+	d.Remarks = append(d.Remarks, Remark{kind, g.place, text})
+}

@@ -1,0 +1,174 @@
+// Package sweep turns a command with {placeholders}, and values for them, into the jobs of one submission.
+package sweep
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"cotenant/config"
+	"cotenant/internal/base/tabular"
+	"cotenant/internal/base/text"
+	"cotenant/internal/job"
+)
+
+// maxBytes bounds all the commands and values of one sweep together.
+const maxBytes = 128 * config.MiB
+
+var errTooLarge = fmt.Errorf("the sweep's commands and values come to more than %d MiB, which is the limit: put their data in files", maxBytes/config.MiB)
+
+// A Request is a sweep as the user typed it.
+type Request struct {
+	Command []string
+	// Flags maps the names of job flags to their text, which may hold placeholders too.
+	Flags map[string]string
+	// Params are each NAME=VALUES.
+	Params []string
+	// Table, when set, reads the table that must have these columns.
+	Table func(columns ...string) (*tabular.Table, error)
+
+	Limit   int
+	Stagger time.Duration
+}
+
+// Expand makes a job of every combination of values. The remarks are for the user to read.
+func Expand(r Request, c job.Context, now time.Time) (submission job.Submission, remarks []string, err error) {
+	p, err := newPattern(r, now)
+	if err != nil {
+		return submission, nil, err
+	}
+	axes, remarks, err := r.axes(p.placeholders)
+	if err != nil {
+		return submission, nil, err
+	}
+	total, err := countJobs(axes)
+	if err != nil {
+		return submission, nil, err
+	}
+	specs, size := make([]job.Spec, total), 0
+	for n := range specs {
+		params := combination(axes, n, total)
+		spec, err := p.fill(params, now)
+		var said []string
+		if err == nil {
+			spec, said, err = job.Prepare(spec, c)
+		}
+		if err != nil {
+			return submission, nil, blame(err, params, n)
+		}
+		for _, remark := range said {
+			if !slices.Contains(remarks, remark) {
+				remarks = append(remarks, remark)
+			}
+		}
+		if specs[n], size = spec, size+sizeOf(spec); size > int(maxBytes) {
+			return submission, nil, errTooLarge
+		}
+	}
+	if shared := sharedOutput(specs); shared != "" {
+		remarks = append(remarks, fmt.Sprintf("several jobs write their log to %s: put {id} in --output to keep them apart", shared))
+	}
+	about := job.Sweep{
+		Name:     cmp.Or(r.Flags["name"], strings.ReplaceAll(specs[0].Name, job.IDMark, "{id}")),
+		Template: r.Command, Limit: r.Limit, Stagger: r.Stagger,
+	}
+	return job.Submission{Context: c, Specs: specs, Sweep: &about}, remarks, nil
+}
+
+// blame names the values of the job that failed, unless it is the first, whose fault is likely everyone's.
+func blame(err error, params []job.Param, n int) error {
+	if n == 0 {
+		return err
+	}
+	pairs := make([]string, len(params))
+	for i, param := range params {
+		pairs[i] = param.Name + "=" + text.Shorten(param.Value, 60)
+	}
+	return fmt.Errorf("with %s: %w", strings.Join(pairs, " "), err)
+}
+
+func sizeOf(spec job.Spec) int {
+	size := len(spec.Output)
+	for _, word := range spec.Command {
+		size += len(word) + 16
+	}
+	for _, param := range spec.Params {
+		size += len(param.Name) + len(param.Value)
+	}
+	return size
+}
+
+func sharedOutput(specs []job.Spec) job.Path {
+	seen := map[job.Path]bool{}
+	for _, spec := range specs {
+		if seen[spec.Output] {
+			return spec.Output
+		}
+		seen[spec.Output] = spec.Output != "" && !strings.Contains(string(spec.Output), job.IDMark)
+	}
+	return ""
+}
+
+// A pattern is what the jobs of a sweep have in common.
+type pattern struct {
+	base         job.Spec
+	command      []template
+	flags        map[string]template // only those with placeholders
+	placeholders []string
+}
+
+func newPattern(r Request, now time.Time) (pattern, error) {
+	p := pattern{base: job.NewSpec(), flags: map[string]template{}}
+	seen := map[string]bool{}
+	parse := func(s string) template {
+		t := parseTemplate(s)
+		for _, hole := range t.holes {
+			if !seen[hole.name] {
+				seen[hole.name], p.placeholders = true, append(p.placeholders, hole.name)
+			}
+		}
+		return t
+	}
+	for _, word := range r.Command {
+		p.command = append(p.command, parse(word))
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Flags)) {
+		switch t := parse(r.Flags[name]); {
+		case len(t.holes) == 0:
+			if err := p.base.Set(name, t.literals[0], now); err != nil {
+				return p, err
+			}
+		case name != "name" && name != "output" && slices.ContainsFunc(t.holes, func(h hole) bool { return h.name == idName }):
+			return p, fmt.Errorf("--%s cannot hold {id}, which is known only in the command, --name and --output", name)
+		default:
+			p.flags[name] = t
+		}
+	}
+	quoteForShells(p.command, p.base.Shell)
+	return p, nil
+}
+
+func (p pattern) fill(params []job.Param, now time.Time) (spec job.Spec, err error) {
+	values := map[string]string{idName: job.IDMark}
+	for _, param := range params {
+		values[param.Name] = param.Value
+	}
+	spec = p.base
+	spec.Params, spec.Command = params, make(job.Words, len(p.command))
+	for i, word := range p.command {
+		if spec.Command[i], err = word.fill(values); err != nil {
+			return spec, err
+		}
+	}
+	flags := make(map[string]string, len(p.flags))
+	for name, flag := range p.flags {
+		if flags[name], err = flag.fill(values); err != nil {
+			return spec, err
+		}
+	}
+	err = spec.SetAll(flags, now)
+	return spec, err
+}

@@ -1,0 +1,167 @@
+package slurm
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strconv"
+
+	"cotenant/config"
+	"cotenant/internal/job/api"
+	"cotenant/scheduler"
+)
+
+// Slurm does not know how much memory a GPU has. Without gpu_memory, only fractions of this size are planned with.
+const nominalMemory = config.TiB
+
+// A load is a cluster's nodes and what is allocated on them.
+type load struct {
+	nodes      []node
+	partitions []string
+	pending    int // everyone's jobs
+	gpuMemory  config.Bytes
+}
+
+type node struct {
+	name, trouble  string
+	cpus, usedCPUs int
+	ram, usedRAM   config.Bytes
+	gpus           []gpu
+	shards         int   // on each GPU
+	sharedOn       []int // GPUs with shards in use, whose number only the jobs tell
+}
+
+type gpu struct {
+	model  string
+	whole  bool
+	shards int // in use
+}
+
+// A request is a need in Slurm's terms. It has GPUs or shards, never both.
+type request struct {
+	gpus, shards int
+	cpus         int // 0 for the cluster's default, as with ram
+	ram          config.Bytes
+}
+
+func (l *load) clone() load {
+	copied := *l
+	copied.nodes = slices.Clone(l.nodes)
+	for i := range copied.nodes {
+		copied.nodes[i].gpus = slices.Clone(l.nodes[i].gpus)
+	}
+	return copied
+}
+
+func (l *load) size() config.Bytes { return cmp.Or(l.gpuMemory, nominalMemory) }
+
+// shards is the finest cut of any node, so that a number of them is enough on every node.
+func (l *load) shards() (most int) {
+	for _, n := range l.nodes {
+		most = max(most, n.shards)
+	}
+	return most
+}
+
+// requests gives the ways to ask for a need, the best first.
+func (l *load) requests(need scheduler.Need) []request {
+	whole := request{gpus: need.GPUs, cpus: int(math.Ceil(need.CPUs)), ram: need.RAM}
+	fraction := need.Memory.Percent / 100
+	if l.gpuMemory > 0 && need.Memory.Bytes > 0 {
+		fraction = float64(need.Memory.Bytes) / float64(l.gpuMemory)
+	}
+	cut := l.shards()
+	if need.GPUs != 1 || fraction == 0 || fraction > 1 || cut == 0 {
+		return []request{whole}
+	}
+	shared := whole
+	shared.gpus, shared.shards = 0, max(1, int(math.Ceil(fraction*float64(cut)-1e-6)))
+	return []request{shared, whole}
+}
+
+// take allocates a need where Slurm is likely to, and returns what to ask for, whether it fits now or not.
+func (l *load) take(need scheduler.Need) (r request, fits bool) {
+	requests := l.requests(need)
+	for _, r := range requests {
+		for i := range l.nodes {
+			if l.nodes[i].take(r) {
+				return r, true
+			}
+		}
+	}
+	return requests[0], false
+}
+
+func (n *node) take(r request) bool {
+	idle := n.idleGPUs(r.gpus)
+	shared := slices.IndexFunc(n.gpus, func(g gpu) bool { return !g.whole && g.shards+r.shards <= n.shards })
+	cpus := max(1, r.cpus)
+	if n.trouble != "" || n.usedCPUs+cpus > n.cpus || r.ram > 0 && n.usedRAM+r.ram > n.ram || len(idle) < r.gpus || r.shards > 0 && shared < 0 {
+		return false
+	}
+	n.usedCPUs, n.usedRAM = n.usedCPUs+cpus, n.usedRAM+r.ram
+	for _, i := range idle {
+		n.gpus[i].whole = true
+	}
+	if r.shards > 0 {
+		n.gpus[shared].shards += r.shards
+	}
+	return true
+}
+
+func (n *node) idleGPUs(most int) (idle []int) {
+	for i, g := range n.gpus {
+		if !g.whole && g.shards == 0 && len(idle) < most {
+			idle = append(idle, i)
+		}
+	}
+	return idle
+}
+
+func (n *node) allocated(g gpu) float64 {
+	if g.whole {
+		return 1
+	}
+	return min(1, float64(g.shards)/float64(max(1, n.shards)))
+}
+
+// plannable gives the nodes as the planner takes them.
+func (l *load) plannable(cluster string) []scheduler.Node {
+	nodes := make([]scheduler.Node, len(l.nodes))
+	for i, n := range l.nodes {
+		others := scheduler.Tenant{CPUs: float64(n.usedCPUs), RAM: n.usedRAM}
+		if n.trouble != "" {
+			others.CPUs = float64(n.cpus)
+		}
+		nodes[i] = scheduler.Node{Name: n.name, Cluster: cluster, CPUs: float64(n.cpus), RAM: n.ram, Tenants: []scheduler.Tenant{others}}
+		for j, g := range n.gpus {
+			label := strconv.Itoa(j)
+			planned := scheduler.GPU{
+				UUID: cluster + "/" + n.name + "/" + label, Label: label, Model: g.model,
+				Exclusive: n.shards == 0, Usable: l.size(), Free: l.size(),
+			}
+			if n.trouble != "" {
+				planned.Unavailable = "is on a node that " + n.trouble
+			}
+			if share := n.allocated(g); share > 0 {
+				planned.Claims = []scheduler.Claim{{Name: "Slurm jobs", Whole: g.whole, Memory: config.Bytes(share * float64(l.size()))}}
+			}
+			nodes[i].GPUs = append(nodes[i].GPUs, planned)
+		}
+	}
+	return nodes
+}
+
+// summary counts the GPUs that are in use or could be.
+func (l *load) summary(cluster string) api.Cluster {
+	summary := api.Cluster{Name: cluster, Pending: l.pending}
+	for _, n := range l.nodes {
+		for _, g := range n.gpus {
+			if share := n.allocated(g); share > 0 || n.trouble == "" {
+				summary.GPUs++
+				summary.Allocated += share
+			}
+		}
+	}
+	return summary
+}

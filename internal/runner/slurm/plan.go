@@ -1,0 +1,196 @@
+package slurm
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"cotenant/config"
+	"cotenant/internal/base/text"
+	"cotenant/scheduler"
+)
+
+const (
+	// mostPending keeps a large sweep in our queue, where it can still be changed, and out of a cluster's.
+	mostPending = 100
+	// firstAnswer is how long a job waits to hear from every cluster, so that the quickest does not get them all.
+	firstAnswer = 2 * time.Second
+)
+
+// A Placement sends a job to a cluster.
+type Placement struct {
+	Job     int
+	Cluster string
+	// Share is what it gets of each GPU, such as "3 of a GPU's 8 shards". Memory is that in bytes, or 0 if it is whole or unknown.
+	Share  string
+	Memory config.Bytes
+}
+
+// A view is a copy of what is known of a cluster, to plan on.
+type view struct {
+	load
+	name    string
+	trouble string // why it cannot be used
+	backlog int    // our runs that it has yet to start
+}
+
+const unread = "it is being read"
+
+type sentence string
+
+func (s sentence) String() string { return string(s) }
+
+// A planner sends a job that names its cluster there at once, to age in Slurm's queue. The others wait for room.
+type planner struct {
+	views      []view
+	now        time.Time
+	history    []scheduler.Demand // the shapes that were placed, the latest last
+	placements []Placement
+	waits      []scheduler.Wait
+}
+
+func (p *planner) view(name string) *view {
+	if i := slices.IndexFunc(p.views, func(v view) bool { return v.name == name }); i >= 0 {
+		return &p.views[i]
+	}
+	return nil
+}
+
+func (p *planner) place(j scheduler.Job, v *view, r request) {
+	v.backlog++
+	placement := Placement{Job: j.ID, Cluster: v.name, Share: "a whole GPU"}
+	if r.shards > 0 {
+		placement.Share = fmt.Sprintf("%d of a GPU's %d shards", r.shards, v.shards())
+		placement.Memory = v.gpuMemory * config.Bytes(r.shards) / config.Bytes(v.shards())
+	}
+	p.placements = append(p.placements, placement)
+	p.remember(p.plannable(j.Need))
+}
+
+func (p *planner) remember(need scheduler.Need) {
+	const mostShapes = 64
+	seen := scheduler.Demand{Need: scheduler.Need{GPUs: need.GPUs, Memory: need.Memory, CPUs: need.CPUs, RAM: need.RAM, Cluster: need.Cluster}, Count: 1}
+	if i := slices.IndexFunc(p.history, func(d scheduler.Demand) bool { return reflect.DeepEqual(d.Need, seen.Need) }); i >= 0 {
+		seen.Count += p.history[i].Count
+		p.history = slices.Delete(p.history, i, i+1)
+	}
+	p.history = append(p.history[max(0, len(p.history)+1-mostShapes):], seen)
+}
+
+func (p *planner) wait(j scheduler.Job, why sentence) {
+	p.waits = append(p.waits, scheduler.Wait{Job: j.ID, Reason: why})
+}
+
+func (p *planner) plan(s scheduler.State) config.Maybe[scheduler.Drain] {
+	waiting := slices.Clone(s.Waiting)
+	if s.Queue.Policy == config.PriorityFIFO || s.Queue.Policy == config.PriorityMMU {
+		slices.SortStableFunc(waiting, func(a, b scheduler.Job) int { return cmp.Compare(b.Priority, a.Priority) })
+	}
+	reading := slices.ContainsFunc(p.views, func(v view) bool { return v.trouble == unread })
+	s.Waiting = nil
+	for _, j := range waiting {
+		switch {
+		case j.Cluster != scheduler.AnyCluster:
+			p.sendToNamed(j)
+		case reading && p.now.Sub(j.Since) < firstAnswer:
+			p.wait(j, "the clusters are being read")
+		default:
+			s.Waiting = append(s.Waiting, j)
+		}
+	}
+	return p.choose(s)
+}
+
+func (p *planner) sendToNamed(j scheduler.Job) {
+	switch v := p.view(j.Cluster); {
+	case v == nil:
+		p.wait(j, sentence(fmt.Sprintf("cluster %s is no longer in the settings: put it back, or use `cotenant set --cluster`", text.Clean(j.Cluster))))
+	case v.trouble != "":
+		p.wait(j, sentence(fmt.Sprintf("cluster %s cannot be used: %s", text.Clean(v.name), v.trouble)))
+	case v.backlog >= mostPending:
+		p.wait(j, sentence(fmt.Sprintf("%d of this queue's jobs are pending on %s already", mostPending, text.Clean(v.name))))
+	default:
+		r, _ := v.take(j.Need)
+		p.place(j, v, r)
+	}
+}
+
+// plannable gives a need as Slurm will see it.
+func (p *planner) plannable(need scheduler.Need) scheduler.Need {
+	unsized := slices.ContainsFunc(p.views, func(v view) bool { return v.trouble == "" && v.gpuMemory == 0 && v.shards() > 0 })
+	// Only a learned claim can be this large, and its margin is no reason to refuse the job.
+	oversized := !slices.ContainsFunc(p.views, func(v view) bool { return v.size() >= need.Memory.Bytes })
+	if need.GPUs > 1 && need.Memory.Bytes == 0 || need.Memory.Bytes > 0 && unsized || oversized {
+		need.Memory = config.Memory{}
+	}
+	need.CPUs = max(1, need.CPUs)
+	return need
+}
+
+func (v *view) plannable() []scheduler.Node {
+	if v.trouble != "" {
+		return []scheduler.Node{{Cluster: v.name, NoGPUs: v.trouble, CPUs: 1, Tenants: []scheduler.Tenant{{CPUs: 1}}}}
+	}
+	return v.load.plannable(v.name)
+}
+
+func (p *planner) nodes() (nodes []scheduler.Node) {
+	for i := range p.views {
+		nodes = append(nodes, p.views[i].plannable()...)
+	}
+	return nodes
+}
+
+func (p *planner) choose(s scheduler.State) config.Maybe[scheduler.Drain] {
+	if len(s.Waiting) == 0 {
+		return config.Maybe[scheduler.Drain]{}
+	}
+	s.Nodes, s.History = p.nodes(), p.history
+	byID := make(map[int]scheduler.Job, len(s.Waiting))
+	for i, j := range s.Waiting {
+		byID[j.ID], s.Waiting[i].Need = j, p.plannable(j.Need)
+	}
+	result := scheduler.Plan(s, p.now)
+	// The planner counts in bytes, and Slurm in whole shards and GPUs. A start that rounding leaves no room for is planned again.
+	for _, start := range result.Starts {
+		j, v := byID[start.Job], p.view(s.Nodes[start.Node].Cluster)
+		if r, fits := v.take(j.Need); fits {
+			p.place(j, v, r)
+		} else {
+			result.Waits = append(result.Waits, scheduler.Wait{Job: j.ID, Reason: sentence("no cluster has enough free shards or GPUs on one node")})
+		}
+	}
+	p.waits = append(p.waits, result.Waits...)
+	p.sendStarved(s, byID)
+	return result.Drain
+}
+
+// sendStarved lets a job that has waited long join a cluster's own queue, one at a time.
+// On a cluster where others always have jobs pending, room is never seen free.
+func (p *planner) sendStarved(s scheduler.State, asked map[int]scheduler.Job) {
+	placed := map[int]bool{}
+	for _, placement := range p.placements {
+		placed[placement.Job] = true
+	}
+	var open []*view
+	for i := range p.views {
+		if v := &p.views[i]; v.trouble == "" && v.backlog == 0 && s.Queue.StarveAfter > 0 {
+			open = append(open, v)
+		}
+	}
+	slices.SortStableFunc(open, func(a, b *view) int { return cmp.Compare(a.pending*b.summary("").GPUs, b.pending*a.summary("").GPUs) })
+	for _, v := range open {
+		alone := scheduler.State{Nodes: v.plannable()}
+		for _, j := range s.Waiting[:min(len(s.Waiting), mostPending)] {
+			if !placed[j.ID] && p.now.Sub(j.Since) >= s.Queue.StarveAfter && scheduler.Refuse(alone, j.Need) == nil {
+				r, _ := v.take(asked[j.ID].Need)
+				p.place(j, v, r)
+				placed[j.ID] = true
+				break
+			}
+		}
+	}
+	p.waits = slices.DeleteFunc(p.waits, func(w scheduler.Wait) bool { return placed[w.Job] })
+}

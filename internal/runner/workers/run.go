@@ -1,0 +1,192 @@
+// Package workers feeds lines of a file to long-lived processes on GPUs, and records one result for each line.
+//
+//	admission ──hold──▶ run.loop ──starts──▶ run.serve, a goroutine for each worker
+//	                       │                    │ take, answer, bury
+//	                       ▼                    ▼
+//	               clocks, progress ◀──────── board ──▶ results file
+//
+// A task's way from the board to a worker and back passes through no other goroutine, which keeps small tasks cheap.
+package workers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"time"
+
+	"cotenant/config"
+	"cotenant/internal/base/text"
+	"cotenant/internal/runner/foreground"
+)
+
+// Options describe one run.
+type Options struct {
+	Tasks, Results string // files
+	Logs           string // a folder
+	SkipLines      int
+	Resume         bool
+
+	Workers                  int // the most at once; 0 for as many as there is room for
+	TaskTimeout, LoadTimeout time.Duration
+	// MaxDeaths is how many tasks in a row may kill their workers; 0 for any number.
+	MaxDeaths config.Maybe[int]
+
+	// Begun is called once the files have been read. Only from then on is the end of the context heeded.
+	Begun    func()
+	Remark   func(sentence string)
+	Progress func(Progress)
+}
+
+const (
+	defaultRetries = 2
+	tickEvery      = 100 * time.Millisecond
+	syncEvery      = time.Second
+	// firstResultHintAfter is when a user begins to wonder.
+	firstResultHintAfter = 20 * time.Second
+)
+
+type run struct {
+	Options
+	admitter *foreground.Admitter
+	board    *board
+	summary  Summary
+	started  time.Time
+
+	living   map[int]*worker    // by number
+	borrowed []*foreground.Hold // that no worker has now
+	ended    chan *worker
+	asking   *request
+	refused  []string // the GPUs that were avoided when admission last had no other
+	hinted   bool
+	waiting  string // guarded by the board's lock
+}
+
+// Map runs the admitter's command as workers until every task has a result, or until ctx ends.
+// The summary is nil only if the run could not begin.
+func Map(ctx context.Context, admitter *foreground.Admitter, o Options) (*Summary, error) {
+	if _, err := foreground.Command(admitter.Spec, admitter.Context); err != nil {
+		return nil, err
+	}
+	borrowed, err := admitter.Borrow()
+	if err != nil {
+		return nil, err
+	}
+	tasks, err := openTasks(o.Tasks, o.SkipLines)
+	if err != nil {
+		return nil, err
+	}
+	defer tasks.file.Close()
+	results, err := openResults(o.Results, o.Resume)
+	if err != nil {
+		return nil, err
+	}
+	defer results.file.Close()
+	before, err := resume(tasks, results)
+	if err != nil {
+		return nil, err
+	}
+	remarkOnStart(o, tasks, before, borrowed)
+
+	next, stop := iter.Pull2(tasks.undone(before.done))
+	defer stop()
+	b := &board{
+		nextFresh: next, fresh: tasks.count - before.succeeded - before.failed, results: results,
+		retries: admitter.Spec.Retries.Or(defaultRetries), places: places{map[string]*place{}, o.MaxDeaths},
+	}
+	b.changed.L = &b.mu
+	r := &run{
+		Options: o, admitter: admitter, board: b, started: time.Now(), borrowed: borrowed,
+		living: map[int]*worker{}, ended: make(chan *worker),
+		summary: Summary{Tasks: tasks.count, Earlier: before.succeeded + before.failed, Succeeded: before.succeeded, Failed: before.failed, Workers: []*Share{}},
+	}
+	o.Begun()
+	stopSyncing := r.keepSynced()
+	r.loop(ctx)
+	stopSyncing()
+	return r.sumUp(), errors.Join(b.stopped, results.sync())
+}
+
+func remarkOnStart(o Options, tasks *taskFile, before earlier, borrowed []*foreground.Hold) {
+	switch {
+	case tasks.count == 0:
+		o.Remark(tasks.name + " has no tasks")
+	case tasks.title != "":
+		o.Remark(fmt.Sprintf("the first line of %s, %q, looks like a title, and is taken as a task: --skip-lines 1 leaves it out", tasks.name, text.Shorten(tasks.title, 60)))
+	}
+	if before.strays > 0 {
+		o.Remark(fmt.Sprintf("%s has %s for tasks that are not in %s; they are kept", o.Results, text.Count(before.strays, "result"), tasks.name))
+	}
+	if len(borrowed) > 0 && len(borrowed[0].Devices()) > 0 {
+		o.Remark("this runs inside a job with GPUs of its own, which get one worker each: give that job --gpus 0 to have workers packed as they fit")
+	}
+}
+
+func (r *run) keepSynced() (stop func()) {
+	stopping, stopped := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for ticks := time.Tick(syncEvery); ; {
+			select {
+			case <-stopping:
+				return
+			case <-ticks:
+				if err := r.board.results.sync(); err != nil {
+					r.stop(err)
+				}
+			}
+		}
+	}()
+	return func() { close(stopping); <-stopped }
+}
+
+func (r *run) stop(cause error) {
+	r.board.mu.Lock()
+	defer r.board.mu.Unlock()
+	r.board.stop(cause)
+}
+
+func (r *run) loop(ctx context.Context) {
+	interrupted, ticks := ctx.Done(), time.Tick(tickEvery)
+	for r.recruit(); len(r.living) > 0 || r.asking != nil; r.recruit() {
+		var admitted <-chan struct{}
+		if r.asking != nil {
+			admitted = r.asking.done
+		}
+		select {
+		case <-interrupted:
+			interrupted = nil
+			r.stop(context.Cause(ctx))
+		case <-admitted:
+			r.admit()
+		case w := <-r.ended:
+			delete(r.living, w.number)
+			if w.hold.Borrowed() {
+				r.borrowed = append(r.borrowed, w.hold)
+			}
+		case now := <-ticks:
+			r.tick(now)
+		}
+	}
+}
+
+func (r *run) tick(now time.Time) {
+	b := r.board
+	b.mu.Lock()
+	silent := false
+	for _, w := range b.workers {
+		w.checkClock(r.Options, now)
+		silent = silent || (b.succeeded+b.failed == 0 && !w.began.IsZero() && now.Sub(w.began) > firstResultHintAfter)
+	}
+	progress := Progress{
+		Tasks: r.summary.Tasks, Done: r.summary.Earlier + b.succeeded + b.failed, Failed: r.summary.Failed + b.failed,
+		Workers: len(b.workers), Waiting: r.waiting, At: now,
+	}
+	b.mu.Unlock()
+	if silent && !r.hinted {
+		r.hinted = true
+		r.Remark("no result has come yet. If the tasks are not slow, check that the worker reads one line at a time, " +
+			"and writes and flushes a line to descriptor 3 for each. What it prints is in " + r.Logs)
+	}
+	r.Progress(progress)
+}
