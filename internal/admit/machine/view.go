@@ -22,9 +22,15 @@ type GPU struct {
 	// Room is the largest claim that would fit now, by memory alone.
 	Room config.Maybe[config.Bytes] `json:"memory_room_bytes"`
 	// Promised is memory that is claimed and not yet used.
-	Promised  config.Bytes `json:"memory_promised_bytes"`
-	Claims    []Claim      `json:"claims"`
-	Processes []Process    `json:"processes"`
+	Promised config.Bytes `json:"memory_promised_bytes"`
+	// Uncredited is the part of Util that the driver credits to no process. While it is above zero, a process that reads 0%
+	// may be at work. It is zero when the rest is within the readings' noise, or may be that of a process that has just ended.
+	Uncredited float64 `json:"uncredited_util_percent"`
+	// Closed is known while no job may start on the GPU because of a fault.
+	Closed config.Maybe[Closure] `json:"closed"`
+
+	Claims    []Claim   `json:"claims"`
+	Processes []Process `json:"processes"`
 }
 
 // A Claim is one job's hold on one GPU. A job with several GPUs has the same ID on each.
