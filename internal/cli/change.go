@@ -106,6 +106,9 @@ func applyChange(cmd *cobra.Command, change api.Change, ids []string, done strin
 	case len(changed.Refusals) == 0 && change.Limit == nil:
 		remark("none of those jobs was in a state to be %s", done)
 	}
+	for _, said := range changed.Remarks {
+		remark("%s", said)
+	}
 	if len(changed.Refusals) > 0 {
 		return errors.New(strings.Join(changed.Refusals, "\n"))
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"cotenant/internal/daemon/queue"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
 )
@@ -14,9 +15,11 @@ func (d *daemon) change(ctx context.Context, change api.Change) (api.Changed, er
 		return d.startNow(ctx, change.Targets)
 	}
 	d.awaitPlan(ctx, firstReadingPatience, func() bool { return !d.observed && change.Verb == api.Set })
+	rewrites, _ := onLoop(d, func() ([]queue.Rewrite, error) { return d.queue.Rewritten(change, time.Now()) }) // Apply meets the same error
+	edit := queue.Edit{Change: change, Kinds: classify(rewrites)}
 	return onLoop(d, func() (api.Changed, error) {
 		d.replan()
-		changed, err := d.queue.Apply(change, rules{d}, time.Now())
+		changed, err := d.queue.Apply(edit, d.refuse, time.Now())
 		if err != nil && change.Verb == api.Cancel && d.cancelUnrecorded(changed.IDs) {
 			err = fmt.Errorf("those that run are being stopped, but no waiting job was cancelled: %w", err)
 		}

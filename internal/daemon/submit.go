@@ -32,7 +32,7 @@ func (d *daemon) submit(ctx context.Context, submission job.Submission) (api.Rec
 			return api.Receipt{}, fmt.Errorf("nothing was queued: %w", d.settings.err)
 		}
 		addition.Remarks = append(addition.Remarks, d.remarks(submission.Specs[0])...)
-		receipt, err := d.queue.Add(addition, rules{d}, time.Now())
+		receipt, err := d.queue.Add(addition, d.refuse, time.Now())
 		if err == nil {
 			d.warned = true
 			d.replan()
@@ -70,17 +70,24 @@ func (d *daemon) remarks(first job.Spec) (remarks []string) {
 	return remarks
 }
 
-// rules gives the queue what only the daemon knows.
-type rules struct{ d *daemon }
-
-func (r rules) Refuse(spec job.Spec) error {
+func (d *daemon) refuse(spec job.Spec) error {
 	if spec.Cluster != "" {
-		return r.d.refuseForCluster(spec)
+		return d.refuseForCluster(spec)
 	}
-	if !r.d.observed {
+	if !d.observed {
 		return nil
 	}
-	return r.d.gate.Refuse(admit.Request{Spec: spec})
+	return d.gate.Refuse(admit.Request{Spec: spec})
 }
 
-func (rules) Classifier(context job.Context) queue.Classify { return learn.NewClassifier(context).Kind }
+func classify(rewrites []queue.Rewrite) map[int]job.Kind {
+	kinds := map[int]job.Kind{}
+	var classifier *learn.Classifier
+	for i, rewrite := range rewrites {
+		if i == 0 || rewrite.ContextKey != rewrites[i-1].ContextKey {
+			classifier = learn.NewClassifier(rewrite.Context)
+		}
+		kinds[rewrite.ID] = classifier.Kind(rewrite.Spec, rewrite.Sweep)
+	}
+	return kinds
+}

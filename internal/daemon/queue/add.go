@@ -21,20 +21,13 @@ type Addition struct {
 	Remarks  []string
 }
 
-// Rules are the checks and the classification that need more than the queue knows.
-type Rules interface {
-	// Refuse says why a job could never run.
-	Refuse(job.Spec) error
-	Classifier(job.Context) Classify
-}
-
-// Classify reads the files that commands name only once.
-type Classify func(job.Spec, *job.Sweep) job.Kind
+// Refuse says why a job could never run, which takes more than the queue knows.
+type Refuse func(job.Spec) error
 
 const heldByUser = "held until `cotenant release`"
 
 // Add queues a submission whole or not at all. One that was queued before gets the same receipt again.
-func (q *Queue) Add(a Addition, rules Rules, now time.Time) (receipt api.Receipt, err error) {
+func (q *Queue) Add(a Addition, refuse Refuse, now time.Time) (receipt api.Receipt, err error) {
 	if repeated, err := q.store.Reply(a.Key, &receipt); repeated || err != nil {
 		return receipt, err
 	}
@@ -42,7 +35,8 @@ func (q *Queue) Add(a Addition, rules Rules, now time.Time) (receipt api.Receipt
 		return receipt, fmt.Errorf("a queue holds at most %d unfinished jobs, and has %d: wait for some, or use `cotenant map` for small tasks",
 			job.MaxUnfinished, len(q.live))
 	}
-	tx, context := q.Begin(now), store.NewContext(a.Context)
+	tx := q.Begin(now)
+	context := store.NewContext(a.Context)
 	tx.batch.Contexts = []store.Context{context}
 	receipt.Remarks = a.Remarks
 	if a.Sweep != nil {
@@ -60,10 +54,11 @@ func (q *Queue) Add(a Addition, rules Rules, now time.Time) (receipt api.Receipt
 			State: job.Queued, Turn: tx.meta.LastTurn, SubmittedAt: now, ReadyAt: now, Code: a.Code, Snapshot: a.Snapshot,
 		}
 		if checked == nil || keyOf(checked) != keyOf(j) || !slices.Equal(checked.Spec.After, j.Spec.After) {
-			if err := rules.Refuse(j.Spec); err != nil {
+			if err := refuse(j.Spec); err != nil {
 				return api.Receipt{}, err
 			}
-			if doomed, err = tx.checkDependencies(j); err != nil {
+			doomed, err = tx.checkDependencies(j)
+			if err != nil {
 				return api.Receipt{}, err
 			}
 			checked = j
@@ -93,7 +88,8 @@ func withID(spec job.Spec, id int) job.Spec {
 	for i, word := range spec.Command {
 		spec.Command[i] = fill(word)
 	}
-	spec.Name, spec.Output = fill(spec.Name), job.Path(fill(string(spec.Output)))
+	spec.Name = fill(spec.Name)
+	spec.Output = job.Path(fill(string(spec.Output)))
 	return spec
 }
 

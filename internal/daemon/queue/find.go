@@ -49,7 +49,8 @@ func (q *Queue) Select(targets api.Targets, withEnded bool) ([]*job.Job, error) 
 
 func (q *Queue) between(r api.Range, withEnded bool) (jobs []*job.Job, err error) {
 	jobs = q.liveBetween(r)
-	if withEnded && len(jobs) <= r.Last-r.First {
+	allLive := len(jobs) > 0 && len(jobs)-1 == r.Last-r.First
+	if withEnded && !allLive {
 		ended, err := q.store.EndedBetween(r.First, r.Last)
 		if err != nil {
 			return nil, err
@@ -57,7 +58,7 @@ func (q *Queue) between(r api.Range, withEnded bool) (jobs []*job.Job, err error
 		jobs = append(jobs, ended...)
 	}
 	switch {
-	case len(jobs) > 0 || r.Last == math.MaxInt || (!withEnded && r.First <= q.meta.LastJob):
+	case len(jobs) > 0 || r.Every() || (!withEnded && r.First <= q.meta.LastJob):
 		return jobs, nil
 	case r.First == r.Last:
 		return nil, fmt.Errorf("there is no job %d: `cotenant ls --all` lists them", r.First)
@@ -66,7 +67,7 @@ func (q *Queue) between(r api.Range, withEnded bool) (jobs []*job.Job, err error
 }
 
 func (q *Queue) liveBetween(r api.Range) (jobs []*job.Job) {
-	for id := r.First; id <= min(r.Last, q.meta.LastJob); id++ {
+	for id := max(r.First, 1); id <= min(r.Last, q.meta.LastJob); id++ {
 		if j := q.live[id]; j != nil {
 			jobs = append(jobs, j)
 		}
@@ -153,7 +154,7 @@ func endedLimit(query api.Query) int {
 	if query.Ended == 0 && !query.EndedSince.IsZero() {
 		return math.MaxInt
 	}
-	return query.Ended
+	return max(query.Ended, 0)
 }
 
 // recentSweeps are those that have not ended, and as many of the rest as the query wants of ended jobs.

@@ -30,12 +30,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-type anything struct{}
-
-func (anything) Refuse(job.Spec) error { return nil }
-func (anything) Classifier(job.Context) Classify {
-	return func(job.Spec, *job.Sweep) job.Kind { return job.Kind{} }
-}
+func anything(job.Spec) error { return nil }
 
 func addition(key string, specs ...job.Spec) Addition {
 	for i := range specs {
@@ -78,8 +73,8 @@ func TestMemoryAlwaysAgreesWithTheDisk(t *testing.T) {
 				if rapid.Bool().Draw(t, "sweep") {
 					a.Sweep = &job.Sweep{}
 				}
-				first, err := q.Add(a, anything{}, now)
-				if again, _ := q.Add(a, anything{}, now); err == nil && !reflect.DeepEqual(first, again) {
+				first, err := q.Add(a, anything, now)
+				if again, _ := q.Add(a, anything, now); err == nil && !reflect.DeepEqual(first, again) {
 					t.Fatalf("a repeated submission got %v after %v", again, first)
 				}
 			},
@@ -90,7 +85,7 @@ func TestMemoryAlwaysAgreesWithTheDisk(t *testing.T) {
 					Verb:    rapid.SampledFrom([]api.Verb{api.Cancel, api.Hold, api.Release, api.Retry, api.Remove, api.Requeue, api.Set}).Draw(t, "verb"),
 					Options: map[string]string{"after": fmt.Sprint(id.Draw(t, "after"))}, Raise: 1,
 				}
-				if _, err := q.Apply(change, anything{}, now); err != nil && strings.Contains(err.Error(), "cannot become") {
+				if _, err := q.Apply(Edit{Change: change}, anything, now); err != nil && strings.Contains(err.Error(), "cannot become") {
 					t.Fatal(err)
 				}
 			},

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"slices"
+	"time"
 
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
@@ -10,14 +11,54 @@ import (
 // These change nothing about an attempt that has begun.
 var settableWhileRunning = []string{"name", "priority", "retries"}
 
-func (tx *Tx) set(j *job.Job, change api.Change, evenIfSucceeded bool, rules Rules) error {
+// A Rewrite is a job as a change would leave it, with all that is needed to tell its kind.
+type Rewrite struct {
+	ID      int
+	Spec    job.Spec
+	Sweep   *job.Sweep
+	Context job.Context
+	// ContextKey is the same for jobs that share their Context.
+	ContextKey string
+}
+
+// Rewritten lists the jobs whose kind a change may alter. Telling the new kinds reads their folders, which is left to the caller.
+func (q *Queue) Rewritten(change api.Change, now time.Time) ([]Rewrite, error) {
+	_, setsGPUs := change.Options["gpus"]
+	if change.Verb != api.Set || (change.Command == nil && !setsGPUs) {
+		return nil, nil
+	}
+	jobs, err := q.Select(change.Targets, true)
+	if err != nil {
+		return nil, err
+	}
+	tx := q.Begin(now)
+	var rewrites []Rewrite
+	for _, j := range jobs {
+		spec, err := tx.changedSpec(j, change)
+		if err != nil {
+			continue // Apply will say why
+		}
+		rewrite := Rewrite{ID: j.ID, Spec: spec, ContextKey: j.Context}
+		if change.Command == nil {
+			rewrite.Sweep = q.Template(j)
+		}
+		rewrite.Context, err = q.Context(j)
+		if err != nil {
+			return nil, err
+		}
+		rewrites = append(rewrites, rewrite)
+	}
+	return rewrites, nil
+}
+
+func (tx *Tx) set(j *job.Job, change Edit, evenIfSucceeded bool, refuse Refuse) error {
 	if len(change.Options) == 0 && change.Raise == 0 && change.Command == nil {
 		return unsuitedf(j, "there is nothing to set")
 	}
 	if j.State == job.Succeeded && !evenIfSucceeded {
 		return unsuitedf(j, "")
 	}
-	spec, err := tx.changedSpec(j, change)
+	spec, err := tx.changedSpec(j, change.Change)
 	if err != nil {
 		return err
 	}
@@ -25,35 +66,37 @@ func (tx *Tx) set(j *job.Job, change api.Change, evenIfSucceeded bool, rules Rul
 	j = tx.Edit(j)
 	j.Spec = spec
 	if _, given := change.Options["mem"]; given {
-		j.RaisedClaim, j.RaisedWhy = 0, ""
+		j.RaisedClaim = 0
+		j.RaisedWhy = ""
 	}
 	if keyOf(j) != keyOf(before) && j.State != job.Running {
-		if err := rules.Refuse(spec); err != nil {
+		if err := refuse(spec); err != nil {
 			return err
 		}
 	}
-	if j.Edited = j.Edited || change.Command != nil; change.Command != nil || spec.GPUs != before.Spec.GPUs {
-		if tx.classified != j.Context {
-			context, err := tx.q.Context(j)
-			if err != nil {
-				return err
-			}
-			tx.classified, tx.classify = j.Context, rules.Classifier(context)
-		}
-		j.Kind = tx.classify(spec, tx.q.Template(j))
+	if change.Command != nil {
+		j.Edited = true
+	}
+	if kind, read := change.Kinds[j.ID]; read {
+		j.Kind = kind
 	}
 	if _, given := change.Options["after"]; given {
-		if tx.dependencies += len(spec.After); tx.dependencies > job.MaxDependencies {
-			return api.UsageErrorf("%v", job.ErrDependencies)
-		}
-		probe := job.Job{ID: j.ID, Spec: spec, State: job.Queued} // so that a job which does not exist is an error
-		doomed, err := tx.checkDependencies(&probe)
-		if doomed != "" && j.State.Waiting() {
-			tx.Move(j, job.Skipped, doomed)
-		}
-		return err
+		return tx.checkNewDependencies(j)
 	}
 	return nil
+}
+
+func (tx *Tx) checkNewDependencies(j *job.Job) error {
+	tx.dependencies += len(j.Spec.After)
+	if tx.dependencies > job.MaxDependencies {
+		return api.UsageErrorf("%v", job.ErrDependencies)
+	}
+	asNew := job.Job{ID: j.ID, Spec: j.Spec, State: job.Queued} // so that a job which does not exist is an error
+	doomed, err := tx.checkDependencies(&asNew)
+	if doomed != "" && j.State.Waiting() {
+		tx.Move(j, job.Skipped, doomed)
+	}
+	return err
 }
 
 func (tx *Tx) changedSpec(j *job.Job, change api.Change) (job.Spec, error) {
@@ -70,7 +113,8 @@ func (tx *Tx) changedSpec(j *job.Job, change api.Change) (job.Spec, error) {
 		if j.State == job.Running {
 			return spec, unsuitedf(j, "to change its command, first `cotenant requeue --hold` it")
 		}
-		spec.Command, spec.Shell = change.Command, change.Shell
+		spec.Command = change.Command
+		spec.Shell = change.Shell
 	}
 	if err := spec.SetAll(change.Options, tx.now); err != nil {
 		return spec, api.UsageErrorf("%v", err)

@@ -19,10 +19,8 @@ type Tx struct {
 	batch   store.Batch
 	err     error
 
-	// What set carries from one job to the next.
+	// dependencies counts those that set has given to jobs so far.
 	dependencies int
-	classified   string // the key of the context that classify is for
-	classify     Classify
 }
 
 // Begin starts a transaction. Only one may be open at a time.
@@ -58,7 +56,10 @@ func (tx *Tx) Move(j *job.Job, state job.State, reason string) *job.Job {
 	if !j.State.CanBecome(state) {
 		tx.err = fmt.Errorf("job %d is %s, and cannot become %s", j.ID, j.State, state)
 	}
-	j.State, j.Reason, j.Stop, j.EndedAt = state, reason, "", time.Time{}
+	j.State = state
+	j.Reason = reason
+	j.Stop = ""
+	j.EndedAt = time.Time{}
 	if state.Ended() {
 		j.EndedAt = tx.now
 		tx.tellDependents(j.ID, state, describeEnd(state))
@@ -111,7 +112,8 @@ func (tx *Tx) putBack(j *job.Job, hold bool, reason string) *job.Job {
 	}
 	j = tx.Move(j, state, reason)
 	tx.meta.LastTurn++
-	j.Turn, j.ReadyAt = tx.meta.LastTurn, tx.now
+	j.Turn = tx.meta.LastTurn
+	j.ReadyAt = tx.now
 	return j
 }
 

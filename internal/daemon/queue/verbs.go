@@ -27,26 +27,34 @@ func unsuitedf(j *job.Job, cure string) error {
 	return unsuited(fmt.Sprintf("job %d %s%s", j.ID, state, cure))
 }
 
+// An Edit is a change, with what had to be read from its jobs' folders.
+type Edit struct {
+	api.Change
+	// Kinds has, by id, those of the jobs that Rewritten listed. A job that it lacks keeps its kind until its start.
+	Kinds map[int]job.Kind
+}
+
 // Apply makes a change to all of its jobs that it suits. One that was made before gets the same answer again.
 // If only the write fails, the answer says what would have changed.
-func (q *Queue) Apply(change api.Change, rules Rules, now time.Time) (api.Changed, error) {
+func (q *Queue) Apply(change Edit, refuse Refuse, now time.Time) (api.Changed, error) {
 	changed := api.Changed{IDs: []int{}, Refusals: []string{}}
 	if repeated, err := q.store.Reply(change.Key, &changed); repeated || err != nil {
 		return changed, err
 	}
-	tx, alone := q.Begin(now), namedAlone(change.Targets)
+	tx := q.Begin(now)
+	alone := namedAlone(change.Targets)
 	verb, known := map[api.Verb]func(*job.Job) error{
 		api.Cancel: tx.cancel, api.Hold: tx.hold, api.Release: tx.release, api.Remove: tx.discard,
 		api.Requeue: func(j *job.Job) error { return tx.requeue(j, change.ThenHold) },
 		api.Retry:   func(j *job.Job) error { return tx.retry(j, change.ThenHold, alone[j.ID]) },
-		api.Set:     func(j *job.Job) error { return tx.set(j, change, alone[j.ID], rules) },
+		api.Set:     func(j *job.Job) error { return tx.set(j, change, alone[j.ID], refuse) },
 	}[change.Verb]
 	if !known {
 		return changed, api.UsageErrorf("this daemon cannot %q a job", change.Verb)
 	}
 	jobs, err := q.Select(change.Targets, change.Verb == api.Retry || change.Verb == api.Remove || change.Verb == api.Set)
 	if err == nil {
-		err = tx.limitSweeps(change)
+		err = tx.limitSweeps(change.Change)
 	}
 	if err != nil {
 		return changed, err
@@ -64,7 +72,8 @@ func (q *Queue) Apply(change api.Change, rules Rules, now time.Time) (api.Change
 		}
 	}
 	if change.Verb == api.Retry {
-		if changed.IDs, err = tx.reviveSkipped(changed.IDs, change.ThenHold); err != nil {
+		changed.IDs, err = tx.reviveSkipped(changed.IDs, change.ThenHold)
+		if err != nil {
 			return api.Changed{}, err
 		}
 	}
@@ -156,7 +165,8 @@ func (tx *Tx) retry(j *job.Job, hold, evenIfSucceeded bool) error {
 		reason = heldByUser
 	}
 	j = tx.putBack(j, hold, reason)
-	j.Retried, j.MemoryReruns = 0, 0
+	j.Retried = 0
+	j.MemoryReruns = 0
 	return nil
 }
 
@@ -166,7 +176,10 @@ func (tx *Tx) reviveSkipped(retried []int, hold bool) ([]int, error) {
 	if err != nil {
 		return nil, err
 	}
-	isRetried := func(id int) bool { _, edited := tx.index[id]; return edited }
+	isRetried := func(id int) bool {
+		_, edited := tx.index[id]
+		return edited
+	}
 	for again := true; again; {
 		again = false
 		for _, j := range skipped {
@@ -178,7 +191,8 @@ func (tx *Tx) reviveSkipped(retried []int, hold bool) ([]int, error) {
 				return nil, err
 			}
 			if err == nil {
-				retried, again = append(retried, j.ID), true
+				retried = append(retried, j.ID)
+				again = true
 			}
 		}
 	}

@@ -51,7 +51,7 @@ func (s *story) targets(typed string) api.Targets {
 func (s *story) addSweep(specs ...job.Spec) {
 	a := addition(s.step(), specs...)
 	a.Sweep = &job.Sweep{}
-	_, err := s.Add(a, anything{}, s.now)
+	_, err := s.Add(a, anything, s.now)
 	s.check(err)
 }
 
@@ -62,7 +62,7 @@ func (s *story) do(steps ...string) {
 		key, targets := s.step(), s.targets(typed)
 		code, runs := map[string]int{"succeed": 0, "fail": 1}[verb]
 		if !runs {
-			_, err := s.Apply(api.Change{Key: key, Verb: api.Verb(verb), Targets: targets}, anything{}, s.now)
+			_, err := s.Apply(Edit{Change: api.Change{Key: key, Verb: api.Verb(verb), Targets: targets}}, anything, s.now)
 			s.check(err)
 			continue
 		}

@@ -20,6 +20,9 @@ type Range struct {
 	Last  int `json:"last"`
 }
 
+// Every reports whether the range is that of EveryJob.
+func (r Range) Every() bool { return r.First == 1 && r.Last == math.MaxInt }
+
 // JobTarget names one job.
 func JobTarget(id int) Targets { return Targets{Ranges: []Range{{id, id}}} }
 
@@ -94,4 +97,6 @@ type Changed struct {
 	IDs []int `json:"ids"`
 	// Refusals has a sentence for each named job that could not be changed.
 	Refusals []string `json:"refusals"`
+	// Remarks are for the user to read once, such as that a job was started ahead of one that it waited for.
+	Remarks []string `json:"remarks,omitzero"`
 }

@@ -7,8 +7,8 @@ import (
 	"slices"
 )
 
-// Compact is the media type of a Listing in gob, which a client may ask for with Accept. A long one
-// crosses the socket four times faster than in JSON. It turns empty lists into nil ones.
+// Compact is the media type of a Listing in gob, which a client may ask RouteList for with Accept. It is kept beside JSON
+// because a long listing crosses the socket four times faster. It turns empty lists into nil ones.
 const Compact = "application/x-gob"
 
 // The jobs go in batches, so that the client reads one while the daemon writes the next.
@@ -16,7 +16,8 @@ const compactBatch = 200
 
 // WriteCompact encodes a listing.
 func (l Listing) WriteCompact(w io.Writer) error {
-	encoder, jobs := gob.NewEncoder(w), l.Jobs
+	encoder := gob.NewEncoder(w)
+	jobs := l.Jobs
 	l.Jobs = nil
 	err := errors.Join(encoder.Encode(l), encoder.Encode(len(jobs)))
 	for batch := range slices.Chunk(jobs, compactBatch) {
@@ -29,7 +30,8 @@ func (l Listing) WriteCompact(w io.Writer) error {
 
 func (l *Listing) readCompact(r io.Reader) error {
 	*l = Listing{}
-	decoder, count := gob.NewDecoder(r), 0
+	decoder := gob.NewDecoder(r)
+	var count int
 	if err := errors.Join(decoder.Decode(l), decoder.Decode(&count)); err != nil {
 		return err
 	}
