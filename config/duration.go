@@ -19,10 +19,12 @@ func ParseDuration(s string) (time.Duration, error) {
 	var days float64
 	if number, after := splitNumber(rest); strings.HasPrefix(after, "d") {
 		var err error
-		if days, err = strconv.ParseFloat(number, 64); err != nil {
+		days, err = strconv.ParseFloat(number, 64)
+		if err != nil {
 			return 0, invalid
 		}
-		if rest = after[1:]; rest == "" {
+		rest = after[1:]
+		if rest == "" {
 			rest = "0"
 		}
 	}

@@ -17,7 +17,8 @@ type key struct {
 }
 
 func (s *Settings) keys() []key {
-	a, q := &s.Admission, &s.Queue
+	a := &s.Admission
+	q := &s.Queue
 	keys := []key{
 		durationKey("monitor.interval", &s.Monitor.Interval, 10*time.Millisecond),
 		sizeKey("admission.headroom", &a.Headroom, 0),
@@ -136,7 +137,8 @@ func choiceKey[T ~string](name string, field *T, choices ...T) key {
 	return newKey(name, field, func(text string) (T, error) {
 		names := make([]string, len(choices))
 		for i, choice := range choices {
-			if names[i] = string(choice); strings.EqualFold(text, names[i]) {
+			names[i] = string(choice)
+			if strings.EqualFold(text, names[i]) {
 				return choice, nil
 			}
 		}

@@ -144,7 +144,8 @@ func parse(document []byte) ([]assignment, error) {
 
 func appendAssignments(assignments []assignment, parser *unstable.Parser, table []string, pair *unstable.Node) []assignment {
 	parts := keyParts(pair)
-	path, value := slices.Concat(table, parts), pair.Value()
+	path := slices.Concat(table, parts)
+	value := pair.Value()
 	if value.Kind == unstable.InlineTable {
 		for inner := value.Children(); inner.Next(); {
 			assignments = appendAssignments(assignments, parser, path, inner.Node())

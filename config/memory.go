@@ -56,7 +56,8 @@ func ParsePercent(s string) (float64, error) { return parsePercentUpTo(s, 100) }
 func parsePercentUpTo(s string, most float64) (float64, error) {
 	number, rest := splitNumber(strings.TrimSpace(s))
 	percent, err := strconv.ParseFloat(number, 64)
-	if rest = strings.TrimSpace(rest); err != nil || percent > most || (rest != "" && rest != "%") {
+	rest = strings.TrimSpace(rest)
+	if err != nil || percent > most || (rest != "" && rest != "%") {
 		return 0, fmt.Errorf("%q is not a percentage: give a number from 0 to %g", s, most)
 	}
 	return percent, nil

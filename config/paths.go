@@ -34,12 +34,14 @@ func Locate() (Paths, error) {
 		return Paths{}, fmt.Errorf("resolve $COTENANT_LEDGER: %w", err)
 	}
 	if root := os.Getenv("COTENANT_HOME"); root != "" {
-		if root, err = filepath.Abs(root); err != nil {
+		root, err = filepath.Abs(root)
+		if err != nil {
 			return Paths{}, fmt.Errorf("resolve $COTENANT_HOME: %w", err)
 		}
 		return Paths{Home: root, State: filepath.Join(root, "hosts", host), Settings: filepath.Join(root, "config.toml"), Ledger: ledger}, nil
 	}
-	state, settings := xdg("XDG_STATE_HOME", ".local/state"), xdg("XDG_CONFIG_HOME", ".config")
+	state := xdg("XDG_STATE_HOME", ".local/state")
+	settings := xdg("XDG_CONFIG_HOME", ".config")
 	if !filepath.IsAbs(state) || !filepath.IsAbs(settings) {
 		return Paths{}, errors.New("there is no home folder: set $HOME, or set $COTENANT_HOME to a folder of your own")
 	}

@@ -27,7 +27,8 @@ func Save(paths Paths, name, value string) error {
 	if err != nil {
 		return err
 	}
-	if document, err = edit(document, k); err != nil {
+	document, err = edit(document, k)
+	if err != nil {
 		return fmt.Errorf("%s, %w", paths.Settings, err)
 	}
 	if err := replaceFile(paths.Settings, document); err != nil {

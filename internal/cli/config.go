@@ -32,7 +32,8 @@ func configCommand() *cobra.Command {
 	cmd.RunE = func(*cobra.Command, []string) error {
 		paths, settings, err := loadSettings()
 		if *defaults {
-			settings, err = config.Default(), nil
+			settings = config.Default()
+			err = nil
 		}
 		if err != nil {
 			return err
@@ -50,7 +51,8 @@ func configCommand() *cobra.Command {
 func nestedSettings(settings config.Settings) map[string]any {
 	root := map[string]any{}
 	for name, value := range settings.All() {
-		parts, table := strings.Split(name, "."), root
+		parts := strings.Split(name, ".")
+		table := root
 		for _, part := range parts[:len(parts)-1] {
 			inner, ok := table[part].(map[string]any)
 			if !ok {

@@ -38,7 +38,8 @@ func runDemo(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, stage.Close()) }()
 	source := simulated.Open(stage.GPUs, config.Default().Monitor.Interval)
 	defer source.Close()
-	queue, brief := api.NewClient(stage.Paths, api.StartNever), !canShowDashboard()
+	queue := api.NewClient(stage.Paths, api.StartNever)
+	brief := !canShowDashboard()
 	if err := demo.Queue(ctx, queue, stage.Context, brief); err != nil {
 		return err
 	}

@@ -35,7 +35,8 @@ func lsCommand() *cobra.Command {
 		}
 		query := api.Query{Targets: targets, Ended: 10, EndedSince: time.Now().Add(-24 * time.Hour), Fold: !*asJSON, Detail: *asJSON}
 		if *all {
-			query.Ended, query.EndedSince = math.MaxInt, time.Time{}
+			query.Ended = math.MaxInt
+			query.EndedSince = time.Time{}
 		}
 		debug.SetGCPercent(1000) // all that a listing allocates is needed until the command ends
 		queue, err := openQueue()
@@ -77,7 +78,8 @@ func printListing(listing api.Listing, folded bool) error {
 		}
 	}
 	for _, j := range listing.Jobs {
-		if addSweepsUpTo(j.ID); !folded || j.Sweep == 0 {
+		addSweepsUpTo(j.ID)
+		if !folded || j.Sweep == 0 {
 			rows = append(rows, jobRow(j, now))
 		}
 	}

@@ -65,7 +65,9 @@ func toMarkdown(cmd *cobra.Command) {
 			flag.Hidden = true
 		}
 	})
-	cmd.Long, cmd.Short, cmd.DisableAutoGenTag = page.String(), escape(cmd.Short), true
+	cmd.Long = page.String()
+	cmd.Short = escape(cmd.Short)
+	cmd.DisableAutoGenTag = true
 }
 
 func option(flag *pflag.Flag) string {

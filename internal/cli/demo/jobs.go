@@ -37,9 +37,11 @@ func Queue(ctx context.Context, queue *api.Client, here job.Context, brief bool)
 				s.work /= 100
 			}
 			spec := job.NewSpec()
-			spec.Name, spec.Command = s.name, strings.Fields(fmt.Sprintf("cotenant demo-job %s --work %s", s.pretend, s.work))
+			spec.Name = s.name
+			spec.Command = strings.Fields(fmt.Sprintf("cotenant demo-job %s --work %s", s.pretend, s.work))
 			if sweep != nil {
-				spec.Params, sweep.Template = []job.Param{{Name: "seed", Value: strconv.Itoa(i + 1)}}, spec.Command
+				spec.Params = []job.Param{{Name: "seed", Value: strconv.Itoa(i + 1)}}
+				sweep.Template = spec.Command
 			}
 			if err := spec.SetAll(s.flags, time.Now()); err != nil {
 				return err

@@ -56,7 +56,8 @@ func Start() (*Stage, error) {
 func gpusIn(home string) string { return filepath.Join(home, "gpus") }
 
 func (s *Stage) prepare(home string) (err error) {
-	ledger, bin := filepath.Join(home, "ledger"), filepath.Join(home, "bin")
+	ledger := filepath.Join(home, "ledger")
+	bin := filepath.Join(home, "bin")
 	err = errors.Join(
 		os.Mkdir(ledger, 0o700), os.Mkdir(bin, 0o700), os.Mkdir(s.GPUs, 0o700), os.Symlink(instance.Executable(), filepath.Join(bin, "cotenant")),
 		os.Setenv("COTENANT_HOME", home), os.Setenv("COTENANT_LEDGER", ledger), os.Unsetenv("CUDA_VISIBLE_DEVICES"),
@@ -64,7 +65,8 @@ func (s *Stage) prepare(home string) (err error) {
 	if err != nil {
 		return err
 	}
-	if s.Paths, err = config.Locate(); err != nil {
+	s.Paths, err = config.Locate()
+	if err != nil {
 		return err
 	}
 	s.Context, err = job.Here()
@@ -73,10 +75,12 @@ func (s *Stage) prepare(home string) (err error) {
 }
 
 func (s *Stage) startDaemon() (err error) {
-	if s.daemon, err = instance.Detached(s.Paths, DaemonCommand); err != nil {
+	s.daemon, err = instance.Detached(s.Paths, DaemonCommand)
+	if err != nil {
 		return err
 	}
-	if s.lifeline, err = s.daemon.StdinPipe(); err != nil {
+	s.lifeline, err = s.daemon.StdinPipe()
+	if err != nil {
 		return err
 	}
 	complaints, err := s.daemon.StderrPipe()

@@ -38,7 +38,8 @@ func examine(path string) folder {
 	}
 	var system unix.Statfs_t
 	if unix.Statfs(path, &system) == nil {
-		f.fileSystem, f.free = fileSystemName(uint32(system.Type)), config.Bytes(system.Bavail)*config.Bytes(system.Bsize)
+		f.fileSystem = fileSystemName(uint32(system.Type))
+		f.free = config.Bytes(system.Bavail) * config.Bytes(system.Bsize)
 	}
 	return f
 }
