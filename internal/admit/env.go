@@ -21,9 +21,10 @@ type Grant struct {
 	Memory  config.Bytes // on each GPU; 0 for whole GPUs
 	Claim   *ledger.Entry
 
-	byUUID bool
-	// frugal is set for a job that shares, or whose use will be the claim of others that do.
-	frugal bool
+	// ByUUID is set where the GPUs' indices are not safe to give to CUDA.
+	ByUUID bool
+	// Frugal is set for a job that shares, or whose use will be the claim of others that do.
+	Frugal bool
 }
 
 // A Device is a GPU that a job was given.
@@ -31,6 +32,26 @@ type Device struct {
 	Index int
 	Label string
 	UUID  string
+}
+
+// UUIDs are those of its GPUs.
+func (g *Grant) UUIDs() (uuids []string) {
+	for _, device := range g.Devices {
+		uuids = append(uuids, device.UUID)
+	}
+	return uuids
+}
+
+// Visible is the value of CUDA_VISIBLE_DEVICES. It has indices where they are safe, because some programs crash on UUIDs.
+func (g *Grant) Visible() string {
+	if g.ByUUID {
+		return strings.Join(g.UUIDs(), ",")
+	}
+	var indices []string
+	for _, device := range g.Devices {
+		indices = append(indices, strconv.Itoa(device.Index))
+	}
+	return strings.Join(indices, ",")
 }
 
 // numberingCanDiffer reports whether CUDA could count the GPUs otherwise than NVML does: it skips those that it cannot open.
@@ -50,7 +71,7 @@ func (g *Grant) Env(base job.Words) job.Words {
 		visible, uuids = append(visible, strconv.Itoa(device.Index)), append(uuids, device.UUID)
 	}
 	// Indices where they are safe, because some programs crash on UUIDs.
-	if g.byUUID {
+	if g.ByUUID {
 		visible = uuids
 	}
 	// A job that queues others passes on its own port, which is ours to replace and not the user's choice.
@@ -71,7 +92,7 @@ func (g *Grant) Env(base job.Words) job.Words {
 	if g.Memory > 0 {
 		env = env.With("COTENANT_MEMORY_BYTES", strconv.FormatInt(int64(g.Memory), 10))
 	}
-	if g.frugal {
+	if g.Frugal {
 		env = env.WithDefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false").WithDefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 	}
 	return env

@@ -84,7 +84,7 @@ func (g *Gate) Admit(requests []Request) Outcome {
 
 // claim announces first and reads afterwards. Of two that race, at least one then sees the other.
 func (g *Gate) claim(r Request, need scheduler.Need, start scheduler.Start) (*Grant, error) {
-	grant := &Grant{ID: r.ID, Memory: start.Memory, byUUID: numberingCanDiffer(g.snapshot.GPUs), frugal: !r.Spec.Memory.Whole()}
+	grant := &Grant{ID: r.ID, Memory: start.Memory, ByUUID: numberingCanDiffer(g.snapshot.GPUs), Frugal: !r.Spec.Memory.Whole()}
 	claim := ledger.Claim{
 		Queue: g.queue, Job: r.ID, Name: r.Spec.Name, GPUs: []string{}, Whole: start.Memory == 0 && need.GPUs > 0, Memory: start.Memory,
 		Util: need.Util, UtilAssumed: !r.Spec.Util.Known && !r.LearnedUtil.Known, RAM: need.RAM, CPUs: need.CPUs,

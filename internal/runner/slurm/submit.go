@@ -16,6 +16,7 @@ import (
 	"cotenant/config"
 	"cotenant/internal/base/text"
 	"cotenant/internal/job"
+	"cotenant/internal/runner"
 	"cotenant/internal/runner/supervisor"
 )
 
@@ -44,27 +45,10 @@ func batchScript(m marks, order supervisor.Order, attempt int) string {
 		order.Context.Umask, quote(string(order.Context.Dir)), copyOutput, text.Command(order.Argv), batchBody)
 }
 
-// jobsEnvironment leaves out what describes this machine, or a Slurm job from within which the job was added.
-func jobsEnvironment(env job.Words, r request) (kept job.Words) {
-	inherited, _ := env.Lookup("COTENANT_PORT")
-	seen := map[string]bool{}
-	for _, entry := range slices.Backward(env) {
-		name, value, _ := strings.Cut(entry, "=")
-		local := slices.Contains([]string{"CUDA_VISIBLE_DEVICES", "COTENANT_GPU_UUIDS", "COTENANT_MEMORY_BYTES"}, name) ||
-			strings.HasSuffix(name, "MASTER_PORT") && value == inherited
-		if !seen[name] && !local && !fromSlurm(entry) {
-			kept = append(kept, entry)
-		}
-		seen[name] = true
-	}
-	slices.Reverse(kept)
-	switch {
-	case r.shards > 0:
-		return kept.WithDefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false").WithDefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-	case r.gpus == 0:
-		return kept.With("CUDA_VISIBLE_DEVICES", "")
-	}
-	return kept
+// jobsEnvironment leaves out what describes a Slurm job from within which the job was added.
+func jobsEnvironment(env job.Words, id runner.ID, r request) job.Words {
+	place := runner.Place{ID: id, SharesGPU: r.shards > 0, NoGPU: r.shards == 0 && r.gpus == 0}
+	return slices.DeleteFunc(runner.Environment(env, place), fromSlurm)
 }
 
 func (c client) sbatchArguments(j *Job, order supervisor.Order, r request, log, environment string) []string {
@@ -127,7 +111,7 @@ func (c client) submit(ctx context.Context, paths config.Paths, j *Job, r reques
 	defer os.Remove(environment)
 	if err := errors.Join(
 		os.WriteFile(script, []byte(batchScript(m, order, j.Run.Attempt)), 0o600),
-		os.WriteFile(environment, []byte(strings.Join(jobsEnvironment(order.Context.Env, r), "\x00")+"\x00"), 0o600),
+		os.WriteFile(environment, []byte(strings.Join(jobsEnvironment(order.Context.Env, j.Run, r), "\x00")+"\x00"), 0o600),
 	); err != nil {
 		return err
 	}

@@ -121,7 +121,7 @@ func (w *watcher) submit(ctx context.Context, c client, r *run, hindrance error)
 	var found config.Maybe[record]
 	var asked request
 	w.locked(func() {
-		due, found, asked = r.id == "" && !r.Stopping && r.refused == nil && w.runs[r.Run.Token] == r, r.record, r.request
+		due, found, asked = r.id == "" && !r.unrecorded && !r.Stopping && r.refused == nil && w.runs[r.Run.Token] == r, r.record, r.request
 		r.submitting = due
 	})
 	if !due {

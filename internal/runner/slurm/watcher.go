@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"cotenant/config"
+	"cotenant/internal/job"
 	"cotenant/internal/job/api"
 	"cotenant/internal/runner/supervisor"
 	"cotenant/scheduler"
@@ -40,6 +41,8 @@ type Job struct {
 
 type run struct {
 	Job
+	cause      job.Stop
+	unrecorded bool // the daemon has yet to record its launch
 	request    request
 	submitting bool
 	refused    error
@@ -175,7 +178,7 @@ func (w *watcher) status(r *run) Status {
 	switch exit := &status.Exit.Value; {
 	case exit.Kind == supervisor.Finished || !status.Exit.Known:
 	case exit.Kind != supervisor.NeverStarted && r.Stopping:
-		exit.Kind, exit.Detail = supervisor.Stopped, ""
+		exit.Kind, exit.Detail, exit.Cause = supervisor.Stopped, "", r.cause
 	case exit.Kind == supervisor.NeverStarted && !r.Stopping && r.refused != nil && !errors.Is(r.refused, errMoved):
 		exit.Kind, exit.Detail = supervisor.LaunchFailed, r.refused.Error()
 	}

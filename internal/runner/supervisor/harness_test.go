@@ -107,7 +107,7 @@ func (l *launch) expect(kind Kind, code int) Exit {
 	if exit.Kind != kind || exit.Code.Or(unknown) != code || exit.Started.IsZero() || exit.Ended.Before(exit.Started) {
 		l.t.Fatalf("got %+v, want %s with code %d; the log has %.500q", exit, kind, code, l.log())
 	}
-	if left := proc.Scan().Select(func(p proc.Process) bool { return p.Carries(l.run.tokenEntry()) }); len(left) > 0 {
+	if left := proc.Scan().Select(func(p proc.Process) bool { return p.Carries(tokenEntry(l.run)) }); len(left) > 0 {
 		l.t.Fatalf("left %v", left)
 	}
 	if code == unknown && kind == Interrupted {

@@ -76,7 +76,7 @@ func (s *supervisor) forkExec(program string, argv []string, c job.Context, outp
 	}
 	defer syscall.Umask(syscall.Umask(c.Umask))
 	return syscall.ForkExec(program, argv, &syscall.ProcAttr{
-		Dir: string(c.Dir), Env: lastOfEach(append(c.Env, s.run.tokenEntry())),
+		Dir: string(c.Dir), Env: lastOfEach(append(c.Env, tokenEntry(s.run))),
 		Files: []uintptr{uintptr(null), uintptr(output), uintptr(output)},
 		// In a group of its own, a script's `kill 0` does not reach the supervisor.
 		Sys: &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL},

@@ -36,7 +36,7 @@ func openOutput(paths config.Paths, run Run, order Order) (*output, error) {
 	if err := unix.SetNonblock(ends[0], true); err != nil {
 		return nil, err
 	}
-	_ = os.Mkdir(filepath.Dir(logFolder(paths, run.Job)), 0o700) // the log says what it could not keep
+	_ = os.Mkdir(filepath.Dir(filepath.Dir(run.Log(paths))), 0o700) // the log says what it could not keep
 	o := &output{
 		jobsEnd: ends[1], ourEnd: os.NewFile(uintptr(ends[0]), "output"), drained: make(chan struct{}),
 		log: joblog.NewWriter(run.Log(paths), order.LogSize),

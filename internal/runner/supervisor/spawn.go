@@ -43,7 +43,7 @@ func (p *Pool) spawn(run Run, claim *ledger.Entry) (start *os.File, err error) {
 		return nil, err
 	}
 	defer a.exit.Close()
-	if a.control, err = createControl(run.controlPath(p.paths)); err != nil {
+	if a.control, err = createControl(controlPath(p.paths, run)); err != nil {
 		return nil, err
 	}
 	defer a.control.Close()
@@ -60,10 +60,10 @@ func (p *Pool) spawn(run Run, claim *ledger.Entry) (start *os.File, err error) {
 
 func createExitFile(paths config.Paths, run Run) (*os.File, error) {
 	const flags = os.O_WRONLY | os.O_CREATE | os.O_EXCL
-	file, err := os.OpenFile(run.exitPath(paths), flags, 0o600)
+	file, err := os.OpenFile(exitPath(paths, run), flags, 0o600)
 	if errors.Is(err, fs.ErrNotExist) {
 		_ = os.Mkdir(runsFolder(paths), 0o700)
-		file, err = os.OpenFile(run.exitPath(paths), flags, 0o600)
+		file, err = os.OpenFile(exitPath(paths, run), flags, 0o600)
 	}
 	if err != nil {
 		return nil, err
@@ -110,16 +110,16 @@ func (p *Pending) Withdraw() { p.start.Close() }
 // Forget removes a run's files, other than its log, once its result is committed.
 func Forget(paths config.Paths, run Run) {
 	// What cannot be removed now is left to the next daemon's Adopt.
-	_ = os.Remove(run.controlPath(paths))
-	_ = os.Remove(run.exitPath(paths))
+	_ = os.Remove(controlPath(paths, run))
+	_ = os.Remove(exitPath(paths, run))
 }
 
 // Adopt clears up after the last daemon, given the runs that it left committed. A daemon calls it once, before it spawns.
 func Adopt(paths config.Paths, running []Run) {
 	files, _ := os.ReadDir(runsFolder(paths))
 	for _, file := range files {
-		stem, _, _ := strings.Cut(file.Name(), ".")
-		if !slices.ContainsFunc(running, func(r Run) bool { return r.stem() == stem }) {
+		name, _, _ := strings.Cut(file.Name(), ".")
+		if !slices.ContainsFunc(running, func(r Run) bool { return stem(r) == name }) {
 			_ = os.Remove(runsFolder(paths) + "/" + file.Name())
 		}
 	}

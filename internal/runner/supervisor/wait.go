@@ -35,7 +35,7 @@ func Stop(paths config.Paths, run Run) error {
 
 // openControl returns no file when the supervisor has ended.
 func openControl(paths config.Paths, run Run) (*os.File, error) {
-	control, err := os.OpenFile(run.controlPath(paths), os.O_WRONLY|unix.O_NONBLOCK, 0)
+	control, err := os.OpenFile(controlPath(paths, run), os.O_WRONLY|unix.O_NONBLOCK, 0)
 	if errors.Is(err, unix.ENXIO) || errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -45,7 +45,7 @@ func openControl(paths config.Paths, run Run) (*os.File, error) {
 // Wait returns when a run has ended and none of its processes is left, whichever daemon spawned it.
 // An error means that nothing is known yet.
 func Wait(ctx context.Context, paths config.Paths, run Run) (Exit, error) {
-	file, err := os.Open(run.exitPath(paths))
+	file, err := os.Open(exitPath(paths, run))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Exit{}, err
 	}
@@ -115,7 +115,7 @@ func survivors(table proc.Table, paths config.Paths, run Run, last record) []pro
 	found := table.Select(func(p proc.Process) bool {
 		// Setting a title, as many workers do, overwrites the token. A session's number alone could have been reused.
 		attached := last.Pipe != "" && p.Session == last.Session && (p.Descriptor(1) == last.Pipe || p.Descriptor(2) == last.Pipe)
-		return attached || p.Carries(run.tokenEntry())
+		return attached || p.Carries(tokenEntry(run))
 	})
 	for _, p := range slices.Clone(found) {
 		below, _ := members(table, p.PID, paths, os.Getpid())

@@ -1,0 +1,112 @@
+package supervisor
+
+import (
+	"context"
+	"log"
+	"sync/atomic"
+	"time"
+
+	"cotenant/config"
+	"cotenant/internal/admit/ledger"
+	"cotenant/internal/job"
+	"cotenant/internal/runner"
+)
+
+// Prepare gives the attempt a supervisor, which shares its claim.
+func (p *Pool) Prepare(launch runner.Launch) (runner.Handle, error) {
+	var claim *ledger.Entry
+	if launch.Grant != nil {
+		claim = launch.Grant.Claim
+	}
+	pending, err := p.Spawn(launch.ID, claim)
+	if err != nil {
+		return nil, err
+	}
+	return &handle{paths: p.paths, launch: launch, pending: pending}, nil
+}
+
+// Adopt finds the supervisors that an earlier daemon left, of this release or any before it.
+func (p *Pool) Adopt(launches []runner.Launch) []runner.Handle {
+	var ids []runner.ID
+	var handles []runner.Handle
+	for _, launch := range launches {
+		h := &handle{paths: p.paths, launch: launch}
+		if launch.Stop != "" {
+			h.Stop(launch.Stop)
+		}
+		ids = append(ids, launch.ID)
+		handles = append(handles, h)
+	}
+	Adopt(p.paths, ids)
+	return handles
+}
+
+// A handle is the daemon's side of one supervised attempt.
+type handle struct {
+	paths  config.Paths
+	launch runner.Launch
+	// pending is nil once the supervisor has had its order.
+	pending *Pending
+	cause   atomic.Pointer[job.Stop]
+}
+
+func (h *handle) Run(ctx context.Context, report func(runner.Status)) (runner.Outcome, error) {
+	if h.pending != nil {
+		if err := h.sendOrder(); err != nil {
+			// Its claim is free after this. If it fails, the next plan that finds the claim gone uses the room.
+			_, _ = Wait(ctx, h.paths, h.launch.ID)
+			return runner.Unstarted(err, time.Now()), nil
+		}
+		report(runner.Status{Started: time.Now()})
+	}
+	outcome, err := h.waitWithRetries(ctx)
+	cause := h.cause.Load()
+	if outcome.Kind == runner.Stopped && cause != nil {
+		outcome.Cause = *cause
+	}
+	return outcome, err
+}
+
+func (h *handle) sendOrder() error {
+	pending := h.pending
+	h.pending = nil
+	order, err := h.launch.Order()
+	if err != nil {
+		pending.Withdraw()
+		return err
+	}
+	order.Context.Env = runner.Environment(order.Context.Env, runner.Place{ID: h.launch.ID, Grant: h.launch.Grant})
+	pending.Release(order)
+	return nil
+}
+
+// waitWithRetries outlasts such troubles as too many open files.
+func (h *handle) waitWithRetries(ctx context.Context) (runner.Outcome, error) {
+	for {
+		outcome, err := Wait(ctx, h.paths, h.launch.ID)
+		if err == nil {
+			return outcome, nil
+		}
+		select {
+		case <-ctx.Done():
+			return runner.Outcome{}, ctx.Err()
+		case <-time.After(time.Second):
+			log.Printf("wait for job %d: %v", h.launch.ID.Job, err)
+		}
+	}
+}
+
+func (h *handle) Stop(cause job.Stop) {
+	h.cause.CompareAndSwap(nil, &cause)
+	if err := Stop(h.paths, h.launch.ID); err != nil {
+		log.Printf("stop job %d: %v", h.launch.ID.Job, err)
+	}
+}
+
+func (h *handle) Forget() {
+	if h.pending != nil {
+		h.pending.Abort()
+		return
+	}
+	Forget(h.paths, h.launch.ID)
+}

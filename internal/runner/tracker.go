@@ -1,0 +1,116 @@
+package runner
+
+import (
+	"fmt"
+	"time"
+
+	"cotenant/config"
+	"cotenant/internal/admit"
+	"cotenant/internal/admit/learn"
+)
+
+const (
+	// A job whose utilisation is below this percentage does no work yet. Copying its model in counts as some.
+	leastWork = 3
+	// Such a job is likely to be reading its data, with most of its memory still to take, so it gets this many util_windows.
+	idleWindows = 12
+	// A peak must grow by this factor before like jobs are told again.
+	worthTelling = 1.01
+)
+
+// A Meter knows what claims use, as of its last snapshot. admit.Gate is one.
+type Meter interface {
+	Usage(claimID string) admit.Usage
+	Neighbours(uuids []string, claimID string) admit.Neighbours
+	Overruns() []admit.Overrun
+	Share(claimID string, memory config.Bytes) (bool, error)
+}
+
+// A Tracker follows what one attempt does with its claim: its peak, whether it has settled, and whether it has
+// outgrown the claim. Its owner sets the first fields, and Usage too if the attempt was measured before.
+type Tracker struct {
+	ClaimID string
+	UUIDs   []string
+	// Memory is the claim on each GPU, or 0 for whole GPUs.
+	Memory  config.Bytes
+	Started time.Time
+	// First is set while it is the first of its kind, and others wait to learn from it. Its first Lesson clears it.
+	First bool
+
+	// Usage keeps the peak and the utilisation after the processes have gone, and LastUse their memory.
+	Usage      admit.Usage
+	LastUse    config.Bytes
+	Neighbours admit.Neighbours
+	// Overrun is known while the attempt takes memory that was promised to a neighbour.
+	Overrun config.Maybe[Overrun]
+
+	shownNeeds bool
+	taught     learn.Observation
+}
+
+// An Overrun is an attempt's use of memory beyond its claim, at a neighbour's cost.
+type Overrun struct {
+	Use, Claim config.Bytes
+	Victim     string
+}
+
+func (o Overrun) String() string {
+	return fmt.Sprintf("it grew to %s on a claim of %s, and took memory promised to %s", o.Use, o.Claim, o.Victim)
+}
+
+// Observe takes in the meter's last snapshot. window is admission.util_window.
+func (t *Tracker) Observe(meter Meter, window time.Duration, now time.Time) {
+	seen := meter.Usage(t.ClaimID)
+	t.Usage.Now = seen.Now
+	t.Usage.Settled = seen.Settled
+	t.LastUse = seen.Now.Or(t.LastUse)
+	if seen.Peak.Known {
+		t.Usage.Peak = config.Known(max(t.Usage.Peak.Value, seen.Peak.Value))
+	}
+	if seen.Util.Known {
+		t.Usage.Util = seen.Util
+	}
+
+	idle := t.Usage.Util.Known && t.Usage.Util.Value < leastWork
+	mayStillBeLoading := idle && now.Sub(t.Started) <= idleWindows*window
+	t.shownNeeds = t.Usage.Settled && !mayStillBeLoading
+
+	t.Neighbours = meter.Neighbours(t.UUIDs, t.ClaimID)
+	t.Overrun = config.Maybe[Overrun]{}
+	for _, overrun := range meter.Overruns() {
+		if overrun.ClaimID == t.ClaimID {
+			t.Overrun = config.Known(Overrun{Use: overrun.Use, Claim: t.Memory, Victim: overrun.Victim})
+		}
+	}
+}
+
+// Lesson gives what like jobs should learn now, if there is news: that the attempt has shown its needs, or has grown.
+func (t *Tracker) Lesson() (learn.Observation, bool) {
+	if t.Usage.Peak.Value == 0 || (t.First && !t.shownNeeds) {
+		return learn.Observation{}, false
+	}
+	grown := float64(t.Usage.Peak.Value) > worthTelling*float64(t.taught.Peak)
+	newlyShown := t.shownNeeds && !t.taught.Complete
+	if !grown && !newlyShown {
+		return learn.Observation{}, false
+	}
+	t.First = false
+	t.taught = learn.Observation{Peak: t.Usage.Peak.Value, Util: t.Usage.Util, Complete: t.shownNeeds || t.taught.Complete}
+	return t.taught, true
+}
+
+// LastLesson gives what like jobs should learn from an attempt that has ended, if it was ever seen on a GPU.
+func (t *Tracker) LastLesson(succeeded bool) (learn.Observation, bool) {
+	seen := learn.Observation{Peak: t.Usage.Peak.Value, Util: t.Usage.Util, Complete: succeeded || t.taught.Complete}
+	return seen, seen.Peak > 0
+}
+
+// Share shrinks a claim on whole GPUs to what the attempt has shown that it needs, unless that is too much to share.
+func (t *Tracker) Share(meter Meter) (shared bool, err error) {
+	claim := learn.Claim(t.Usage.Peak.Value)
+	shared, err = meter.Share(t.ClaimID, claim)
+	if shared {
+		t.Memory = claim
+	}
+	return shared, err
+}
