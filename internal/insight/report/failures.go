@@ -2,17 +2,16 @@ package report
 
 import (
 	"strings"
-	"unicode"
 
 	"cotenant/config"
+	"cotenant/internal/base/text"
 	"cotenant/internal/job"
+	"cotenant/internal/job/api"
+	"cotenant/internal/job/failure"
+	"cotenant/internal/job/joblog"
 )
 
-const (
-	tellingLines = 3
-	// Up to this many jobs, only those that say exactly the same are folded. Beyond, numbers may differ.
-	fewJobs = 8
-)
+const tellingLines = 3
 
 // A Failure is one way in which jobs failed, told by the last of them.
 type Failure struct {
@@ -24,42 +23,47 @@ type Failure struct {
 	jobs []Job
 }
 
+// A Log is what a failed job's output says: the few lines that tell most, and the one that tells the cause.
+type Log struct {
+	Lines []string
+	Cause string
+}
+
+// LogOf reads why a job failed. It is empty for a job that did not.
+func LogOf(j api.Job) Log {
+	attempts := attemptsOf(j)
+	if j.State != job.Failed || len(attempts) == 0 {
+		return Log{}
+	}
+	lines, err := joblog.Tail(string(attempts[len(attempts)-1].Log), failure.Lines)
+	if err != nil {
+		return Log{Lines: []string{"(its log cannot be read: " + text.Clean(err.Error()) + ")"}}
+	}
+	return Log{Lines: failure.Telling(lines, tellingLines), Cause: strings.Join(failure.Telling(lines, 1), "")}
+}
+
 func failures(jobs []Job, logs map[int]Log) []Failure {
 	type way struct {
 		exitCode      config.Maybe[int]
 		reason, cause string
 	}
 	failed := where(jobs, func(j Job) bool { return j.State == job.Failed })
-	all := []Failure{}
-	for _, group := range largestFirst(groupBy(failed, func(j Job) way {
+	groups := groupBy(failed, func(j Job) way {
 		if len(failed) <= fewJobs {
 			return way{j.ExitCode, j.Reason, strings.Join(logs[j.ID].Lines, "\n")}
 		}
-		return way{j.ExitCode, gist(j.Reason), gist(logs[j.ID].Cause)}
-	})) {
+		return way{j.ExitCode, withoutNumbers(j.Reason), withoutNumbers(logs[j.ID].Cause)}
+	})
+	all := []Failure{}
+	for _, group := range largestFirst(groups) {
 		last := group[len(group)-1]
 		all = append(all, Failure{
-			JobIDs: ids(group), Reason: last.Reason, ExitCode: last.ExitCode,
-			LastLines: append([]string{}, logs[last.ID].Lines...), jobs: group,
+			JobIDs:    ids(group),
+			Reason:    last.Reason,
+			ExitCode:  last.ExitCode,
+			LastLines: append([]string{}, logs[last.ID].Lines...),
+			jobs:      group,
 		})
 	}
 	return all
-}
-
-// gist leaves out the numbers, in which like messages differ.
-func gist(message string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsDigit(r) || r == '.' {
-			return -1
-		}
-		return r
-	}, message)
-}
-
-func ids(jobs []Job) []int {
-	ids := make([]int, len(jobs))
-	for i, j := range jobs {
-		ids[i] = j.ID
-	}
-	return ids
 }

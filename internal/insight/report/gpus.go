@@ -58,27 +58,23 @@ type tally struct {
 	runs                    []Run
 }
 
-func gpus(sources Sources, since, until time.Time) ([]GPU, Energy) {
-	tallies, labels := map[string]*tally{}, map[string]string{}
-	tallyOf := func(label string) *tally {
-		if tallies[label] == nil {
-			tallies[label] = &tally{runs: []Run{}}
-		}
-		return tallies[label]
+// tallies has a tally for each GPU, by label.
+type tallies map[string]*tally
+
+func (ts tallies) of(label string) *tally {
+	if ts[label] == nil {
+		ts[label] = &tally{runs: []Run{}}
 	}
-	var total energy.Use
+	return ts[label]
+}
+
+func gpus(sources Sources, since, until time.Time) ([]GPU, Energy) {
+	byLabel := tallies{}
+	labels := map[string]string{} // by UUID
 	for _, record := range sources.Records {
-		seconds := record.Overlap(since, until).Seconds()
-		share := seconds / record.Span().Seconds()
 		for _, gpu := range record.GPUs {
-			t := tallyOf(gpu.Label)
 			labels[gpu.UUID] = gpu.Label
-			t.watched += seconds
-			t.busy += gpu.Busy.Seconds() * share
-			if util, ok := gpu.Means[history.Util]; ok {
-				t.util, t.measured = t.util+util*seconds, t.measured+seconds
-			}
-			t.use, total = t.use.Plus(gpu.Energy, share), total.Plus(gpu.Energy, share)
+			byLabel.of(gpu.Label).add(gpu, record.Span(), record.Overlap(since, until))
 		}
 	}
 	for _, j := range sources.Jobs {
@@ -86,19 +82,43 @@ func gpus(sources Sources, since, until time.Time) ([]GPU, Energy) {
 			if j.Cluster != "" || attempt.EndedAt.Or(until).Before(since) {
 				continue
 			}
-			failed := j.State != job.Cancelled && attempt.ExitCode.Value != 0 || j.State == job.Failed && attempt.Number == j.Attempts
 			for _, label := range labelsOf(attempt, labels) {
-				t := tallyOf(label)
-				t.runs = append(t.runs, Run{j.ID, attempt.StartedAt, attempt.EndedAt, failed})
+				t := byLabel.of(label)
+				t.runs = append(t.runs, Run{j.ID, attempt.StartedAt, attempt.EndedAt, attemptFailed(j, attempt)})
 			}
 		}
 	}
-	all := make([]GPU, 0, len(tallies))
-	for label, t := range tallies {
+	all := make([]GPU, 0, len(byLabel))
+	for label, t := range byLabel {
 		all = append(all, t.gpu(label))
 	}
 	slices.SortFunc(all, func(a, b GPU) int { return cmp.Or(cmp.Compare(a.Index, b.Index), cmp.Compare(a.Label, b.Label)) })
+	var total energy.Use
+	for _, gpu := range all {
+		total = total.Plus(byLabel[gpu.Label].use, 1)
+	}
 	return all, energyOf(total)
+}
+
+// add counts the part of a record that lies in the report's span.
+func (t *tally) add(gpu history.GPU, span, overlap time.Duration) {
+	seconds := overlap.Seconds()
+	share := seconds / span.Seconds()
+	t.watched += seconds
+	t.busy += gpu.Busy.Seconds() * share
+	t.use = t.use.Plus(gpu.Energy, share)
+	util, measured := gpu.Means[history.Util]
+	if measured {
+		t.util += util * seconds
+		t.measured += seconds
+	}
+}
+
+func attemptFailed(j api.Job, attempt api.Attempt) bool {
+	if j.State == job.Failed && attempt.Number == j.Attempts {
+		return true
+	}
+	return j.State != job.Cancelled && attempt.ExitCode.Value != 0
 }
 
 // labelsOf goes by UUID where the history knows it, since an index names neither a MIG slice nor the same card after a reboot.

@@ -2,9 +2,7 @@
 package report
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"cotenant/config"
@@ -13,8 +11,6 @@ import (
 	"cotenant/internal/insight/history"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
-	"cotenant/internal/job/failure"
-	"cotenant/internal/job/joblog"
 )
 
 const (
@@ -78,22 +74,13 @@ type Sources struct {
 	Logs map[int]Log
 }
 
-// A Log is what a failed job's output says: the few lines that tell most, and the one that tells the cause.
-type Log struct {
-	Lines []string
-	Cause string
-}
-
 // Query asks the daemon for the jobs that a report needs.
 func Query(since time.Time) api.Query { return api.Query{EndedSince: since, Detail: true} }
 
 // Gather reads the history and the failed jobs' logs, and builds the report. What it cannot read becomes a remark.
 func Gather(paths config.Paths, listing api.Listing, since, until time.Time) Report {
-	sources := Sources{Jobs: listing.Jobs, Logs: map[int]Log{}}
-	start, _, historyErr := history.Start(paths)
-	if historyErr == nil {
-		sources.Records, historyErr = history.Read(paths, since, until, min(until.Sub(since), until.Sub(start))/historySteps)
-	}
+	records, historyErr := readHistory(paths, since, until)
+	sources := Sources{Jobs: listing.Jobs, Records: records, Logs: map[int]Log{}}
 	for _, j := range slices.Backward(listing.Jobs) {
 		if j.State == job.Failed && len(sources.Logs) < mostLogs {
 			sources.Logs[j.ID] = LogOf(j)
@@ -112,17 +99,13 @@ func Gather(paths config.Paths, listing api.Listing, since, until time.Time) Rep
 	return r
 }
 
-// LogOf reads why a job failed. It is empty for a job that did not.
-func LogOf(j api.Job) Log {
-	attempts := attemptsOf(j)
-	if j.State != job.Failed || len(attempts) == 0 {
-		return Log{}
-	}
-	lines, err := joblog.Tail(string(attempts[len(attempts)-1].Log), failure.Lines)
+func readHistory(paths config.Paths, since, until time.Time) ([]history.Record, error) {
+	start, _, err := history.Start(paths)
 	if err != nil {
-		return Log{Lines: []string{"(its log cannot be read: " + text.Clean(err.Error()) + ")"}}
+		return nil, err
 	}
-	return Log{Lines: failure.Telling(lines, tellingLines), Cause: strings.Join(failure.Telling(lines, 1), "")}
+	span := min(until.Sub(since), until.Sub(start))
+	return history.Read(paths, since, until, span/historySteps)
 }
 
 // Build makes the report. It does no I/O.
@@ -157,53 +140,38 @@ var states = []job.State{job.Succeeded, job.Failed, job.Cancelled, job.Skipped, 
 
 func summarise(j api.Job, now time.Time) Job {
 	s := Job{
-		ID: j.ID, Name: text.Clean(j.Name), Sweep: config.Maybe[int]{Value: j.Sweep, Known: j.Sweep != 0},
-		State: j.State, Reason: text.Clean(j.Reason), ExitCode: j.ExitCode, Attempts: j.Attempts, GPUs: append([]int{}, j.GPUs...),
-		EndedAt: j.EndedAt, Memory: j.Memory, PeakMemory: j.PeakMemory, Energy: j.Energy, CodeChanged: j.Detail != nil && j.CodeChanged,
+		ID:          j.ID,
+		Name:        text.Clean(j.Name),
+		Sweep:       config.Maybe[int]{Value: j.Sweep, Known: j.Sweep != 0},
+		State:       j.State,
+		Reason:      text.Clean(j.Reason),
+		ExitCode:    j.ExitCode,
+		Attempts:    j.Attempts,
+		GPUs:        append([]int{}, j.GPUs...),
+		EndedAt:     j.EndedAt,
+		Memory:      j.Memory,
+		PeakMemory:  j.PeakMemory,
+		Energy:      j.Energy,
+		CodeChanged: j.Detail != nil && j.CodeChanged,
 	}
 	attempts := attemptsOf(j)
 	for _, attempt := range attempts {
-		s.Ran = config.Known(s.Ran.Value + max(attempt.EndedAt.Or(now).Sub(attempt.StartedAt), 0).Seconds())
+		s.Ran = config.Known(s.Ran.Value + secondsBetween(attempt.StartedAt, attempt.EndedAt.Or(now)))
 	}
 	if len(attempts) > 0 {
-		s.Wait = config.Known(max(attempts[0].StartedAt.Sub(j.SubmittedAt), 0).Seconds())
+		s.Wait = config.Known(secondsBetween(j.SubmittedAt, attempts[0].StartedAt))
 	} else if j.State.Waiting() {
-		s.Wait = config.Known(max(now.Sub(j.SubmittedAt), 0).Seconds())
+		s.Wait = config.Known(secondsBetween(j.SubmittedAt, now))
 	}
 	return s
 }
+
+// secondsBetween is never negative, though the clock may have been set back.
+func secondsBetween(from, to time.Time) float64 { return max(to.Sub(from), 0).Seconds() }
 
 func attemptsOf(j api.Job) []api.Attempt {
 	if j.Detail == nil {
 		return nil
 	}
 	return j.History
-}
-
-// groupBy keeps the order in which keys first appear.
-func groupBy[K comparable](jobs []Job, key func(Job) K) (groups [][]Job) {
-	index := map[K]int{}
-	for _, j := range jobs {
-		k := key(j)
-		i, ok := index[k]
-		if !ok {
-			i, index[k], groups = len(groups), len(groups), append(groups, nil)
-		}
-		groups[i] = append(groups[i], j)
-	}
-	return groups
-}
-
-func largestFirst(groups [][]Job) [][]Job {
-	slices.SortStableFunc(groups, func(a, b []Job) int { return cmp.Compare(len(b), len(a)) })
-	return groups
-}
-
-func where(jobs []Job, keep func(Job) bool) (kept []Job) {
-	for _, j := range jobs {
-		if keep(j) {
-			kept = append(kept, j)
-		}
-	}
-	return kept
 }

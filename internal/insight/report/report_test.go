@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -207,5 +208,22 @@ func BenchmarkBuildAndRender(b *testing.B) {
 				largeNight(jobs).Lines(100, false)
 			}
 		})
+	}
+}
+
+func TestSectionsAreTypedAndFitTheirColumns(t *testing.T) {
+	t.Parallel()
+	var topics []Topic
+	for _, s := range smallNight().Sections() {
+		topics = append(topics, s.Topic)
+		for _, row := range s.Rows {
+			if len(row) != len(s.Columns) {
+				t.Errorf("%q has %d columns, and the row %q", s.Title, len(s.Columns), row)
+			}
+		}
+	}
+	want := []Topic{Overview, Failed, Unfinished, Unfinished, Unfinished, Runs, Findings, GPUs}
+	if !slices.Equal(topics, want) {
+		t.Errorf("got the topics %v, want %v", topics, want)
 	}
 }

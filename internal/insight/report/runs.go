@@ -13,51 +13,44 @@ import (
 
 const (
 	// Beyond this many rows, the table of runs has one for each sweep or name.
-	mostRows = 20
-	// The name gets what the other columns leave, within these bounds.
-	otherColumns, shortestName, longestName = 66, 12, 48
+	mostRows    = 20
+	longestName = 48
 )
 
 func hasRun(j Job) bool { return j.Ran.Known }
 
-func (r Report) runs(p *page) {
+func waitOf(j Job) config.Maybe[float64]    { return j.Wait }
+func runTimeOf(j Job) config.Maybe[float64] { return j.Ran }
+func joulesOf(j Job) config.Maybe[float64]  { return j.Energy }
+
+func (r Report) runs() Section {
+	s := Section{Topic: Runs, Title: "Runs", Columns: []Column{
+		{Title: "ID"}, {Title: "NAME", Shrinks: true}, {Title: "RESULT"}, {Title: "WAITED"}, {Title: "RAN"}, {Title: "PEAK/CLAIM"}, {Title: "ENERGY"},
+	}}
 	jobs := where(r.Jobs, hasRun)
-	if len(jobs) == 0 {
-		return
-	}
-	groups := groupBy(jobs, func(j Job) int { return j.ID })
-	title := "Runs"
+	groups := slices.Collect(slices.Chunk(jobs, 1))
 	if len(jobs) > mostRows {
-		groups, title = fold(jobs, mostRows), "Runs (of several: median times, highest peak, total energy)"
+		groups = fold(jobs, mostRows)
+		s.Title = "Runs (of several: median times, highest peak, total energy)"
 	}
 	var rest []Job
 	if len(groups) > mostRows {
 		groups, rest = longest(groups, mostRows-1)
 	}
-	nameWidth := longestName
-	if p.width > 0 {
-		nameWidth = min(max(p.width-otherColumns, shortestName), longestName)
-	}
-	rows := [][]string{{"ID", "NAME", "RESULT", "WAITED", "RAN", "PEAK/CLAIM", "ENERGY"}}
 	for _, group := range groups {
-		id := ranges(ids(group), 1)
-		if sweep, ok := group[0].Sweep.Get(); ok && len(group) > 1 {
-			id = "s" + strconv.Itoa(sweep)
-		}
-		rows = append(rows, row(id, text.Shorten(sharedName(group), nameWidth), group))
+		s.Rows = append(s.Rows, runRow(idOf(group), text.Shorten(sharedName(group), longestName), group))
 	}
 	if len(rest) > 0 {
-		rows = append(rows, row("", "(the others)", rest))
+		s.Rows = append(s.Rows, runRow("", "(the others)", rest))
 	}
-	p.heading(title)
-	p.table(rows)
+	return s
 }
 
 // longest keeps the groups that ran longest, in their order.
 func longest(groups [][]Job, n int) (kept [][]Job, rest []Job) {
-	ran := make(map[int]float64, len(groups))
+	ran := make(map[int]float64, len(groups)) // by the group's first id
 	for _, group := range groups {
-		ran[group[0].ID] = sum(known(group, func(j Job) config.Maybe[float64] { return j.Ran })).Value
+		ran[group[0].ID] = sum(known(group, runTimeOf)).Value
 	}
 	slices.SortStableFunc(groups, func(a, b []Job) int { return cmp.Compare(ran[b[0].ID], ran[a[0].ID]) })
 	kept = groups[:n]
@@ -65,35 +58,54 @@ func longest(groups [][]Job, n int) (kept [][]Job, rest []Job) {
 	return kept, slices.Concat(groups[n:]...)
 }
 
-func row(id, name string, jobs []Job) []string {
-	result := string(jobs[0].State)
-	if len(jobs) > 1 {
-		result = fmt.Sprintf("%d/%d ok", len(where(jobs, func(j Job) bool { return j.State == job.Succeeded })), len(jobs))
-	} else if jobs[0].Attempts > 1 {
-		result += fmt.Sprintf(" #%d", jobs[0].Attempts)
+func idOf(group []Job) string {
+	if isSweep(group) {
+		return "s" + strconv.Itoa(group[0].Sweep.Value)
 	}
-	fullest := slices.MaxFunc(jobs, func(a, b Job) int { return cmp.Compare(a.PeakMemory.Value, b.PeakMemory.Value) })
-	memory := "-"
-	if len(fullest.GPUs) > 0 {
-		claim := "whole"
-		if fullest.Memory.Known {
-			claim = fullest.Memory.Value.String()
-		}
-		memory = show(fullest.PeakMemory, config.Bytes.String) + "/" + claim
-	}
+	return ranges(ids(group), 1)
+}
+
+func runRow(id, name string, jobs []Job) []string {
 	return []string{
-		id, name, result,
-		seconds(median(known(jobs, func(j Job) config.Maybe[float64] { return j.Wait }))),
-		seconds(median(known(jobs, func(j Job) config.Maybe[float64] { return j.Ran }))),
-		memory,
-		joules(sum(known(jobs, func(j Job) config.Maybe[float64] { return j.Energy }))),
+		id,
+		name,
+		resultOf(jobs),
+		seconds(median(known(jobs, waitOf))),
+		seconds(median(known(jobs, runTimeOf))),
+		peakAndClaim(jobs),
+		joules(sum(known(jobs, joulesOf))),
 	}
 }
 
-func known(jobs []Job, figure func(Job) config.Maybe[float64]) (values []float64) {
+func resultOf(jobs []Job) string {
+	if len(jobs) > 1 {
+		succeeded := where(jobs, func(j Job) bool { return j.State == job.Succeeded })
+		return fmt.Sprintf("%d/%d ok", len(succeeded), len(jobs))
+	}
+	if jobs[0].Attempts > 1 {
+		return fmt.Sprintf("%s #%d", jobs[0].State, jobs[0].Attempts)
+	}
+	return string(jobs[0].State)
+}
+
+func peakAndClaim(jobs []Job) string {
+	fullest := slices.MaxFunc(jobs, func(a, b Job) int { return cmp.Compare(a.PeakMemory.Value, b.PeakMemory.Value) })
+	if len(fullest.GPUs) == 0 {
+		return "-"
+	}
+	peak := orDash(fullest.PeakMemory, config.Bytes.String)
+	if !fullest.Memory.Known {
+		return peak + "/whole"
+	}
+	return peak + "/" + fullest.Memory.Value.String()
+}
+
+func known(jobs []Job, figureOf func(Job) config.Maybe[float64]) []float64 {
+	var values []float64
 	for _, j := range jobs {
-		if value, ok := figure(j).Get(); ok {
-			values = append(values, value)
+		figure := figureOf(j)
+		if figure.Known {
+			values = append(values, figure.Value)
 		}
 	}
 	return values
@@ -108,7 +120,8 @@ func median(values []float64) config.Maybe[float64] {
 	return config.Known((values[(n-1)/2] + values[n/2]) / 2)
 }
 
-func sum(values []float64) (total config.Maybe[float64]) {
+func sum(values []float64) config.Maybe[float64] {
+	var total config.Maybe[float64]
 	for _, value := range values {
 		total = config.Known(total.Value + value)
 	}

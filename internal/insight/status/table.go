@@ -1,12 +1,11 @@
-// Package status spells a machine's view as plain tables for a person, or as CSV for a spreadsheet.
 package status
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"math"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,25 +18,47 @@ import (
 
 const (
 	unknown = "?"
+	absent  = "-"
 	// The memory bar is left out of a terminal that is narrower than this.
 	widthForBar = 100
+	barLength   = 14
 )
 
 // Write prints a heading and a table for each thing that the machine has. With a width above zero, commands are cut to it.
 func Write(w io.Writer, view machine.View, width int) error {
 	_, err := fmt.Fprintln(w, text.Clean(heading(view)))
-	section := func(rows [][]string, width int) {
-		if len(rows) > 1 {
-			_, errGap := fmt.Fprintln(w)
-			err = errors.Join(err, errGap, text.Table(w, rows, width))
+	if err != nil {
+		return err
+	}
+	m := Machine{View: &view}
+	for _, table := range []struct {
+		rows  [][]string
+		width int
+	}{
+		{gpuRows(view, width == 0 || width >= widthForBar), 0}, // an error must keep its cure
+		{processRows(view), width},
+		{claimRows(m), width},
+		{waiterRows(m), width},
+		{userRows(m), width},
+	} {
+		err := writeTable(w, table.rows, table.width)
+		if err != nil {
+			return err
 		}
 	}
-	section(gpuRows(view, width == 0 || width >= widthForBar), 0) // an error must keep its cure
-	section(processRows(view), width)
-	section(claimRows(view), width)
-	section(waiterRows(view), width)
-	section(userRows(view), width)
-	return err
+	return nil
+}
+
+// writeTable leaves out a table that has only its titles.
+func writeTable(w io.Writer, rows [][]string, width int) error {
+	if len(rows) < 2 {
+		return nil
+	}
+	_, err := fmt.Fprintln(w)
+	if err != nil {
+		return err
+	}
+	return text.Table(w, rows, width)
 }
 
 func heading(view machine.View) string {
@@ -58,162 +79,173 @@ func heading(view machine.View) string {
 	return strings.Join(parts, "  ")
 }
 
-// when gives cells only if their column is wanted.
-func when(wanted bool, cells ...string) []string {
-	if wanted {
-		return cells
-	}
-	return nil
-}
-
 func gpuRows(view machine.View, bars bool) [][]string {
 	sampled := slices.ContainsFunc(view.GPUs, func(g machine.GPU) bool { return g.SMActivity.Known })
-	rows := [][]string{slices.Concat(
-		[]string{"GPU", "NAME", "UTIL"}, when(sampled, "SM", "OCCUPANCY"), []string{"TEMP", "POWER"},
-		when(bars, "#USED +CLAIMED"), []string{"USED", "CLAIMED", "ROOM", "TOTAL", ""},
-	)}
+	titles := []string{"GPU", "NAME", "UTIL"}
+	if sampled {
+		titles = append(titles, "SM", "OCCUPANCY")
+	}
+	titles = append(titles, "TEMP", "POWER")
+	if bars {
+		titles = append(titles, "#USED +CLAIMED")
+	}
+	titles = append(titles, "USED", "CLAIMED", "ROOM", "TOTAL", "")
+
+	rows := [][]string{titles}
 	for _, g := range view.GPUs {
-		if g.Error != "" {
-			rows = append(rows, []string{g.Label(), modelName(g), string(g.Error)})
-			continue
-		}
-		claimed := "-"
-		if g.Promised > 0 {
-			claimed = "+" + g.Promised.String()
-		}
-		rows = append(rows, slices.Concat(
-			[]string{g.Label(), modelName(g), percent(g.Util)}, when(sampled, percent(g.SMActivity), percent(g.Occupancy)),
-			[]string{figure(g.Temperature, "C"), figure(g.Power, "W")},
-			when(bars, bar(g)), []string{size(g.MemoryUsed), claimed, size(g.Room), size(g.MemoryTotal), notes(g)},
-		))
+		rows = append(rows, gpuRow(g, sampled, bars))
 	}
 	return rows
 }
 
+func gpuRow(g machine.GPU, sampled, bars bool) []string {
+	row := []string{g.Label(), modelName(g)}
+	if g.Error != "" {
+		return append(row, string(g.Error))
+	}
+	row = append(row, percent(g.Util))
+	if sampled {
+		row = append(row, percent(g.SMActivity), percent(g.Occupancy))
+	}
+	row = append(row, figure(g.Temperature, "C"), figure(g.Power, "W"))
+	if bars {
+		row = append(row, bar(g))
+	}
+	promised := absent
+	if g.Promised > 0 {
+		promised = "+" + g.Promised.String()
+	}
+	return append(row, size(g.MemoryUsed), promised, size(g.Room), size(g.MemoryTotal), strings.Join(notes(g), ", "))
+}
+
 func modelName(g machine.GPU) string {
-	if _, profile, ok := strings.Cut(g.Name, " MIG "); ok && g.Slice.Known {
+	_, profile, named := strings.Cut(g.Name, " MIG ")
+	if named && g.Slice.Known {
 		return "MIG " + profile
 	}
-	return cmp.Or(strings.TrimPrefix(strings.TrimPrefix(g.Name, "NVIDIA "), "GeForce "), unknown)
+	name := strings.TrimPrefix(g.Name, "NVIDIA ")
+	name = strings.TrimPrefix(name, "GeForce ")
+	return cmp.Or(name, unknown)
 }
 
 func bar(g machine.GPU) string {
-	const length = 14
 	total := float64(g.MemoryTotal.Value - g.MemoryReserved.Value)
 	if !g.MemoryUsed.Known || total <= 0 {
 		return ""
 	}
-	cells := func(b config.Bytes) int { return int(min(math.Ceil(length*float64(b)/total), length)) }
+	cells := func(b config.Bytes) int { return int(min(math.Ceil(barLength*float64(b)/total), barLength)) }
 	used := cells(g.MemoryUsed.Value)
-	claimed := cells(g.MemoryUsed.Value+g.Promised) - used
-	return strings.Repeat("#", used) + strings.Repeat("+", claimed) + strings.Repeat(".", length-used-claimed)
+	promised := cells(g.MemoryUsed.Value+g.Promised) - used
+	return strings.Repeat("#", used) + strings.Repeat("+", promised) + strings.Repeat(".", barLength-used-promised)
 }
 
 // notes says what is out of the ordinary.
-func notes(g machine.GPU) string {
-	events := g.ClockEvents.Value
-	return strings.Join(slices.Concat(
-		when(g.Partitioned, "MIG"),
-		when(g.Unified, "unified memory"),
-		when(g.Mode == monitor.Exclusive, "one process at a time"),
-		when(g.Mode == monitor.Prohibited, "compute prohibited"),
-		when(events&monitor.Thermal != 0, "slowed by heat"),
-		when(events&monitor.Thermal == 0 && events&(monitor.HardwareSlowdown|monitor.PowerBrake) != 0, "hardware slowdown"),
-		when(g.ECCErrors.Value > 0, text.Count(g.ECCErrors.Value, "ECC error")),
-		when(g.Xid.Known, "Xid "+strconv.Itoa(g.Xid.Value.Code)),
-	), ", ")
+func notes(g machine.GPU) []string {
+	var notes []string
+	if g.Partitioned {
+		notes = append(notes, "MIG")
+	}
+	if g.Unified {
+		notes = append(notes, "unified memory")
+	}
+	if g.Mode == monitor.Exclusive {
+		notes = append(notes, "one process at a time")
+	}
+	if g.Mode == monitor.Prohibited {
+		notes = append(notes, "compute prohibited")
+	}
+	if g.ClockEvents.Value&monitor.Thermal != 0 {
+		notes = append(notes, "slowed by heat")
+	} else if g.ClockEvents.Value&(monitor.HardwareSlowdown|monitor.PowerBrake) != 0 {
+		notes = append(notes, "hardware slowdown")
+	}
+	if g.ECCErrors.Value > 0 {
+		notes = append(notes, text.Count(g.ECCErrors.Value, "ECC error"))
+	}
+	if g.Xid.Known {
+		notes = append(notes, "Xid "+strconv.Itoa(g.Xid.Value.Code))
+	}
+	return notes
 }
 
 func processRows(view machine.View) [][]string {
 	sampled := view.Host.CPU.Known
-	rows := [][]string{slices.Concat([]string{"GPU", "PID", "USER", "JOB", "MEMORY", "UTIL"}, when(sampled, "CPU"), []string{"RAM", "TIME", "COMMAND"})}
+	titles := []string{"GPU", "PID", "USER", "JOB", "MEMORY", "UTIL"}
+	if sampled {
+		titles = append(titles, "CPU")
+	}
+	titles = append(titles, "RAM", "TIME", "COMMAND")
+
+	rows := [][]string{titles}
 	for _, g := range view.GPUs {
 		for _, p := range g.Processes {
-			age, command := unknown, cmp.Or(string(p.Command), string(p.Name))
+			row := []string{g.Label(), strconv.Itoa(p.PID), cmp.Or(string(p.User), unknown), jobID(p.JobID), size(p.Memory), percent(p.Util)}
+			if sampled {
+				row = append(row, percent(p.CPU))
+			}
+			age := unknown
 			if p.Started.Known {
 				age = text.Duration(view.Time.Sub(p.Started.Value))
 			}
-			if !p.Visible {
-				command = "(ended, or in another container)"
-			}
-			rows = append(rows, slices.Concat(
-				[]string{g.Label(), strconv.Itoa(p.PID), cmp.Or(string(p.User), unknown), jobID(p.JobID), size(p.Memory), percent(p.Util)},
-				when(sampled, percent(p.CPU)), []string{size(p.RAM), age, command},
-			))
+			rows = append(rows, append(row, size(p.RAM), age, commandOf(p)))
 		}
 	}
 	return rows
 }
 
-func claimRows(view machine.View) [][]string {
+func commandOf(p machine.Process) string {
+	if !p.Visible {
+		return "(ended, or in another container)"
+	}
+	return cmp.Or(string(p.Command), string(p.Name))
+}
+
+func claimRows(m Machine) [][]string {
 	rows := [][]string{{"GPU", "CLAIMED BY", "JOB", "CLAIM", "USED", "TIME", "UNTIL", "NAME"}}
-	for _, g := range view.GPUs {
-		for _, c := range g.Claims {
-			claim, until := "whole", "-"
-			if c.Memory.Known {
-				claim = c.Memory.Value.String()
-			}
-			if c.Deadline.Known {
-				until = text.Moment(c.Deadline.Value, view.Time)
-			}
-			rows = append(rows, []string{g.Label(), c.User, jobID(c.JobID), claim, size(c.Use), text.Duration(view.Time.Sub(c.Since)), until, c.Name})
+	for _, c := range Claims(m) {
+		memory := "whole"
+		if c.Memory.Known {
+			memory = c.Memory.Value.String()
 		}
+		until := absent
+		if c.Deadline.Known {
+			until = text.Moment(c.Deadline.Value, m.View.Time)
+		}
+		rows = append(rows, []string{c.GPU, c.User, jobID(c.JobID), memory, size(c.Use), text.Duration(c.Held), until, c.Name})
 	}
 	return rows
 }
 
-func waiterRows(view machine.View) [][]string {
+func waiterRows(m Machine) [][]string {
 	rows := [][]string{{"WAITING", "JOB", "NEEDS", "FOR", "NAME"}}
-	for _, w := range view.Waiters {
-		needs := text.Count(w.GPUs, "whole GPU")
-		switch {
-		case w.GPUs == 0:
-			needs = "no GPU"
-		case w.Memory.Known:
-			needs = fmt.Sprintf("%s on %s", w.Memory.Value, text.Count(w.GPUs, "GPU"))
-		}
-		rows = append(rows, []string{w.User, jobID(w.JobID), needs, text.Duration(view.Time.Sub(w.Since)), w.Name})
+	for _, w := range Waiters(m) {
+		rows = append(rows, []string{w.User, jobID(w.JobID), w.Needs, text.Duration(w.Waited), w.Name})
 	}
 	return rows
 }
 
-// userRows is empty while the list of processes says as much.
-func userRows(view machine.View) [][]string {
-	type total struct {
-		user   string
-		gpus   []string
-		pids   map[int]bool
-		memory config.Maybe[config.Bytes]
-		util   config.Maybe[float64]
+// userRows is empty while the other tables say as much.
+func userRows(m Machine) [][]string {
+	processes := 0
+	for _, g := range m.View.GPUs {
+		processes += len(g.Processes)
 	}
-	var totals []*total
-	byUser, listed := map[string]*total{}, 0
-	for _, g := range view.GPUs {
-		for _, p := range g.Processes {
-			user := cmp.Or(string(p.User), unknown)
-			t := byUser[user]
-			if t == nil {
-				t = &total{user: user, pids: map[int]bool{}, memory: config.Known[config.Bytes](0), util: config.Known(0.0)}
-				byUser[user], totals = t, append(totals, t)
-			}
-			t.gpus, t.pids[p.PID] = append(t.gpus, g.Label()), true
-			t.memory, t.util = sum(t.memory, p.Memory), sum(t.util, p.Util)
-			listed++
-		}
-	}
-	if listed < 2 {
+	if processes < 2 {
 		return nil
 	}
-	slices.SortStableFunc(totals, func(a, b *total) int { return cmp.Compare(b.memory.Value, a.memory.Value) })
-	rows := [][]string{{"USER", "PROCESSES", "MEMORY", "UTIL", "GPUS"}}
-	for _, t := range totals {
-		rows = append(rows, []string{t.user, strconv.Itoa(len(t.pids)), size(t.memory), percent(t.util), strings.Join(slices.Compact(t.gpus), ",")})
+	rows := [][]string{{"USER", "PROCESSES", "MEMORY", "UTIL", "GPUS", "CLAIMS", "WAITING"}}
+	for _, user := range Users(os.Getuid(), m) {
+		rows = append(rows, []string{
+			user.Name,
+			strconv.Itoa(user.Processes),
+			cmp.Or(user.Memory.Spell(size), absent),
+			cmp.Or(user.Util.Spell(percent), absent),
+			cmp.Or(strings.Join(user.GPUs, ","), absent),
+			cmp.Or(user.Claims.Spell(size), absent),
+			strconv.Itoa(user.Waiting),
+		})
 	}
 	return rows
-}
-
-func sum[T config.Bytes | float64](a, b config.Maybe[T]) config.Maybe[T] {
-	return config.Maybe[T]{Value: a.Value + b.Value, Known: a.Known && b.Known}
 }
 
 func figure(m config.Maybe[float64], unit string) string {
@@ -229,4 +261,4 @@ func size(m config.Maybe[config.Bytes]) string {
 	return cmp.Or(text.IfKnown(m, config.Bytes.String), unknown)
 }
 
-func jobID(id config.Maybe[int]) string { return cmp.Or(text.IfKnown(id, strconv.Itoa), "-") }
+func jobID(id config.Maybe[int]) string { return cmp.Or(text.IfKnown(id, strconv.Itoa), absent) }
