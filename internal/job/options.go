@@ -160,11 +160,11 @@ func parseIDs(value string) ([]int, error) {
 		if err != nil {
 			return nil, err
 		}
-		if len(ids)+last-first >= MaxSubmission {
+		if last-first >= MaxSubmission-len(ids) {
 			return nil, fmt.Errorf("a job can wait for at most %d others", MaxSubmission)
 		}
-		for id := first; id <= last; id++ {
-			ids = append(ids, id)
+		for offset := range last - first + 1 {
+			ids = append(ids, first+offset)
 		}
 	}
 	slices.Sort(ids)

@@ -79,13 +79,14 @@ func findRoot(dir job.Path) (root string, found bool) {
 
 // git returns the NUL-separated records that a command prints.
 func git(ctx context.Context, root string, args ...string) ([]string, error) {
-	cmd := exec.CommandContext(ctx, "git", append([]string{"--no-optional-locks", "-c", "core.fsmonitor=false"}, args...)...)
+	// Git enters the folder itself: a child that hangs there before its exec would hold up this whole process.
+	cmd := exec.CommandContext(ctx, "git", append([]string{"-C", root, "--no-optional-locks", "-c", "core.fsmonitor=false"}, args...)...)
 	// Inside a git hook these point at the hook's repository, whatever the folder.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return slices.Contains([]string{"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"}, name)
 	})
-	cmd.Dir, cmd.WaitDelay = root, time.Second
+	cmd.WaitDelay = time.Second
 	out, err := cmd.Output()
 	if exit, failed := errors.AsType[*exec.ExitError](err); failed && len(exit.Stderr) > 0 {
 		err = errors.New(text.Clean(string(bytes.TrimSpace(exit.Stderr))))
