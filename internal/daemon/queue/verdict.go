@@ -108,7 +108,14 @@ func retryOrFail(j *job.Job, outcome string) verdict {
 
 // judgeOOM tells a job that needed more than its claim from one whose memory a neighbour took.
 func judgeOOM(j *job.Job, e Ending) verdict {
-	const prefix = "out of GPU memory"
+	prefix := "out of GPU memory"
+	if e.OOM.Value.Ambiguous {
+		// The message has other causes, which a second rerun would only repeat.
+		if j.MemoryReruns > 0 {
+			return retryOrFail(j, describeFailure(e))
+		}
+		prefix = describeFailure(e) + "; perhaps out of GPU memory"
+	}
 	last, others := j.Last(), e.Neighbours
 	needed := max(last.Peak.Value, e.LastUse+e.OOM.Value.Requested.Value)
 	outgrew := last.Memory > 0 && needed > last.Memory

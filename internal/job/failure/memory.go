@@ -1,8 +1,8 @@
 // Package failure reads the end of a failed job's log for the cause. Its functions are pure.
 //
-// A job ran out of GPU memory when it failed and its last lines hold the message with which PyTorch, TensorFlow,
-// JAX, CuPy, vLLM or CUDA itself says so. A message about host memory does not count. Neither does one that
-// the job recovered from, which shows in a later, unrelated traceback.
+// A job ran out of GPU memory when it failed and its last lines hold a message with which CUDA, or a library on top
+// of it, says so. A message about host memory does not count. Neither does one that the job recovered from, which
+// shows in a later, unrelated traceback.
 package failure
 
 import (
@@ -20,36 +20,45 @@ const Lines = 300
 type OOM struct {
 	// Requested is the size of the allocation that failed, on top of what the job held.
 	Requested config.Maybe[config.Bytes]
+	// Ambiguous is set when the log has only a message that bugs and bad installations also cause.
+	Ambiguous bool
 }
 
 // OutOfMemory reports whether a job that failed did so for want of GPU memory.
-func OutOfMemory(lines []string) (oom OOM, found bool) {
+func OutOfMemory(lines []string) (OOM, bool) {
 	lines = cleaned(lines)
+	var oom OOM
+	surest := unrelated
 	for i, line := range lines {
-		if saysOutOfMemory(line) && !recovered(lines[i+1:]) {
-			found = true
-			if size, known := requested(line); known {
-				oom.Requested = config.Known(size)
-			}
+		meaning := meaningOf(line)
+		if meaning == unrelated || recovered(lines[i+1:]) {
+			continue
+		}
+		surest = max(surest, meaning)
+		size, known := requested(line)
+		if known {
+			oom.Requested = config.Known(size)
 		}
 	}
-	return oom, found
+	if surest == unrelated || surest == ambiguous && slices.ContainsFunc(lines, saysKernelFailed) {
+		return OOM{}, false
+	}
+	oom.Ambiguous = surest == ambiguous
+	return oom, true
 }
 
-func saysOutOfMemory(line string) bool {
-	switch lower := strings.ToLower(line); {
-	case text.ContainsAny(lower, "allocator cpu", "host memory", "pinned", "cudamallochost", "cudahostalloc", "defaultcpuallocator"):
-		return false
-	case text.ContainsAny(line, `" in str(`, `' in str(`): // a traceback that quotes a handler
-		return false
-	case strings.Contains(line, "OOM when allocating tensor"):
-		return strings.Contains(line, "allocator GPU_")
-	case strings.Contains(line, "RESOURCE_EXHAUSTED"):
-		return text.ContainsAny(lower, "out of memory", "failed to allocate")
+// saysKernelFailed finds a failed assertion or a bad address on the GPU, after which every library fails to start.
+func saysKernelFailed(line string) bool {
+	if strings.Contains(line, "], thread: [") && strings.Contains(line, "Assertion") {
+		return true
 	}
-	return text.ContainsAny(line, "CUDA out of memory", "CUDA error: out of memory", "CUBLAS_STATUS_ALLOC_FAILED",
-		"cupy.cuda.memory.OutOfMemoryError", "is less than desired GPU memory utilization",
-		"cudaMalloc failed: out of memory", "cudaErrorMemoryAllocation", "CUDA_ERROR_OUT_OF_MEMORY")
+	return text.ContainsAny(line, "device-side assert triggered", "an illegal memory access was encountered")
+}
+
+// plainBugs are the exceptions that no want of memory raises.
+var plainBugs = []string{
+	"AttributeError", "FileNotFoundError", "ImportError", "IndexError", "KeyError", "ModuleNotFoundError",
+	"NameError", "PermissionError", "SyntaxError", "TypeError", "ZeroDivisionError",
 }
 
 // recovered reports whether the job went on to die of a plain bug, which a larger claim would not cure.
@@ -58,11 +67,9 @@ func recovered(after []string) bool {
 		if text.ContainsAny(line, "During handling of the above exception", "was the direct cause of") {
 			return false
 		}
-		if name, ok := exceptionName(line); ok {
-			return slices.Contains([]string{
-				"AttributeError", "FileNotFoundError", "ImportError", "IndexError", "KeyError", "ModuleNotFoundError",
-				"NameError", "PermissionError", "SyntaxError", "TypeError", "ZeroDivisionError",
-			}, name)
+		name, raised := exceptionName(line)
+		if raised {
+			return slices.Contains(plainBugs, name)
 		}
 	}
 	return false
@@ -80,8 +87,9 @@ func requested(line string) (config.Bytes, bool) {
 			rest = rest[2:]
 		}
 		for n := 1; n <= min(2, len(rest)); n++ {
-			amount := strings.Replace(strings.TrimRight(strings.Join(rest[:n], ""), ".:;"), "bytes", "B", 1)
-			if size, err := config.ParseBytes(amount); err == nil {
+			amount := strings.TrimRight(strings.Join(rest[:n], ""), ".:;")
+			size, err := config.ParseBytes(strings.Replace(amount, "bytes", "B", 1))
+			if err == nil {
 				return size, true
 			}
 		}

@@ -16,10 +16,13 @@ func Telling(lines []string, n int) []string {
 	if n <= 0 || len(lines) == 0 {
 		return nil
 	}
-	cause, best := len(lines)-1, ordinary
+	cause := len(lines) - 1
+	best := ordinary
 	for i, line := range lines {
-		if weight := weigh(line); weight >= max(best, complaint) {
-			cause, best = i, weight
+		weight := weigh(line)
+		if weight >= max(best, complaint) {
+			cause = i
+			best = weight
 		}
 	}
 	// A traceback leads up to its exception, while any other complaint may be followed by its details.
@@ -40,7 +43,8 @@ const (
 )
 
 func weigh(line string) weight {
-	if _, raised := exceptionName(line); raised {
+	_, raised := exceptionName(line)
+	if raised {
 		if text.ContainsAny(line, "ChildFailedError", "CalledProcessError", "SignalException", "ProcessRaisedException", "ProcessExitedException",
 			"DistBackendError", "DistNetworkError", "Connection closed by peer", "Connection reset by peer", "BrokenPipeError",
 			"Engine core initialization failed") {
@@ -48,7 +52,7 @@ func weigh(line string) weight {
 		}
 		return exception
 	}
-	if saysOutOfMemory(line) {
+	if meaningOf(line) == certain {
 		return aftermath
 	}
 	lower := strings.ToLower(line)
@@ -76,7 +80,8 @@ func exceptionName(line string) (string, bool) {
 // withoutRank drops the tag that a launcher puts before the lines of each of its processes.
 func withoutRank(line string) string {
 	for _, brackets := range []string{"[]", "()"} {
-		if _, rest, closed := strings.Cut(line, brackets[1:]); closed && line[0] == brackets[0] {
+		_, rest, closed := strings.Cut(line, brackets[1:])
+		if closed && line[0] == brackets[0] {
 			return strings.TrimPrefix(strings.TrimPrefix(rest, ":"), " ")
 		}
 	}
@@ -84,6 +89,11 @@ func withoutRank(line string) string {
 }
 
 func isNoise(line string) bool {
-	return strings.Trim(withoutRank(line), " ^~=-*") == "" || strings.HasPrefix(line, "wandb: ") && !strings.Contains(line, "ERROR") ||
-		text.ContainsAny(line, "Set the environment variable HYDRA_FULL_ERROR", "destroy_process_group() was not called")
+	if strings.Trim(withoutRank(line), " ^~=-*") == "" {
+		return true
+	}
+	if strings.HasPrefix(line, "wandb: ") && !strings.Contains(line, "ERROR") {
+		return true
+	}
+	return text.ContainsAny(line, "Set the environment variable HYDRA_FULL_ERROR", "destroy_process_group() was not called")
 }
