@@ -60,8 +60,10 @@ func (c *card) read(request request) []GPU {
 			continue // its processes are listed under its slices
 		}
 		rates, ret := d.handle.GetUtilizationRates()
-		gpu.Util, gpu.MemoryUtil = percent(rates.Gpu, ret), percent(rates.Memory, ret)
-		if gpu.Processes, ret = c.listProcesses(d.handle, now); ret == nvml.ERROR_GPU_IS_LOST {
+		gpu.Util = percent(rates.Gpu, ret)
+		gpu.MemoryUtil = percent(rates.Memory, ret)
+		gpu.Processes, ret = c.listProcesses(d.handle, gpu.Util.Value, now)
+		if ret == nvml.ERROR_GPU_IS_LOST {
 			return c.fail(ret, now)
 		}
 	}
@@ -79,10 +81,10 @@ func (c *card) fail(ret nvml.Return, now time.Time) []GPU {
 }
 
 // failed keeps what a GPU is, and forgets how it was doing.
-func failed(last Reading, problem Text, at time.Time) Reading {
+func failed(last Reading, problem problem, at time.Time) Reading {
 	return Reading{
 		Index: last.Index, Slice: last.Slice, UUID: last.UUID, Name: last.Name, Arch: last.Arch, SMs: last.SMs,
-		Partitioned: last.Partitioned, Error: problem, ReadAt: at,
+		Partitioned: last.Partitioned, Error: problem.message, Fault: problem.fault, ReadAt: at,
 	}
 }
 
@@ -109,6 +111,7 @@ func (c *card) gauge(all bool) nvml.Return {
 }
 
 func (c *card) identify() (device, nvml.Return) {
+	c.driver.opened[c.index].Store(true)
 	handle, ret := nvml.DeviceGetHandleByIndex(c.index)
 	if ret != nvml.SUCCESS {
 		return device{}, ret
@@ -175,6 +178,11 @@ func (c *card) readHardware(handle nvml.Device, r *Reading) {
 	r.Encoder, r.Decoder = engine(handle.GetEncoderUtilization()), engine(handle.GetDecoderUtilization())
 	r.PCIeWidth = whole(handle.GetCurrPcieLinkWidth())
 	r.ECCErrors = whole(handle.GetTotalEccErrors(nvml.MEMORY_ERROR_TYPE_UNCORRECTED, nvml.VOLATILE_ECC))
+	if c.driver.remapping {
+		_, _, pending, failed, ret := handle.GetRemappedRows()
+		r.RemapPending = config.Maybe[bool]{Value: pending, Known: ret == nvml.SUCCESS}
+		r.RemapFailed = config.Maybe[bool]{Value: failed, Known: ret == nvml.SUCCESS}
+	}
 	if c.driver.mig {
 		mode, _, ret := handle.GetMigMode()
 		r.Partitioned = ret == nvml.SUCCESS && mode == nvml.DEVICE_MIG_ENABLE

@@ -1,8 +1,9 @@
 package monitor
 
 import (
-	"errors"
 	"fmt"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -10,110 +11,150 @@ import (
 	"cotenant/config"
 )
 
-// Without persistence mode, the driver takes a second or more for each card.
-const driverPatience = 20 * time.Second
+// Without persistence mode, the driver takes 1 to 3 s for each card, in its start or in the card's first reading.
+const startTimeout = 20 * time.Second
 
-// A driver is NVML after a successful start. It is never shut down, because a call to a hung GPU may still be inside it.
+// A driver is NVML between a start and a shutdown. The sources of a process share one, and the last to leave shuts it down.
 type driver struct {
 	version, cuda Text
-	cards         int
+	lists         processLists
 	// Calling a symbol that the driver lacks kills the process. These are the calls added since 2017.
-	memoryV2, mpsList, processUtil, energy, eventReasons, cores, mig, gpm bool
+	memoryV2, processUtil, energy, eventReasons, cores, mig, gpm, remapping, initFlags bool
+
+	// opened has an entry for each card. NVML cannot close one card: only a shutdown closes them, and all at once.
+	opened []atomic.Bool
+	users  atomic.Int32
 }
 
 var (
-	// starting guards started. It is no mutex, because a start may hang, and those who wait must be able to give up.
-	starting = make(chan struct{}, 1)
-	started  *driver
+	// driverTurn guards current. It is no mutex, because a start may hang, and those who wait must be able to give up.
+	driverTurn = make(chan struct{}, 1)
+	current    *driver
 )
 
-// loadDriver starts NVML, once for the process. Its errors give the cause and the cure.
-func loadDriver(stop <-chan struct{}) (*driver, error) {
-	type outcome struct {
-		driver *driver
-		err    error
+// openDriver starts NVML unless it runs. skip is nil, or says of each card whether to leave it unopened.
+// The caller must close the driver, once none of its calls is under way.
+func openDriver(skip []bool, stop <-chan struct{}) (*driver, problem) {
+	timeout := time.After(startTimeout)
+	select {
+	case driverTurn <- struct{}{}:
+	case <-stop:
+		return nil, driverHung
+	case <-timeout:
+		return nil, driverHung
 	}
-	done := make(chan outcome, 1)
-	for giveUp, turn := time.After(driverPatience), starting; ; {
-		select {
-		case turn <- struct{}{}:
-			turn = nil
-			go func() {
-				var err error
-				if started == nil {
-					started, err = startDriver()
-				}
-				done <- outcome{started, err}
-				<-starting
-			}()
-			continue
-		case result := <-done:
-			return result.driver, result.err
-		case <-stop:
-		case <-giveUp:
+	var d *driver
+	var p problem
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		d, p = joinDriver(skip)
+		<-driverTurn
+	}()
+	select {
+	case <-done:
+		return d, p
+	case <-stop:
+	case <-timeout:
+	}
+	go func() {
+		<-done
+		if d != nil {
+			d.close()
 		}
-		return nil, errors.New("the NVIDIA driver does not answer: look for Xid errors in dmesg, and reboot if nvidia-smi hangs too")
-	}
+	}()
+	return nil, driverHung
 }
 
-func startDriver() (*driver, error) {
-	if ret := nvml.Init(); ret != nvml.SUCCESS {
-		return nil, driverProblem(ret)
+func joinDriver(skip []bool) (*driver, problem) {
+	if current == nil {
+		d, p := startDriver(skip)
+		if d == nil {
+			return nil, p
+		}
+		current = d
 	}
-	cards, ret := nvml.DeviceGetCount()
+	current.users.Add(1)
+	return current, problem{}
+}
+
+func (d *driver) close() {
+	driverTurn <- struct{}{}
+	if d.users.Add(-1) == 0 {
+		_ = nvml.Shutdown() // if it fails, the next start is counted on top of this one
+		current = nil
+	}
+	<-driverTurn
+}
+
+func startDriver(skip []bool) (*driver, problem) {
+	if skip != nil && startUnattached(skip) {
+		return describeDriver(len(skip)), problem{}
+	}
+	ret := nvml.Init()
 	if ret != nvml.SUCCESS {
 		return nil, driverProblem(ret)
 	}
-	if cards == 0 {
-		return nil, errors.New("the NVIDIA driver sees no GPU: check lspci and dmesg, or give the container a GPU (docker run --gpus all)")
+	cards, ret := nvml.DeviceGetCount()
+	if ret != nvml.SUCCESS || cards == 0 {
+		p := noCards
+		if ret != nvml.SUCCESS {
+			p = driverProblem(ret)
+		}
+		_ = nvml.Shutdown()
+		return nil, p
 	}
-	has := func(symbol string) bool { return nvml.Extensions().LookupSymbol(symbol) == nil }
-	d := &driver{
-		cards:        cards,
-		memoryV2:     has("nvmlDeviceGetMemoryInfo_v2"),
-		mpsList:      has("nvmlDeviceGetMPSComputeRunningProcesses"),
-		processUtil:  has("nvmlDeviceGetProcessUtilization"),
-		energy:       has("nvmlDeviceGetTotalEnergyConsumption"),
-		eventReasons: has("nvmlDeviceGetCurrentClocksEventReasons"),
-		cores:        has("nvmlDeviceGetNumGpuCores"),
-		mig:          has("nvmlDeviceGetMigMode"),
-		gpm:          has("nvmlGpmQueryDeviceSupport"),
+	d := describeDriver(cards)
+	// A plain start may open every card. Where skipping has just failed, another try would be no use.
+	for i := range d.opened {
+		d.opened[i].Store(skip == nil)
 	}
+	return d, problem{}
+}
+
+// startUnattached starts NVML so that a card is opened only when its handle is asked for.
+// It backs out if the cards that are wanted cannot be had that way.
+func startUnattached(skip []bool) bool {
+	if nvml.InitWithFlags(nvml.INIT_FLAG_NO_ATTACH) != nvml.SUCCESS {
+		return false
+	}
+	cards, ret := nvml.DeviceGetCount()
+	works := ret == nvml.SUCCESS && cards == len(skip)
+	wanted := slices.Index(skip, false)
+	if works && wanted >= 0 {
+		_, ret = nvml.DeviceGetHandleByIndex(wanted)
+		works = ret == nvml.SUCCESS || ret == nvml.ERROR_GPU_IS_LOST || ret == nvml.ERROR_NO_PERMISSION
+	}
+	if !works {
+		_ = nvml.Shutdown()
+	}
+	return works
+}
+
+func describeDriver(cards int) *driver {
 	version, _ := nvml.SystemGetDriverVersion()
-	d.version = Text(version)
-	if cuda, ret := nvml.SystemGetCudaDriverVersion(); ret == nvml.SUCCESS {
+	d := &driver{
+		version:      Text(version),
+		lists:        listsFor(version),
+		opened:       make([]atomic.Bool, cards),
+		memoryV2:     hasSymbol("nvmlDeviceGetMemoryInfo_v2"),
+		processUtil:  hasSymbol("nvmlDeviceGetProcessUtilization"),
+		energy:       hasSymbol("nvmlDeviceGetTotalEnergyConsumption"),
+		eventReasons: hasSymbol("nvmlDeviceGetCurrentClocksEventReasons"),
+		cores:        hasSymbol("nvmlDeviceGetNumGpuCores"),
+		mig:          hasSymbol("nvmlDeviceGetMigMode"),
+		gpm:          hasSymbol("nvmlGpmQueryDeviceSupport"),
+		remapping:    hasSymbol("nvmlDeviceGetRemappedRows"),
+		initFlags:    hasSymbol("nvmlInitWithFlags"),
+	}
+	cuda, ret := nvml.SystemGetCudaDriverVersion()
+	if ret == nvml.SUCCESS {
 		d.cuda = Text(fmt.Sprintf("%d.%d", cuda/1000, cuda%1000/10))
 	}
-	return d, nil
+	return d
 }
 
-func driverProblem(ret nvml.Return) error {
-	switch ret {
-	case nvml.ERROR_LIBRARY_NOT_FOUND:
-		return errors.New("no NVIDIA driver: libnvidia-ml.so.1 was not found; install the driver, or give the container a GPU (docker run --gpus all)")
-	case nvml.ERROR_DRIVER_NOT_LOADED:
-		return errors.New("the NVIDIA driver is not loaded: run `sudo modprobe nvidia` or reboot, and after a kernel upgrade reinstall the driver")
-	case nvml.ERROR_LIB_RM_VERSION_MISMATCH:
-		return errors.New("NVIDIA driver/library version mismatch: the driver was upgraded while the old one was running; reboot")
-	case nvml.ERROR_NO_PERMISSION:
-		return errors.New("no permission to use the NVIDIA driver: ask to join the group that owns /dev/nvidiactl")
-	}
-	return fmt.Errorf("the NVIDIA driver failed to start (%w): see whether nvidia-smi works, and look in dmesg", ret)
-}
-
-const hung Text = "hung: the driver does not answer for this GPU; look for Xid errors in dmesg, then reset it or reboot"
-
-func cardProblem(ret nvml.Return) Text {
-	switch ret {
-	case nvml.ERROR_GPU_IS_LOST:
-		return "lost: it has fallen off the bus; reboot, and check its power and cooling"
-	case nvml.ERROR_RESET_REQUIRED:
-		return "lost: it needs a reset; run `sudo nvidia-smi --gpu-reset` or reboot"
-	case nvml.ERROR_NO_PERMISSION:
-		return "not permitted: this user or container may not open it"
-	}
-	return Text("unreadable: the driver answers \"" + ret.Error() + "\"; look in dmesg")
-}
+func hasSymbol(name string) bool { return nvml.Extensions().LookupSymbol(name) == nil }
 
 type integer interface {
 	~int | ~uint32 | ~uint64

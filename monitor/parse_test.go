@@ -55,6 +55,7 @@ func TestAProcessInSeveralListsCountsOnce(t *testing.T) {
 	got := mergeLists(
 		[]nvml.ProcessInfo{{Pid: 9, UsedGpuMemory: 100}, {Pid: 4, UsedGpuMemory: math.MaxUint64}},
 		[]nvml.ProcessInfo{{Pid: 9, UsedGpuMemory: 100}},
+		nil,
 	)
 	if want := []Process{{PID: 4}, {PID: 9, Graphics: true, Memory: config.Known[config.Bytes](100)}}; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
@@ -77,7 +78,7 @@ func TestUtilisationSamples(t *testing.T) {
 		"only from another namespace": {samples{{Pid: 77, SmUtil: 90}}, unknown},
 	} {
 		processes := []Process{{PID: 1}}
-		if shareOut(processes, test.samples); processes[0].Util != test.want {
+		if shareOut(processes, test.samples, 0); processes[0].Util != test.want {
 			t.Errorf("%s: got %+v", name, processes[0].Util)
 		}
 	}

@@ -2,13 +2,14 @@ package monitor
 
 import (
 	"slices"
+	"sync"
 	"time"
 )
 
 const (
 	// A snapshot waits this long for a slow GPU, and then carries its last reading.
-	roundPatience = 200 * time.Millisecond
-	// A GPU is hung when one reading has taken hungCall, and none has come for hungSilence.
+	roundTimeout = 200 * time.Millisecond
+	// A GPU is hung when one reading has taken hungCall, and none has come for hungSilence. Its first gets startTimeout.
 	hungCall    = 800 * time.Millisecond
 	hungSilence = 1700 * time.Millisecond
 )
@@ -25,17 +26,27 @@ type poller struct {
 	ticks    chan struct{}
 	sampler  *sampler
 
-	latest          []GPU // nil until it has answered
+	latest          []GPU
+	read            bool // until it is set, latest only says which card this is
 	asked, answered time.Time
 	busy            bool
 	skipped         bool // a round has passed it by, because it was busy
+	released        bool
 }
 
 func (p *poller) hungAt() time.Time {
-	if silence := p.answered.Add(hungSilence); silence.After(p.asked.Add(hungCall)) {
-		return silence
+	if !p.read {
+		// A cold driver wakes its cards one after another, so record moves answered on for those that wait.
+		return later(p.asked, p.answered).Add(startTimeout)
 	}
-	return p.asked.Add(hungCall)
+	return later(p.answered.Add(hungSilence), p.asked.Add(hungCall))
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
 }
 
 type answer struct {
@@ -45,40 +56,61 @@ type answer struct {
 
 // pollers reads all cards side by side, so that one that hangs holds up no other.
 type pollers struct {
+	driver  *driver
+	log     *cardLog
 	all     []*poller
 	answers chan answer
+	running sync.WaitGroup
 }
 
-func startPollers(d *driver, interval time.Duration) *pollers {
-	ps := &pollers{answers: make(chan answer, d.cards)}
+func startPollers(d *driver, interval time.Duration, log *cardLog) *pollers {
+	ps := &pollers{driver: d, log: log, answers: make(chan answer, len(d.opened))}
 	family := new(family)
-	for index := range d.cards {
+	for index := range d.opened {
 		c := &card{driver: d, index: index, processes: processTable{family: family, shortestSpan: interval / 2}}
-		p := &poller{requests: make(chan request, 1), ticks: make(chan struct{}, 1), sampler: &sampler{card: c}, answered: time.Now()}
+		p := &poller{
+			requests: make(chan request, 1),
+			ticks:    make(chan struct{}, 1),
+			sampler:  &sampler{card: c, log: log},
+			latest:   []GPU{{Reading: Reading{Index: index}}},
+		}
 		ps.all = append(ps.all, p)
-		go p.sampler.run(p.ticks)
-		go func() {
+		ps.running.Go(func() { p.sampler.run(p.ticks) })
+		ps.running.Go(func() {
 			for request := range p.requests {
 				ps.answers <- answer{index, c.read(request)}
 			}
 			c.processes.forget(time.Time{})
-		}()
+		})
 	}
 	return ps
 }
 
-// stop does not wait, because a poller may be inside a call that never returns.
-func (ps *pollers) stop() {
+// stop leaves the driver when the last call has returned, and then closes the channel. It does not wait, because that may be never.
+func (ps *pollers) stop() <-chan struct{} {
 	for _, p := range ps.all {
 		close(p.requests)
 		close(p.ticks)
 	}
+	left := make(chan struct{})
+	go func() {
+		ps.running.Wait()
+		ps.driver.close()
+		close(left)
+	}()
+	return left
+}
+
+func (ps *pollers) busy() bool {
+	return slices.ContainsFunc(ps.all, func(p *poller) bool { return p.busy })
 }
 
 // sample starts the slow readings, which later snapshots pick up.
 func (ps *pollers) sample() {
 	for _, p := range ps.all {
-		nudge(p.ticks)
+		if !p.released {
+			nudge(p.ticks)
+		}
 	}
 }
 
@@ -86,15 +118,18 @@ func (ps *pollers) sample() {
 func (ps *pollers) round(request request, stop <-chan struct{}) {
 	began := time.Now()
 	for _, p := range ps.all {
-		if p.skipped = p.busy; !p.busy {
-			p.busy, p.asked = true, began
-			p.requests <- request
+		p.skipped = p.busy
+		if p.busy || p.released {
+			continue
 		}
+		p.busy = true
+		p.asked = began
+		p.requests <- request
 	}
-	timer := time.NewTimer(roundPatience)
+	timer := time.NewTimer(roundTimeout)
 	defer timer.Stop()
 	for {
-		wait := time.Until(ps.patience(began))
+		wait := time.Until(ps.roundEnd(began))
 		if wait <= 0 {
 			return
 		}
@@ -109,31 +144,39 @@ func (ps *pollers) round(request request, stop <-chan struct{}) {
 	}
 }
 
-// patience is how long a round waits for the cards that have yet to answer it.
-func (ps *pollers) patience(began time.Time) (until time.Time) {
+// roundEnd is until when a round waits for the cards that have yet to answer it.
+func (ps *pollers) roundEnd(began time.Time) (until time.Time) {
 	for _, p := range ps.all {
 		switch {
 		case !p.busy || !p.asked.Equal(began):
-		case p.latest == nil:
+		case !p.read:
 			return p.hungAt() // there is no earlier reading to carry
 		default:
-			until = began.Add(roundPatience)
+			until = began.Add(roundTimeout)
 		}
 	}
 	return until
 }
 
 func (ps *pollers) record(a answer) {
-	now, p := time.Now(), ps.all[a.index]
-	if p.latest == nil {
-		// A cold driver wakes its cards one after another, so the rest get their time anew.
+	now := time.Now()
+	p := ps.all[a.index]
+	if !p.read {
 		for _, other := range ps.all {
-			if other.latest == nil && now.Before(other.hungAt()) {
+			if !other.read && now.Before(other.hungAt()) {
 				other.answered = now
 			}
 		}
 	}
-	p.latest, p.busy, p.answered = a.gpus, false, now
+	if a.gpus[0].UUID == "" {
+		// It gave no handle this time, and is still the card that it was.
+		row := &a.gpus[0]
+		row.Reading = failed(p.latest[0].Reading, problem{row.Fault, row.Error}, row.ReadAt)
+	}
+	p.latest = a.gpus
+	p.read = true
+	p.busy = false
+	p.answered = now
 }
 
 // owed reports whether a card that a round passed by is free again. What it read began before that round was asked for.
@@ -145,7 +188,8 @@ func (ps *pollers) owed() bool {
 func (ps *pollers) nextHang(since time.Time) <-chan time.Time {
 	var first time.Time
 	for _, p := range ps.all {
-		if at := p.hungAt(); p.busy && at.After(since) && (first.IsZero() || at.Before(first)) {
+		at := p.hungAt()
+		if p.busy && at.After(since) && (first.IsZero() || at.Before(first)) {
 			first = at
 		}
 	}
@@ -158,17 +202,19 @@ func (ps *pollers) nextHang(since time.Time) <-chan time.Time {
 // gpus gives the latest of every card. Only their processes are shared with earlier snapshots.
 func (ps *pollers) gpus(now time.Time) []GPU {
 	gpus := make([]GPU, 0, len(ps.all))
-	for index, p := range ps.all {
-		rows := p.latest
-		if rows == nil {
-			rows = []GPU{{Reading: Reading{Index: index}}}
-		}
-		for _, gpu := range rows {
-			if p.latest == nil || p.busy && !now.Before(p.hungAt()) {
-				gpu = GPU{Reading: failed(gpu.Reading, hung, p.asked)}
+	for _, p := range ps.all {
+		for _, gpu := range p.latest {
+			switch {
+			case p.released:
+				gpu = GPU{Reading: failed(gpu.Reading, cardReleased, now)}
+			case !p.read || p.busy && !now.Before(p.hungAt()):
+				gpu = GPU{Reading: failed(gpu.Reading, cardHung, p.asked)}
+			}
+			p.sampler.fill(&gpu.Reading)
+			if !gpu.Slice.Known {
+				ps.log.fill(&gpu.Reading)
 			}
 			gpus = append(gpus, gpu)
-			p.sampler.fill(&gpus[len(gpus)-1].Reading)
 		}
 	}
 	return gpus

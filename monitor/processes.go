@@ -53,7 +53,11 @@ func (t *processTable) describe(gpus []GPU, request request, now time.Time) {
 			}
 			entry.listed = now
 			full := entry.facts
-			full.PID, full.Graphics, full.Memory, full.Util = p.PID, p.Graphics, p.Memory, p.Util
+			full.PID = p.PID
+			full.Graphics = p.Graphics
+			full.MPSClient = p.MPSClient
+			full.Memory = p.Memory
+			full.Util = p.Util
 			gpu.Processes[i] = full
 		}
 	}
@@ -119,7 +123,9 @@ func (t *processTable) update(e *tracked, pid int, request request, lineages map
 func identify(p *Process, pid int, s stat, lineages map[int][]Ancestor) {
 	arguments := readArguments(pid)
 	p.Visible = true
-	p.Name, p.Command = Text(shortName(s.name, arguments)), Text(strings.Join(arguments, " "))
+	p.Name = Text(shortName(s.name, arguments))
+	p.Command = Text(strings.Join(arguments, " "))
+	p.MPSServer = p.Name == "nvidia-cuda-mps-server"
 	p.Started = config.Known(bootTime().Add(s.started))
 	p.Ancestors = lineage(s.parent, lineages, deepestTree)
 	if p.UID = readUID(pid); p.UID.Known {

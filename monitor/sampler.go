@@ -20,6 +20,7 @@ const (
 // so that they hold up no snapshot, and runs only on the interval, so that refreshes do not distort them.
 type sampler struct {
 	card     *card
+	log      *cardLog
 	counters map[string]*counters // by UUID; nil for a device without GPM
 	events   nvml.EventSet
 	pcieAt   time.Time
@@ -27,7 +28,6 @@ type sampler struct {
 	mu             sync.Mutex
 	activity       map[string]activity // by UUID
 	received, sent config.Maybe[config.Bytes]
-	xid            config.Maybe[Xid]
 }
 
 type activity struct {
@@ -45,14 +45,17 @@ type counters struct {
 
 func (s *sampler) run(ticks <-chan struct{}) {
 	for range ticks {
-		if devices := s.card.shared.Load(); devices != nil {
-			s.sampleActivity(*devices)
-			s.collectXids((*devices)[0].handle)
-			s.samplePCIe((*devices)[0])
+		devices := s.card.shared.Load()
+		if devices == nil {
+			continue
 		}
+		s.collectXids((*devices)[0])
+		s.sampleActivity(*devices)
+		s.samplePCIe((*devices)[0])
 	}
 	s.sampleActivity(nil) // frees the samples
 	if s.events != nil {
+		s.collectXids((*s.card.shared.Load())[0])
 		_ = s.events.Free()
 	}
 }
@@ -61,9 +64,6 @@ func (s *sampler) run(ticks <-chan struct{}) {
 func (s *sampler) fill(r *Reading) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !r.Slice.Known {
-		r.Xid = s.xid
-	}
 	if r.Error != "" {
 		return
 	}
@@ -166,13 +166,13 @@ func (c *counters) activity() activity {
 	return activity{metric(0), metric(1), metric(2), metric(3), traffic(4), traffic(5)}
 }
 
-func (s *sampler) collectXids(card nvml.Device) {
+func (s *sampler) collectXids(card device) {
 	if s.events == nil {
 		events, ret := nvml.EventSetCreate()
 		if ret != nvml.SUCCESS {
 			return
 		}
-		if card.RegisterEvents(nvml.EventTypeXidCriticalError, events) != nvml.SUCCESS {
+		if card.handle.RegisterEvents(nvml.EventTypeXidCriticalError, events) != nvml.SUCCESS {
 			_ = events.Free()
 			return
 		}
@@ -184,9 +184,7 @@ func (s *sampler) collectXids(card nvml.Device) {
 		if ret != nvml.SUCCESS {
 			return
 		}
-		s.mu.Lock()
-		s.xid = config.Known(Xid{Code: int(event.EventData), Time: time.Now()})
-		s.mu.Unlock()
+		s.log.addXid(card.reading.UUID, Xid{Code: int(event.EventData), Time: time.Now()})
 	}
 }
 

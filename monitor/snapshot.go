@@ -22,8 +22,9 @@ type System struct {
 	Driver   Text      `json:"driver_version"`
 	CUDA     Text      `json:"cuda_version"`
 	// Error gives the cause and the cure when no GPU can be read at all.
-	Error Text `json:"error"`
-	Host  Host `json:"host"`
+	Error Text  `json:"error"`
+	Fault Fault `json:"fault"`
+	Host  Host  `json:"host"`
 }
 
 // Host is the machine's processors and memory.
@@ -52,7 +53,8 @@ type Reading struct {
 	Arch  Text              `json:"architecture"` // such as sm_86
 	SMs   config.Maybe[int] `json:"sm_count"`
 	// Error says why the GPU cannot be read, such as "lost: …" or "hung: …". The readings are then unknown.
-	Error Text `json:"error"`
+	Error Text  `json:"error"`
+	Fault Fault `json:"fault"`
 	// ReadAt is when this reading began. It is older than the snapshot when the GPU was slow to answer.
 	ReadAt time.Time `json:"read_at"`
 
@@ -97,6 +99,13 @@ type Reading struct {
 	ECCErrors config.Maybe[int] `json:"uncorrected_ecc_errors"` // since the driver loaded
 	// Xid is the latest critical error since the monitor opened.
 	Xid config.Maybe[Xid] `json:"last_xid"`
+	// WorstXid is the latest fatal one, or else the latest of the worst class. Harmless ones follow a fatal one.
+	WorstXid config.Maybe[Xid] `json:"worst_xid"`
+	// A pending remapping of a bad row of memory does not harm later work. A failed one is for good.
+	RemapPending config.Maybe[bool] `json:"row_remapping_pending"`
+	RemapFailed  config.Maybe[bool] `json:"row_remapping_failed"`
+	// WidestPCIeWidth is the widest that the link has been since the monitor opened. MaxPCIeWidth ignores a narrow slot.
+	WidestPCIeWidth config.Maybe[int] `json:"widest_pcie_width"`
 }
 
 // Label is how users name the GPU: "2", or "2:0" for a MIG slice.
@@ -128,12 +137,6 @@ const (
 	PowerBrake       ClockEvents = 0x80
 )
 
-// An Xid is a critical error that the driver reported.
-type Xid struct {
-	Code int       `json:"code"`
-	Time time.Time `json:"time"`
-}
-
 // A Process has a context on a GPU. Its User, Name and Command are untrusted text.
 type Process struct {
 	PID int `json:"pid"`
@@ -146,6 +149,9 @@ type Process struct {
 	Command  Text                    `json:"command"`
 	Started  config.Maybe[time.Time] `json:"started_at"`
 	Graphics bool                    `json:"graphics"`
+	// An MPS server stays when its clients have gone, and their activity counts as its own, so theirs is unknown.
+	MPSServer bool `json:"mps_server"`
+	MPSClient bool `json:"mps_client"`
 	// Ancestors runs from the parent up to init.
 	Ancestors []Ancestor `json:"-"`
 
@@ -183,4 +189,16 @@ type Source interface {
 	// Refresh asks, without blocking, for a snapshot whose readings begin after this call.
 	Refresh()
 	Close()
+}
+
+// A Releaser is a Source that can let go of what it has open, which would block a GPU's reset. Open gives one.
+// Its methods never block, and cost nothing when they change nothing. Nothing is let go while a call to a GPU hangs.
+type Releaser interface {
+	Source
+	// ReleaseDriver(true) shuts the driver down and stops the stream, until ReleaseDriver(false).
+	// Meanwhile each Refresh starts the driver for one snapshot, and no Xid is heard.
+	ReleaseDriver(released bool)
+	// ReleaseGPUs replaces the list of cards to stay away from. A slice's UUID stands for its card.
+	// Their rows have the fault Released. A card that is taken back has its Xids forgotten.
+	ReleaseGPUs(uuids []string)
 }

@@ -7,7 +7,7 @@ package monitor
 //	Refresh ──────────────┴─▶ round ─▶ pollers (one per card: NVML, /proc) ─▶ snapshot
 
 import (
-	"os"
+	"slices"
 	"sync"
 	"time"
 )
@@ -16,13 +16,16 @@ const (
 	// The samplers start this long before a snapshot, which is enough for PCIe's 40 ms.
 	samplerLead = 50 * time.Millisecond
 	driverRetry = 5 * time.Second
+	// A source that lets go waits this long for its last calls to return.
+	releaseTimeout = 5 * time.Second
 )
 
 // Read takes one snapshot as fast as it can. Readings that need two samples, or that block, are unknown.
 func Read() Snapshot {
 	m := newMachine(0)
-	if m.connect(nil); m.pollers != nil {
-		defer m.pollers.stop()
+	m.connect(nil)
+	defer m.disconnect()
+	if m.pollers != nil {
 		m.pollers.round(request{}, nil)
 	}
 	m.host.measure()
@@ -33,18 +36,27 @@ func Read() Snapshot {
 // a problem with that is the snapshots' Error, until it has gone away.
 func Open(interval time.Duration) Source {
 	s := &source{
-		snapshots: make(chan Snapshot, 1), refresh: make(chan struct{}, 1),
-		stop: make(chan struct{}), stopped: make(chan struct{}),
+		machine:   newMachine(interval),
+		snapshots: make(chan Snapshot, 1),
+		refresh:   make(chan struct{}, 1),
+		changed:   make(chan struct{}, 1),
+		stop:      make(chan struct{}),
+		stopped:   make(chan struct{}),
 	}
-	go s.run(interval)
+	go s.run()
 	return s
 }
 
 type source struct {
-	snapshots     chan Snapshot
-	refresh       chan struct{}
-	stop, stopped chan struct{}
-	closing       sync.Once
+	machine          *machine
+	snapshots        chan Snapshot
+	refresh, changed chan struct{}
+	stop, stopped    chan struct{}
+	closing          sync.Once
+
+	mu             sync.Mutex
+	driverReleased bool
+	releasedGPUs   []string
 }
 
 func (s *source) Snapshots() <-chan Snapshot { return s.snapshots }
@@ -56,32 +68,76 @@ func (s *source) Close() {
 	<-s.stopped
 }
 
-func (s *source) run(interval time.Duration) {
-	defer close(s.stopped)
-	defer close(s.snapshots)
-	m := newMachine(interval)
-	if s.awaitDriver(m); m.pollers != nil {
-		defer m.pollers.stop()
-		s.poll(m)
+func (s *source) ReleaseDriver(released bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if released != s.driverReleased {
+		s.driverReleased = released
+		nudge(s.changed)
 	}
 }
 
-// awaitDriver streams the host alone, for as long as the driver will not start.
-func (s *source) awaitDriver(m *machine) {
+func (s *source) ReleaseGPUs(uuids []string) {
+	uuids = slices.Sorted(slices.Values(uuids))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !slices.Equal(uuids, s.releasedGPUs) {
+		s.releasedGPUs = uuids
+		nudge(s.changed)
+	}
+}
+
+func (s *source) released() (driver bool, gpus []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.driverReleased, s.releasedGPUs
+}
+
+func (s *source) closed() bool {
+	select {
+	case <-s.stop:
+		return true
+	default:
+		return false
+	}
+}
+
+func (s *source) run() {
+	defer close(s.stopped)
+	defer close(s.snapshots)
+	for !s.closed() {
+		s.awaitDriver()
+		if s.machine.pollers != nil {
+			s.poll()
+			s.letGo()
+		}
+		s.rest()
+	}
+}
+
+// awaitDriver streams the host alone, for as long as the driver is wanted and will not start.
+func (s *source) awaitDriver() {
+	m := s.machine
 	ticker := time.NewTicker(m.interval)
 	defer ticker.Stop()
 	var tried time.Time
-	for onInterval := true; ; {
+	onInterval := true
+	for {
 		if time.Since(tried) >= driverRetry {
-			if m.connect(s.stop); m.pollers != nil {
-				return
-			}
+			m.connect(s.stop)
 			tried = time.Now()
+		}
+		if m.pollers != nil {
+			return
 		}
 		if onInterval {
 			m.host.measure()
 		}
 		s.publish(m.snapshot())
+		released, _ := s.released()
+		if released {
+			return
+		}
 		select {
 		case <-ticker.C:
 			onInterval = true
@@ -93,38 +149,53 @@ func (s *source) awaitDriver(m *machine) {
 	}
 }
 
-func (s *source) poll(m *machine) {
+// poll streams snapshots until the source is closed, or the driver has to be shut down.
+func (s *source) poll() {
+	m := s.machine
 	ps := m.pollers
+	// read asks the cards that are not released.
+	read := func(request request) {
+		_, gpus := s.released()
+		ps.release(gpus)
+		ps.round(request, s.stop)
+		ps.release(gpus) // a card's UUID is only known once it has been read
+	}
 	measure := func() {
 		m.host.measure()
-		ps.round(request{onInterval: true}, s.stop)
+		read(request{onInterval: true})
 	}
 	measure()
 	ps.sample()
-	lead := min(samplerLead, m.interval/2)
 	ticker := time.NewTicker(m.interval)
 	defer ticker.Stop()
-	var sampled <-chan time.Time
-	for {
-		snapshot := m.snapshot()
-		s.publish(snapshot)
-		if ps.owed() {
-			s.Refresh()
+	var sampled, hang <-chan time.Time
+	for news := true; ; {
+		if news {
+			snapshot := m.snapshot()
+			s.publish(snapshot)
+			hang = ps.nextHang(snapshot.Time)
+			if ps.owed() {
+				s.Refresh()
+			}
+			if s.mustLetGo() {
+				return
+			}
 		}
-		hang := ps.nextHang(snapshot.Time)
-	wait:
+		news = true
 		select {
 		case <-ticker.C:
+			news = false
 			if sampled == nil {
 				ps.sample()
-				sampled = time.After(lead)
+				sampled = time.After(min(samplerLead, m.interval/2))
 			}
-			goto wait
 		case <-sampled:
 			sampled = nil
 			measure()
 		case <-s.refresh:
-			ps.round(request{}, s.stop)
+			read(request{})
+		case <-s.changed:
+			read(request{})
 		case late := <-ps.answers:
 			ps.record(late)
 		case <-hang:
@@ -134,46 +205,46 @@ func (s *source) poll(m *machine) {
 	}
 }
 
+// mustLetGo is false while a reading is under way, which a shutdown would have to wait for, perhaps for ever.
+func (s *source) mustLetGo() bool {
+	ps := s.machine.pollers
+	released, _ := s.released()
+	return !ps.busy() && (released || ps.holdsReleased())
+}
+
+func (s *source) letGo() {
+	select {
+	case <-s.machine.disconnect():
+	case <-time.After(releaseTimeout):
+	case <-s.stop:
+	}
+}
+
+// rest returns when the driver is wanted again, if only for one snapshot.
+func (s *source) rest() {
+	for {
+		released, _ := s.released()
+		if !released {
+			return
+		}
+		select {
+		case <-s.changed:
+		case <-s.refresh:
+			return
+		case <-s.stop:
+			return
+		}
+	}
+}
+
 // publish replaces a snapshot that nobody has taken.
 func (s *source) publish(snapshot Snapshot) {
-	select {
-	case <-s.stop:
+	if s.closed() {
 		return // its round may have been cut short
+	}
+	select {
 	case <-s.snapshots:
 	default:
 	}
 	s.snapshots <- snapshot
-}
-
-// A machine is all that snapshots are made from.
-type machine struct {
-	interval time.Duration
-	system   System
-	host     hostMeter
-	pollers  *pollers // nil without a driver
-}
-
-func newMachine(interval time.Duration) *machine {
-	hostname, _ := os.Hostname()
-	return &machine{interval: interval, system: System{Hostname: hostname}}
-}
-
-func (m *machine) connect(stop <-chan struct{}) {
-	d, err := loadDriver(stop)
-	if err != nil {
-		m.system.Error = Text(err.Error())
-		return
-	}
-	m.system.Error, m.system.Driver, m.system.CUDA = "", d.version, d.cuda
-	m.pollers = startPollers(d, m.interval)
-}
-
-func (m *machine) snapshot() Snapshot {
-	s := Snapshot{System: m.system, GPUs: []GPU{}}
-	s.Time = time.Now()
-	if m.pollers != nil {
-		s.GPUs = m.pollers.gpus(s.Time)
-	}
-	s.Host = m.host.complete(s.GPUs, s.Time)
-	return s
 }

@@ -185,7 +185,7 @@ func TestAFailedGPUBecomesAnErrorRowAndRecovers(t *testing.T) {
 					t.Fatalf("its neighbour: %s", gpu.Error)
 				}
 			}
-			if took := time.Since(began); took >= time.Duration(refreshes)*roundPatience {
+			if took := time.Since(began); took >= time.Duration(refreshes)*roundTimeout {
 				t.Errorf("every snapshot waited for it: %d took %s", refreshes, took)
 			}
 			set(t, 3, fault, 0)
@@ -199,7 +199,7 @@ func TestAFailedGPUBecomesAnErrorRowAndRecovers(t *testing.T) {
 func TestAHangIsDeclaredWithinTwoSeconds(t *testing.T) {
 	answered := time.Now()
 	for _, interval := range []time.Duration{0, 100 * time.Millisecond, time.Second + samplerLead} {
-		p := poller{answered: answered, asked: answered.Add(interval)}
+		p := poller{read: true, answered: answered, asked: answered.Add(interval)}
 		if silence := p.hungAt().Sub(answered); silence > 2*time.Second || p.hungAt().Sub(p.asked) < hungCall {
 			t.Errorf("asked %s after its last answer, it is hung after %s", interval, silence)
 		}

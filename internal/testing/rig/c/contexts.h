@@ -35,22 +35,24 @@ static inline int open_context(struct context wanted) {
 	volatile struct gpu *card = &machine->gpus[card_of(wanted.gpu)];
 	lock_byte(F_OFD_SETLKW, F_WRLCK, 0);
 	int64_t others = load_on(wanted.gpu).processes;
+	if (wanted.lists == COMPUTE && mps_server_on(wanted.gpu) >= 0) wanted.lists = MPS_CLIENT;
 	int slot = 0;
 	while (slot < MAX_CONTEXTS && is_live(slot)) slot++;
-	if (slot == MAX_CONTEXTS || card->prohibited || (others && card->exclusive)) {
+	if (slot == MAX_CONTEXTS || card->prohibited || (others && card->exclusive && wanted.lists != MPS_CLIENT)) {
 		slot = -1;
 	} else {
 		machine->contexts[slot] = wanted;
 		own_pid = wanted.pid;
 		lock_byte(F_OFD_SETLKW, F_WRLCK, 1 + slot);
-		if (others + 1 > machine->most_sharing) machine->most_sharing = others + 1;
+		int64_t sharing = others + 1 - (wanted.lists == MPS_CLIENT); // the server is no job
+		if (sharing > machine->most_sharing) machine->most_sharing = sharing;
 	}
 	lock_byte(F_OFD_SETLK, F_UNLCK, 0);
 	return slot;
 }
 
 static inline int64_t free_on(int gpu) {
-	return machine->gpus[gpu].total_mib - machine->gpus[gpu].reserved_mib - load_on(gpu).mib;
+	return machine->gpus[gpu].total_mib - reserved_on(gpu) - load_on(gpu).mib;
 }
 
 // Fails, and counts the failure, when the GPU has no room.
@@ -65,7 +67,8 @@ static inline int resize(int slot, int64_t mib) {
 }
 
 // Spends seconds of solo work: longer on the clock on a slow GPU, or on one that is asked for more than 100%.
-static inline void work(const int *slots, int count, double seconds) {
+// It gives the seconds of work that it did too many, because it woke late.
+static inline double work(const int *slots, int count, double seconds) {
 	for (int64_t last = now_us(); seconds > 0;) {
 		usleep(seconds * 1e6 < TICK_US ? seconds * 1e6 + 1 : TICK_US);
 		int64_t now = now_us();
@@ -76,10 +79,11 @@ static inline void work(const int *slots, int count, double seconds) {
 			int64_t demand = load_on(context->gpu).util;
 			if (demand < 100) demand = 100;
 			if (i == 0 || (double)card->speed / demand < pace) pace = (double)card->speed / demand;
-			int64_t uj = (now - last) * (LIMIT_MW - IDLE_MW) / 1000 * context->util / demand;
+			int64_t uj = (now - last) * (card->limit_mw - card->idle_mw) / 1000 * context->util / demand;
 			__atomic_add_fetch(&card->busy_uj, card->slices ? uj / card->slices : uj, __ATOMIC_RELAXED);
 		}
 		seconds -= (now - last) / 1e6 * pace;
 		last = now;
 	}
+	return -seconds;
 }

@@ -20,7 +20,7 @@ int cuGetErrorName(int error, const char **name) {
 }
 
 int cuDevicePrimaryCtxRetain(void **context, int device) {
-	slot = open_context((struct context){.pid = getpid(), .gpu = gpus[device]});
+	slot = open_context((struct context){.pid = getpid(), .gpu = gpus[device], .lists = COMPUTE});
 	return slot < 0 ? DEVICE_UNAVAILABLE : resize(slot, CONTEXT_MIB) ? 0 : OUT_OF_MEMORY;
 }
 

@@ -6,16 +6,16 @@
 static void print_field(int gpu, const char *field) {
 	volatile struct gpu *card = &machine->gpus[gpu];
 	struct load load = load_on(gpu);
-	if (!strcmp(field, "name")) printf("Simulated GPU %ldGB", card->total_mib >> 10);
+	if (!strcmp(field, "name")) printf("%s", (char *)card->name);
 	else if (!strcmp(field, "memory.total")) printf("%ld", card->total_mib);
 	else if (!strcmp(field, "memory.used")) printf("%ld", load.mib);
-	else if (!strcmp(field, "memory.free")) printf("%ld", card->total_mib - card->reserved_mib - load.mib);
+	else if (!strcmp(field, "memory.free")) printf("%ld", card->total_mib - reserved_on(gpu) - load.mib);
 	else if (!strcmp(field, "utilization.gpu")) printf("%ld", capped(load.util));
 	else if (!strcmp(field, "temperature.gpu")) printf("%ld", card->temp_c);
 	else if (!strcmp(field, "fan.speed")) printf("%ld", card->fan);
-	else if (!strcmp(field, "power.draw")) printf("%.2f", (IDLE_MW + (LIMIT_MW - IDLE_MW) / 100 * capped(load.util)) / 1000.0);
-	else if (!strcmp(field, "enforced.power.limit")) printf("%.2f", LIMIT_MW / 1000.0);
-	else if (!strcmp(field, "clocks.sm")) printf("%d", card->throttle ? 900 : 1980);
+	else if (!strcmp(field, "power.draw")) printf("%.2f", power_mw(gpu) / 1000.0);
+	else if (!strcmp(field, "enforced.power.limit")) printf("%.2f", card->limit_mw / 1000.0);
+	else if (!strcmp(field, "clocks.sm")) printf("%ld", sm_clock_mhz(card));
 	else if (!strcmp(field, "pcie.link.width.current")) printf("%ld", card->pcie_width);
 	else printf("[N/A]");
 }
