@@ -1,37 +1,26 @@
 package ledger
 
 import (
-	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"strconv"
 	"sync"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
-const (
-	prefix      = "cotenant-"
-	suffix      = ".entry"
-	draftSuffix = ".draft"
-	// An entry that has grown past this is started afresh, well before readers would refuse it.
-	compactAfter = largestEntry / 2
-)
+// An entry that has grown past this is started afresh, well before readers would refuse it.
+const compactAfter = largestFile / 2
 
 // An Entry is this process's own entry in the ledger. It is safe for concurrent use.
 type Entry struct {
 	dir string
 
-	mu      sync.Mutex
-	file    *os.File // nil once closed
-	path    string
-	record  record
-	written int
+	mu     sync.Mutex
+	file   lockedFile // without a File once closed
+	record record
 }
 
 // Announce publishes a tentative claim. The caller then reads the others, and commits or releases it.
@@ -44,19 +33,18 @@ func Announce(dir string, claim Claim) (*Entry, error) {
 func Join(dir string, queue Queue) (*Entry, error) { return publish(dir, record{Queue: &queue}) }
 
 func publish(dir string, r record) (*Entry, error) {
-	r.Version, r.ID = version, randomName()
+	r.Version = version
+	r.ID = randomName()
 	e := &Entry{dir: dir, record: r}
-	if err := e.create(); err != nil {
+	if err := e.replaceFile(); err != nil {
 		return nil, err
 	}
 	return e, nil
 }
 
-func randomName() string { return rand.Text()[:16] }
-
 // Inherit takes up a claim whose File this process was started with.
 func Inherit(file *os.File, dir string) (*Entry, error) {
-	r, size, err := readRecord(file)
+	r, size, err := readClaim(file)
 	if err != nil {
 		return nil, fmt.Errorf("read the inherited claim: %w", err)
 	}
@@ -64,15 +52,19 @@ func Inherit(file *os.File, dir string) (*Entry, error) {
 	if err != nil {
 		return nil, fmt.Errorf("find the inherited claim: %w", err)
 	}
-	return &Entry{dir: dir, file: file, path: path, record: r, written: size}, nil
+	return &Entry{dir: dir, file: lockedFile{File: file, path: path, size: size}, record: r}, nil
 }
 
-func readRecord(file *os.File) (r record, size int, err error) {
-	content, err := io.ReadAll(io.NewSectionReader(file, 0, largestEntry))
-	if r, ok := lastRecord(content); ok && r.Claim != nil {
-		return r, len(content), err
+func readClaim(file *os.File) (r record, size int, err error) {
+	content, err := io.ReadAll(io.NewSectionReader(file, 0, largestFile))
+	if err != nil {
+		return record{}, 0, err
 	}
-	return r, 0, errors.Join(err, errors.New("it is not a claim"))
+	r, _ = lastRecord(content)
+	if r.Claim == nil {
+		return record{}, 0, errors.New("it is not a claim")
+	}
+	return r, len(content), nil
 }
 
 // ID is the Owner.ID under which readers see the entry.
@@ -82,7 +74,7 @@ func (e *Entry) ID() string { return ownerID(os.Geteuid(), e.record.ID) }
 func (e *Entry) File() *os.File {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.file
+	return e.file.File
 }
 
 // Commit makes a tentative claim firm.
@@ -98,22 +90,23 @@ func (e *Entry) Update(queue Queue) error { return e.change(func(r *record) { r.
 func (e *Entry) Restore() error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.file == nil || !e.deleted() {
+	if e.closed() || !e.file.deleted() {
 		return nil
 	}
-	if amended, _, err := readRecord(e.file); err == nil {
+	// Another process may have changed the claim: see Reader.Share.
+	if amended, _, err := readClaim(e.file.File); err == nil {
 		e.record.Claim = amended.Claim
 	}
-	return e.create()
+	return e.replaceFile()
 }
 
 // Close lets go of this process's copy, and leaves the entry to the children that have its File.
 func (e *Entry) Close() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.file != nil {
+	if !e.closed() {
 		e.file.Close()
-		e.file = nil
+		e.file = lockedFile{}
 	}
 }
 
@@ -121,74 +114,47 @@ func (e *Entry) Close() {
 func (e *Entry) Release() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.remove()
+	e.removeFile()
 }
 
-func (e *Entry) remove() {
-	if e.file != nil {
-		os.Remove(e.path)
-		// Readers go on counting a deleted file for as long as it is locked.
-		_ = unix.FcntlFlock(e.file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK})
-		e.file.Close()
-		e.file = nil
-	}
-}
+func (e *Entry) closed() bool { return e.file.File == nil }
 
 func (e *Entry) change(edit func(*record)) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.file == nil {
+	if e.closed() {
 		return os.ErrClosed
 	}
 	edit(&e.record)
-	if e.written > compactAfter || e.deleted() {
-		return e.create()
+	if e.file.size > compactAfter || e.file.deleted() {
+		return e.replaceFile()
 	}
-	n, err := appendRecord(e.file, e.record)
-	e.written += n
-	return e.explain(err)
-}
-
-func (e *Entry) deleted() bool {
-	var status syscall.Stat_t
-	return syscall.Fstat(int(e.file.Fd()), &status) == nil && status.Nlink == 0
-}
-
-// create takes a new name each time, because another user could have taken the old one.
-func (e *Entry) create() error {
-	base := filepath.Join(e.dir, prefix+randomName())
-	// Private until it is locked, so that nobody else's read lock can come first.
-	file, err := os.OpenFile(base+draftSuffix, os.O_RDWR|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
+	written, err := appendRecord(e.file.File, e.record)
+	e.file.size += written
 	if err != nil {
-		return e.explain(err)
+		return cannotWrite(e.dir, err)
 	}
-	n, err := appendRecord(file, e.record)
-	err = errors.Join(err, unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}), file.Chmod(0o644))
-	if err == nil {
-		err = os.Rename(base+draftSuffix, base+suffix)
-	}
-	if err != nil {
-		os.Remove(base + draftSuffix)
-		file.Close()
-		return e.explain(err)
-	}
-	e.remove()
-	e.file, e.path, e.written = file, base+suffix, n
 	return nil
 }
 
-// appendRecord begins with a newline, which ends any stray bytes that a job wrote to its inherited descriptor.
-func appendRecord(file *os.File, r record) (int, error) {
-	line, err := json.Marshal(r)
+// replaceFile makes the new file before it removes the old, so that readers always find one.
+func (e *Entry) replaceFile() error {
+	file, err := createFile(e.dir, entrySuffix, e.record)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	return file.Write(fmt.Appendf(nil, "\n%s\n", line))
+	e.removeFile()
+	e.file = file
+	return nil
 }
 
-func (e *Entry) explain(err error) error {
-	if err == nil {
-		return nil
+func (e *Entry) removeFile() {
+	if e.closed() {
+		return
 	}
-	return fmt.Errorf("cannot write to the ledger in %s, which must exist, have space and be writable by all (mode 1777): %w", e.dir, err)
+	os.Remove(e.file.path)
+	// Readers go on counting a deleted file for as long as it is locked.
+	_ = setLock(e.file.File, unix.F_UNLCK)
+	e.file.Close()
+	e.file = lockedFile{}
 }

@@ -40,7 +40,7 @@ func announce(t *testing.T, dir string) *Entry {
 // forge makes a locked file, as another release or a hostile user might.
 func forge(t *testing.T, dir, name, content string) *os.File {
 	t.Helper()
-	file, err := os.Create(filepath.Join(dir, prefix+name+suffix))
+	file, err := os.Create(filepath.Join(dir, prefix+name+entrySuffix))
 	must(t, err)
 	t.Cleanup(func() { file.Close() })
 	_, err = file.WriteString(content)
@@ -83,7 +83,7 @@ func TestADeletedEntryIsPutBackByAnHeir(t *testing.T) {
 	heir, err := Inherit(entry.File(), dir)
 	must(t, err)
 	must(t, heir.SetPID(42))
-	must(t, os.Remove(entry.path))
+	must(t, os.Remove(entry.file.path))
 	must(t, heir.Restore())
 	if claims := read(t, reader).Claims; len(claims) != 1 || claims[0].ID != entry.ID() || claims[0].PID != 42 {
 		t.Errorf("restored: %+v", claims)
@@ -119,10 +119,10 @@ func TestHostileFilesAreSkipped(t *testing.T) {
 	forge(t, dir, "empty", "")
 	forge(t, dir, "deep", `{"a":`+strings.Repeat("[", 100_000))
 	must(t, forge(t, dir, "huge", claim).Truncate(1<<40))
-	must(t, os.WriteFile(filepath.Join(dir, prefix+"unlocked"+suffix), []byte(claim), 0o644))
-	must(t, os.Symlink(forge(t, t.TempDir(), "target", claim).Name(), filepath.Join(dir, prefix+"link"+suffix)))
-	must(t, unix.Mkfifo(filepath.Join(dir, prefix+"fifo"+suffix), 0o666))
-	must(t, os.Mkdir(filepath.Join(dir, prefix+"folder"+suffix), 0o777))
+	must(t, os.WriteFile(filepath.Join(dir, prefix+"unlocked"+entrySuffix), []byte(claim), 0o644))
+	must(t, os.Symlink(forge(t, t.TempDir(), "target", claim).Name(), filepath.Join(dir, prefix+"link"+entrySuffix)))
+	must(t, unix.Mkfifo(filepath.Join(dir, prefix+"fifo"+entrySuffix), 0o666))
+	must(t, os.Mkdir(filepath.Join(dir, prefix+"folder"+entrySuffix), 0o777))
 	if claims := read(t, NewReader(dir)).Claims; len(claims) != 1 || claims[0].ID != good.ID() {
 		t.Errorf("got %+v", claims)
 	}
@@ -158,12 +158,12 @@ func FuzzEntry(f *testing.F) {
 	f.Fuzz(func(t *testing.T, content string) {
 		r, _ := lastRecord([]byte(content))
 		if c := r.Claim; c != nil && (c.Memory < 0 || c.Memory > mostMemory || c.Util < 0 || c.Util > 100 || c.Name != text.Clean(c.Name)) {
-			t.Errorf("an untamed claim: %+v", c)
+			t.Errorf("an unbounded claim: %+v", c)
 		}
 		if r.Queue != nil {
 			for _, c := range r.Queue.Candidates {
 				if c.GPUs < 0 || c.Memory < 0 || c.Memory > mostMemory || c.Name != text.Clean(c.Name) {
-					t.Errorf("an untamed candidate: %+v", c)
+					t.Errorf("an unbounded candidate: %+v", c)
 				}
 			}
 		}
@@ -183,7 +183,7 @@ func TestADeletedClaimCountsUntilItIsReleased(t *testing.T) {
 		must(t, err)
 		defer unix.Close(childsCopy)
 		want("announced", 1)
-		must(t, os.Remove(entry.path))
+		must(t, os.Remove(entry.file.path))
 		want("deleted", 1)
 		if putBack {
 			must(t, entry.Restore())

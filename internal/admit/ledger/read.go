@@ -1,9 +1,7 @@
 package ledger
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -19,41 +17,51 @@ import (
 )
 
 const (
-	largestEntry = 128 << 10
-	// One user's entries past this many are not read, so that a flood costs the others little.
-	mostEntriesPerUser = 2048
-	mostKeptOpen       = 512
-	abandonedDraft     = time.Minute
+	// One user's files past this many are not read, so that a flood costs the others little.
+	mostFilesPerUser = 2048
+	mostKeptOpen     = 512
+	abandonedDraft   = time.Minute
 )
 
 // LongestFreshness is the most that a heartbeat can promise.
 const LongestFreshness = 30 * time.Second
 
-// Contents are the entries that count now, made safe to compute with and to print.
+// Contents are the entries and notices that count now, made safe to compute with and to print.
 type Contents struct {
-	Claims []Claim // oldest first
-	Queues []Queue // those with a fresh heartbeat
+	Claims   []Claim   // oldest first
+	Queues   []Queue   // those with a fresh heartbeat
+	Closures []Closure // oldest first
+	// Reopened has when each card was last opened again, by UUID.
+	Reopened map[string]time.Time
 }
 
 // A Reader reads a ledger again and again, and parses only what has changed.
 type Reader struct {
-	dir    string
-	parsed map[string]parsed
+	dir   string
+	files map[string]parsedFile // by name
 }
 
-type parsed struct {
+type parsedFile struct {
+	path   string
 	uid    int
 	inode  uint64
 	size   int64
-	record record // without a claim or a queue if the file was malformed
-	// file keeps a claim in sight from the moment that it is deleted, as logind does at logout, until it is put back.
-	file *os.File
+	record record // empty if the file was malformed
+	// open keeps a claim in sight from the moment that it is deleted, as logind does at logout, until it is put back.
+	open *os.File
 }
+
+func (f *parsedFile) isNotice() bool { return strings.HasSuffix(f.path, noticeSuffix) }
+
+func (f *parsedFile) owner() Owner { return Owner{ID: ownerID(f.uid, f.record.ID), UID: f.uid} }
+
+func ownerID(uid int, id string) string { return strconv.Itoa(uid) + "-" + id }
 
 // NewReader returns a reader of the ledger in dir.
 func NewReader(dir string) *Reader { return &Reader{dir: dir} }
 
-// Names lists the entries' files. It is much cheaper than Read, and changes when a claim is made or released.
+// Names lists the ledger's files. It is much cheaper than Read, and changes when a claim is made or released,
+// and when a GPU is closed or opened again.
 func (r *Reader) Names() ([]string, error) {
 	dir, err := os.Open(r.dir)
 	if err != nil {
@@ -67,20 +75,15 @@ func (r *Reader) Names() ([]string, error) {
 	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, prefix) }), nil
 }
 
-// Read skips whatever is not a well-formed, locked entry, and removes this user's own dead ones.
+// Read skips whatever is not a well-formed notice or locked entry, and removes this user's own dead ones.
 func (r *Reader) Read() (Contents, error) {
-	last, perUser, kept := r.parsed, map[int]int{}, 0
-	r.parsed = make(map[string]parsed, len(last))
+	last := r.files
+	s := scan{files: make(map[string]parsedFile, len(last)), perUser: map[int]int{}}
+	r.files = s.files
 	// Before the listing, which then has the new file of any that was put back meanwhile.
 	for name, known := range last {
-		if known.file == nil {
-			continue
-		}
-		if entry, ok := r.readOpen(int(known.file.Fd()), name, known, perUser); ok {
-			entry.file, kept = known.file, kept+1
-			r.parsed[name] = entry
-		} else {
-			known.file.Close()
+		if known.open != nil {
+			s.readKept(name, known)
 		}
 	}
 	names, err := r.Names()
@@ -88,50 +91,66 @@ func (r *Reader) Read() (Contents, error) {
 		return Contents{}, err
 	}
 	for _, name := range names {
-		if _, read := r.parsed[name]; read {
-			continue
-		}
-		// These flags keep a symlink from leading elsewhere, and a FIFO or a lease from blocking.
-		fd, err := unix.Open(filepath.Join(r.dir, name), unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
-		if err != nil {
-			continue
-		}
-		entry, ok := r.readOpen(fd, name, last[name], perUser)
-		if ok && entry.record.Claim != nil && kept < mostKeptOpen {
-			entry.file, kept = os.NewFile(uintptr(fd), name), kept+1
-		} else {
-			unix.Close(fd)
-		}
-		if ok {
-			r.parsed[name] = entry
+		if _, read := s.files[name]; !read {
+			s.readListed(r.dir, name, last[name])
 		}
 	}
+	return contentsOf(s.files), nil
+}
+
+func contentsOf(files map[string]parsedFile) Contents {
 	var contents Contents
+	var notices []parsedFile
 	seen := map[string]bool{}
-	for _, entry := range r.parsed {
+	for _, file := range files {
+		if file.isNotice() {
+			notices = append(notices, file)
+			continue
+		}
 		// While an entry is being put back, it has two files.
-		if owner := (Owner{ID: ownerID(entry.uid, entry.record.ID), UID: entry.uid}); !seen[owner.ID] {
+		if owner := file.owner(); !seen[owner.ID] {
 			seen[owner.ID] = true
-			contents.add(entry.record, owner)
+			contents.addEntry(file.record, owner)
 		}
 	}
+	contents.addNotices(notices, time.Now())
 	slices.SortFunc(contents.Claims, func(a, b Claim) int { return cmp.Or(a.Since.Compare(b.Since), strings.Compare(a.ID, b.ID)) })
 	slices.SortFunc(contents.Queues, func(a, b Queue) int { return strings.Compare(a.ID, b.ID) })
-	return contents, nil
+	slices.SortFunc(contents.Closures, func(a, b Closure) int { return cmp.Or(a.Since.Compare(b.Since), strings.Compare(a.ID, b.ID)) })
+	return contents
+}
+
+func (c *Contents) addEntry(r record, owner Owner) {
+	switch {
+	case r.Claim != nil:
+		claim := *r.Claim
+		claim.Owner = owner
+		c.Claims = append(c.Claims, claim)
+	case r.Queue != nil && r.Queue.fresh():
+		queue := *r.Queue
+		queue.Owner = owner
+		c.Queues = append(c.Queues, queue)
+	}
+}
+
+func (q *Queue) fresh() bool {
+	left := q.FreshUntil - Uptime()
+	return left > 0 && left <= LongestFreshness
 }
 
 // Share turns one of this user's claims on whole GPUs into a claim on some of their memory, though another process holds it.
 func (r *Reader) Share(id string, memory config.Bytes) error {
-	for name, entry := range r.parsed {
-		if entry.record.Claim == nil || entry.uid != os.Geteuid() || ownerID(entry.uid, entry.record.ID) != id {
+	for _, entry := range r.files {
+		if entry.record.Claim == nil || entry.uid != os.Geteuid() || entry.owner().ID != id {
 			continue
 		}
-		file, err := os.OpenFile(filepath.Join(r.dir, name), os.O_WRONLY|os.O_APPEND|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+		file, err := os.OpenFile(entry.path, os.O_WRONLY|os.O_APPEND|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 		if err != nil {
 			return err
 		}
 		shared := *entry.record.Claim
-		shared.Whole, shared.Memory = false, memory
+		shared.Whole = false
+		shared.Memory = memory
 		entry.record.Claim = &shared
 		_, err = appendRecord(file, entry.record)
 		return errors.Join(err, file.Close())
@@ -139,77 +158,88 @@ func (r *Reader) Share(id string, memory config.Bytes) error {
 	return os.ErrNotExist
 }
 
-func ownerID(uid int, id string) string { return strconv.Itoa(uid) + "-" + id }
-
-func (c *Contents) add(r record, owner Owner) {
-	switch {
-	case r.Claim != nil:
-		claim := *r.Claim
-		claim.Owner = owner
-		c.Claims = append(c.Claims, claim)
-	case r.Queue != nil:
-		queue := *r.Queue
-		queue.Owner = owner
-		if now := Uptime(); queue.FreshUntil > now && queue.FreshUntil <= now+LongestFreshness {
-			c.Queues = append(c.Queues, queue)
-		}
-	}
+// A scan is one pass over the ledger's files.
+type scan struct {
+	files    map[string]parsedFile // by name
+	perUser  map[int]int
+	keptOpen int
 }
 
-func (r *Reader) readOpen(fd int, name string, known parsed, perUser map[int]int) (entry parsed, ok bool) {
+func (s *scan) readKept(name string, known parsedFile) {
+	file, ok := s.parse(int(known.open.Fd()), known.path, known)
+	if !ok {
+		known.open.Close()
+		return
+	}
+	file.open = known.open
+	s.keptOpen++
+	s.files[name] = file
+}
+
+func (s *scan) readListed(dir, name string, known parsedFile) {
+	path := filepath.Join(dir, name)
+	// These flags keep a symlink from leading elsewhere, and a FIFO or a lease from blocking.
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	file, ok := s.parse(fd, path, known)
+	if !ok {
+		unix.Close(fd)
+		return
+	}
+	if file.record.Claim != nil && s.keptOpen < mostKeptOpen {
+		file.open = os.NewFile(uintptr(fd), name)
+		s.keptOpen++
+	} else {
+		unix.Close(fd)
+	}
+	s.files[name] = file
+}
+
+// parse reports false for a file that does not count. known is what the last scan found under the same name.
+func (s *scan) parse(fd int, path string, known parsedFile) (parsedFile, bool) {
 	var status unix.Stat_t
-	if unix.Fstat(fd, &status) != nil || status.Mode&unix.S_IFMT != unix.S_IFREG {
-		return entry, false
+	err := unix.Fstat(fd, &status)
+	if err != nil || status.Mode&unix.S_IFMT != unix.S_IFREG {
+		return parsedFile{}, false
 	}
-	uid := int(status.Uid)
-	if !writeLocked(fd) {
-		if uid == os.Geteuid() && abandoned(name, time.Unix(status.Mtim.Unix())) {
-			os.Remove(filepath.Join(r.dir, name))
+	file := parsedFile{path: path, uid: int(status.Uid), inode: status.Ino, size: status.Size}
+	if !file.isNotice() && !writeLocked(fd) {
+		if file.uid == os.Geteuid() && abandoned(path, time.Unix(status.Mtim.Unix())) {
+			os.Remove(path)
 		}
-		return entry, false
+		return parsedFile{}, false
 	}
-	if perUser[uid]++; perUser[uid] > mostEntriesPerUser || status.Size > largestEntry || !strings.HasSuffix(name, suffix) {
-		return entry, false
+	s.perUser[file.uid]++
+	if s.perUser[file.uid] > mostFilesPerUser || file.size > largestFile {
+		return parsedFile{}, false
 	}
-	if known.inode == status.Ino && known.size == status.Size {
-		known.file = nil
-		return known, true
+	if !file.isNotice() && !strings.HasSuffix(path, entrySuffix) {
+		return parsedFile{}, false
 	}
-	content := make([]byte, status.Size)
+	if known.inode == file.inode && known.size == file.size {
+		file.record = known.record
+		return file, true
+	}
+	content := make([]byte, file.size)
 	n, err := unix.Pread(fd, content, 0)
 	if err != nil {
-		return entry, false
+		return parsedFile{}, false
 	}
-	last, _ := lastRecord(content[:n])
-	return parsed{uid: uid, inode: status.Ino, size: status.Size, record: last}, true
-}
-
-// writeLocked asks with a read lock, which only a write lock hinders, and only the file's owner can take one of those.
-func writeLocked(fd int) bool {
-	probe := unix.Flock_t{Type: unix.F_RDLCK}
-	return unix.FcntlFlock(uintptr(fd), unix.F_OFD_GETLK, &probe) == nil && probe.Type == unix.F_WRLCK
-}
-
-func abandoned(name string, modified time.Time) bool {
-	return strings.HasSuffix(name, suffix) || (strings.HasSuffix(name, draftSuffix) && time.Since(modified) > abandonedDraft)
-}
-
-func lastRecord(content []byte) (record, bool) {
-	const mostLinesTried = 16
-	for tried := 0; len(content) > 0 && tried < mostLinesTried; {
-		start := bytes.LastIndexByte(content, '\n') + 1
-		line := content[start:]
-		content = content[:max(start-1, 0)]
-		if !bytes.HasPrefix(line, []byte("{")) {
-			continue
-		}
-		tried++
-		var r record
-		err := json.Unmarshal(line, &r)
-		// A later release may have given another type to a field that this one could do without.
-		if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); (err == nil || (mistyped && r.Version > version)) && r.Version > 0 {
-			return r.tamed(), true
-		}
+	file.record, _ = lastRecord(content[:n])
+	if file.isNotice() {
+		// The kernel dates a file by a clock that lags by up to a tick.
+		const tick = 20 * time.Millisecond
+		file.record = file.record.asNotice(time.Unix(status.Ctim.Unix()).Add(tick))
 	}
-	return record{}, false
+	return file, true
+}
+
+// abandoned is for a file that is not locked.
+func abandoned(path string, modified time.Time) bool {
+	if strings.HasSuffix(path, draftSuffix) {
+		return time.Since(modified) > abandonedDraft
+	}
+	return strings.HasSuffix(path, entrySuffix)
 }

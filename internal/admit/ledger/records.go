@@ -3,6 +3,8 @@
 // An entry is a small file in a folder that all can write to. It counts while its holder has a write lock on it,
 // so the kernel ends it however the holder dies. A holder changes it by appending a line of JSON, and the last
 // whole line is the entry: a reader never sees half a change, and nobody ever waits for a lock.
+//
+// A notice is such a file without a lock. It closes a faulty GPU or opens it again, and counts until it expires or the machine reboots.
 package ledger
 
 import (
@@ -17,12 +19,16 @@ import (
 // but never changes these, and an entry of a later version counts by them.
 const version = 1
 
-// A record is one line of an entry. One of Claim and Queue is set.
+// A record is one line of a file. An entry's has a Claim or a Queue, and a notice's a Closure or a Reopening.
 type record struct {
 	Version int    `json:"version"`
 	ID      string `json:"id"`
 	Claim   *Claim `json:"claim,omitzero"`
 	Queue   *Queue `json:"queue,omitzero"`
+
+	Boot      string     `json:"boot,omitzero"` // of the machine, when a notice was written
+	Closure   *Closure   `json:"closure,omitzero"`
+	Reopening *reopening `json:"reopening,omitzero"`
 }
 
 // Owner is the reader's knowledge of an entry, as opposed to what the entry says of itself.
@@ -31,7 +37,7 @@ type Owner struct {
 	UID int    // the file's owner
 }
 
-// A Claim is a job's hold on GPUs, RAM and cores.
+// A Claim is what a job keeps of GPUs, RAM and cores.
 type Claim struct {
 	Owner `json:"-"`
 	// Committed is false while the holder checks that nobody claimed the same room at the same moment.
