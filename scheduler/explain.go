@@ -107,7 +107,18 @@ func (p *Planner) whyNot(n *node, a ask) Reason {
 	if a.GPUs > 1 {
 		r = tooFewGPUs{a.GPUs, open, r}
 	}
-	return p.withHint(n, a, r)
+	return n.withClosed(a, p.withHint(n, a, r))
+}
+
+// withClosed adds a closed GPU that could have served the job, since it will not come back by itself.
+func (n *node) withClosed(a ask, r Reason) Reason {
+	for i := range n.gpus {
+		g := &n.gpus[i]
+		if g.Closed && n.suits(g, a) {
+			return besideClosed{r, gpuUnavailable{g.Label, g.Unavailable}}
+		}
+	}
+	return r
 }
 
 // whyLimited is for a job that fits enough GPUs, but may not take them.
@@ -227,7 +238,10 @@ func (g *gpu) largest() holder {
 
 func (g *gpu) busiest() party {
 	var who party
-	var most float64
+	most := g.Uncredited
+	if most > 0 {
+		who = party{name: "credited to no process"}
+	}
 	for _, c := range g.claims {
 		if c.Util > most {
 			who, most = party{c.Name, c.User}, c.Util

@@ -132,6 +132,10 @@ type (
 		need, open int
 		nearest    Reason
 	}
+	besideClosed struct {
+		Reason
+		closed gpuUnavailable
+	}
 	hinted struct {
 		Reason
 		memory config.Bytes
@@ -185,6 +189,14 @@ func (r gpuOccupied) String() string {
 
 func (r tooFewGPUs) String() string {
 	return fmt.Sprintf("it fits %d of the %d GPUs that it needs; %s", r.open, r.need, r.nearest)
+}
+
+func (r besideClosed) String() string {
+	cause, closed := r.Reason.String(), r.closed.String()
+	if strings.Contains(cause, closed) {
+		return cause
+	}
+	return cause + "; " + closed
 }
 
 func (r hinted) String() string {

@@ -24,6 +24,27 @@ func room(g *GPU, claims []Claim, headroom config.Bytes) config.Bytes {
 	return max(0, min(fromFree, fromTotal)-headroom)
 }
 
+// A desktop with two large screens and a browser takes a few gigabytes. What takes more is at work.
+const (
+	largestDesktop = 6 * config.GiB
+	desktopsPerGPU = 3 // so a third of a small GPU is the most
+)
+
+// Desktop is the memory of a GPU's graphics outsiders, which reduces its room and leaves it idle.
+// It is zero when they hold too much to be a desktop.
+func (g *GPU) Desktop() config.Bytes {
+	var graphics config.Bytes
+	for _, o := range g.Outsiders {
+		if o.Graphics {
+			graphics += o.peak()
+		}
+	}
+	if graphics > min(largestDesktop, g.Usable/desktopsPerGPU) {
+		return 0
+	}
+	return graphics
+}
+
 // promised is the memory that a claim has yet to take.
 func (c *Claim) promised() config.Bytes { return max(0, c.Memory-c.Use) }
 

@@ -61,6 +61,8 @@ type GPU struct {
 	Model string
 	// Unavailable completes "GPU 2 …" when no job may start on it now, such as "is lost".
 	Unavailable string
+	// Closed is set when that is for a fault which someone must mend. Jobs that the GPU could serve then say so while they wait.
+	Closed bool
 	// Excluded is set when the queue's settings keep it off this GPU.
 	Excluded bool
 	// Exclusive is set when the GPU takes one process at a time.
@@ -77,6 +79,8 @@ type GPU struct {
 	Util        config.Maybe[float64]
 	Occupancy   config.Maybe[float64]
 	Temperature config.Maybe[float64]
+	// Uncredited is utilisation that no claim and no outsider counts for. It is load as an outsider's is.
+	Uncredited float64
 
 	Claims    []Claim
 	Outsiders []Outsider
@@ -101,6 +105,7 @@ type Outsider struct {
 	Now, Peak config.Bytes
 	Util      float64 // averaged over the window
 	Present   bool    // it has a context on the GPU now
+	Graphics  bool    // it draws, as a desktop does
 }
 
 // A Job waits to start.

@@ -133,13 +133,14 @@ func (g *gpu) free() float64 {
 func viewGPU(from *GPU, claims []Claim, rules *config.Admission) gpu {
 	g := gpu{GPU: from, claims: slices.Clip(claims), size: max(0, from.Usable-rules.Headroom)}
 	g.room = room(from, claims, rules.Headroom)
+	g.load = from.Uncredited
 	var outside config.Bytes
 	for _, o := range from.Outsiders {
 		outside += o.peak()
 		g.load += o.Util
 		g.attached = g.attached || o.Present
 	}
-	g.heldOutside, g.busyOutside = outside > rules.IdleMemory, g.load > rules.IdleUtil
+	g.heldOutside, g.busyOutside = outside-from.Desktop() > rules.IdleMemory, g.load > rules.IdleUtil
 	if !g.heldOutside {
 		// Two jobs of 50% must fit beside a desktop.
 		g.size = max(0, g.size-outside)

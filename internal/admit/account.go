@@ -1,6 +1,8 @@
 package admit
 
 import (
+	"slices"
+
 	"cotenant/config"
 	"cotenant/monitor"
 )
@@ -10,6 +12,8 @@ type account struct {
 	claims  []share
 	owners  map[int]*knownClaim // by PID
 	outside []monitor.Process   // visible processes without a claim on this GPU
+	// mpsServers hold a little memory, and run their clients' kernels.
+	mpsServers []monitor.Process
 	// leaving is held by jobs that have just ended.
 	leaving config.Bytes
 	// unexplained is held by no process that can be named, and by no claim either.
@@ -18,6 +22,8 @@ type account struct {
 	opaque bool
 	// occupied is set when the driver lists any process at all.
 	occupied bool
+	// computing is set when one of them is more than a graphics process.
+	computing bool
 	// justEnded is the most that the jobs which have just ended could still show.
 	justEnded config.Maybe[config.Bytes]
 }
@@ -37,12 +43,29 @@ func (s share) use() config.Bytes { return s.memory.Value + s.absorbed }
 // divide is pure. previous holds the last account's owners, because a PID keeps its claim after it exits.
 func divide(gpu monitor.GPU, book *claimBook, previous map[int]*knownClaim) account {
 	a := account{owners: map[int]*knownClaim{}, occupied: len(gpu.Processes) > 0}
-	index := map[string]int{}
+	a.addClaims(gpu, book)
+	var explained config.Bytes
+	for _, process := range gpu.Processes {
+		claim := book.ownerOf(process, gpu.UUID, previous[process.PID])
+		explained += a.addProcess(process, claim, gpu.UUID)
+	}
+	a.spillOver()
+	a.absorb(max(gpu.MemoryUsed.Value-explained, 0), gpu.UUID)
+	a.opaque = a.opaque || !a.occupied
+	if creditsNobody(gpu) {
+		// Or else a busy job would be measured, and learned, as an idle one.
+		for i := range a.claims {
+			a.claims[i].util = config.Maybe[float64]{}
+		}
+	}
+	return a
+}
+
+func (a *account) addClaims(gpu monitor.GPU, book *claimBook) {
 	for _, claim := range book.claims {
 		switch {
 		case !claim.on(gpu.UUID):
 		case claim.current():
-			index[claim.ID] = len(a.claims)
 			a.claims = append(a.claims, share{claim: claim})
 		case claim.Whole:
 			a.justEnded = config.Known(gpu.MemoryTotal.Value)
@@ -50,57 +73,85 @@ func divide(gpu monitor.GPU, book *claimBook, previous map[int]*knownClaim) acco
 			a.justEnded = config.Known(a.justEnded.Value + claim.Memory)
 		}
 	}
-	var explained config.Bytes
-	for _, process := range gpu.Processes {
-		claim := book.match(process, gpu.UUID)
-		// A supervisor can go on to another job while a reading still shows its last one.
-		if before := previous[process.PID]; before != nil {
-			if known := book.byID[before.ID]; !process.Visible || (known != nil && !known.current() && claim != nil && claim.Job != known.Job) {
-				claim = known
-			}
-		}
-		if claim != nil {
-			a.owners[process.PID] = claim
-		}
-		a.opaque = a.opaque || !process.Memory.Known
-		switch {
-		case claim != nil && !claim.current():
-			a.leaving += process.Memory.Value
-		case claim != nil && claim.on(gpu.UUID):
-			a.claims[index[claim.ID]].add(process)
-		case process.Visible:
-			a.outside = append(a.outside, process)
-		default:
-			a.opaque = true
-			continue
-		}
-		explained += process.Memory.Value
+}
+
+// addProcess returns the memory that the process explains. Its claim may be nil.
+func (a *account) addProcess(process monitor.Process, claim *knownClaim, gpu string) config.Bytes {
+	a.opaque = a.opaque || !process.Memory.Known
+	if isMPSServer(process) {
+		a.mpsServers = append(a.mpsServers, process)
+		return process.Memory.Value
 	}
-	a.spillOver()
-	a.absorb(max(gpu.MemoryUsed.Value-explained, 0), gpu.UUID)
-	a.opaque = a.opaque || !a.occupied
-	return a
+	a.computing = a.computing || !process.Graphics
+	if claim != nil {
+		a.owners[process.PID] = claim
+	}
+	switch {
+	case claim != nil && !claim.current():
+		a.leaving += process.Memory.Value
+	case claim != nil && claim.on(gpu):
+		i := slices.IndexFunc(a.claims, func(s share) bool { return s.claim == claim })
+		a.claims[i].add(process)
+	case process.Visible:
+		a.outside = append(a.outside, process)
+	default:
+		a.opaque = true
+		return 0
+	}
+	return process.Memory.Value
+}
+
+func isMPSServer(process monitor.Process) bool { return process.Name == "nvidia-cuda-mps-server" }
+
+// sharesThroughMPS reports whether a user's jobs would be clients of an MPS server here, which exclusive mode does not limit.
+// A server takes only its own user's clients. One that root runs takes everyone's.
+func (a *account) sharesThroughMPS(uid int) bool {
+	return slices.ContainsFunc(a.mpsServers, func(server monitor.Process) bool {
+		return server.UID.Value == uid || server.UID.Value == 0
+	})
+}
+
+// creditsNobody reports whether a GPU is busy while every process on it reads 0%.
+func creditsNobody(gpu monitor.GPU) bool {
+	credited := func(p monitor.Process) bool { return p.Util.Value > 0 }
+	return gpu.Util.Value > utilNoise && !slices.ContainsFunc(gpu.Processes, credited)
 }
 
 func (s *share) add(process monitor.Process) {
-	first := !s.matched
-	s.matched = true
-	s.memory = config.Maybe[config.Bytes]{Value: s.memory.Value + process.Memory.Value, Known: process.Memory.Known && (first || s.memory.Known)}
-	s.util = config.Maybe[float64]{Value: s.util.Value + process.Util.Value, Known: process.Util.Known && (first || s.util.Known)}
+	if !s.matched {
+		s.matched = true
+		s.memory = process.Memory
+		s.util = process.Util
+		return
+	}
+	s.memory = sum(s.memory, process.Memory)
+	s.util = sum(s.util, process.Util)
+}
+
+// sum is known if both parts are. Its Value is what is known of them.
+func sum[T ~int64 | ~float64](a, b config.Maybe[T]) config.Maybe[T] {
+	return config.Maybe[T]{Value: a.Value + b.Value, Known: a.Known && b.Known}
 }
 
 // spillOver lets a program that reserves twice on one GPU fill its first claim, and then its second.
 func (a *account) spillOver() {
 	for i := range a.claims {
 		from := &a.claims[i]
-		for j := i + 1; j < len(a.claims) && from.memory.Known && !from.claim.Whole; j++ {
-			if to := &a.claims[j]; !to.matched && to.claim.PID == from.claim.PID && to.claim.UID == from.claim.UID {
-				excess := max(from.memory.Value-from.claim.Memory, 0)
-				from.memory.Value -= excess
-				to.matched, to.memory, to.util = true, config.Known(excess), config.Maybe[float64]{Known: from.util.Known}
-				break
-			}
+		if !from.memory.Known || from.claim.Whole {
+			continue
 		}
+		later := a.claims[i+1:]
+		j := slices.IndexFunc(later, func(s share) bool {
+			return !s.matched && s.claim.PID == from.claim.PID && s.claim.UID == from.claim.UID
+		})
+		if j < 0 {
+			continue
+		}
+		excess := max(from.memory.Value-from.claim.Memory, 0)
+		from.memory.Value -= excess
+		later[j].matched = true
+		later[j].memory = config.Known(excess)
+		later[j].util = config.Maybe[float64]{Known: from.util.Known}
 	}
 }
 

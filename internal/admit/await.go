@@ -15,7 +15,8 @@ func (g *Gate) Await(ctx context.Context, source monitor.Source, request Request
 	if request.Since.IsZero() {
 		request.Since = time.Now()
 	}
-	heartbeat, ledgerPoll := time.NewTicker(HeartbeatEvery), time.NewTicker(LedgerEvery)
+	heartbeat := time.NewTicker(HeartbeatEvery)
+	ledgerPoll := time.NewTicker(LedgerEvery)
 	defer heartbeat.Stop()
 	defer ledgerPoll.Stop()
 	var retry <-chan time.Time

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"reflect"
 	"slices"
 	"time"
 
@@ -18,9 +17,11 @@ type Gate struct {
 	*Observer
 	entry     *ledger.Entry
 	published ledger.Queue
-	previous  scheduler.Result
-	demand    []scheduler.Demand
-	names     []string // of the ledger's files, at the last call of LedgerChanged
+	// drain and served are from the last plan.
+	drain  config.Maybe[scheduler.Drain]
+	served time.Time
+	demand demand
+	names  []string // of the ledger's files, at the last call of LedgerChanged
 }
 
 // NewGate publishes nothing until something waits.
@@ -50,14 +51,19 @@ var errCollided = errors.New("another queue has just claimed the same room")
 // Admit plans on the last snapshot observed, and takes the plan's claims. The requests are in order of arrival.
 func (g *Gate) Admit(requests []Request) Outcome {
 	state := g.state("")
-	state.Rivals, state.Drain, state.Served, state.History = g.rivals(), g.previous.Drain, g.previous.Served, g.demand
+	state.Rivals = g.rivals()
+	state.Drain = g.drain
+	state.Served = g.served
+	state.History = g.demand
 	state.Waiting = make([]scheduler.Job, len(requests))
 	for i := range requests {
 		state.Waiting[i] = g.plannerJob(requests[i])
 	}
-	plan := scheduler.Plan(state, time.Now())
-	g.previous = scheduler.Result{Drain: plan.Drain, Served: plan.Served}
-	g.noteYields(plan.Yielded)
+	now := time.Now()
+	plan := scheduler.Plan(state, now)
+	g.drain = plan.Drain
+	g.served = plan.Served
+	g.yields.note(plan.Yielded, now)
 
 	outcome := Outcome{Waits: plan.Waits}
 	var err error
@@ -84,11 +90,22 @@ func (g *Gate) Admit(requests []Request) Outcome {
 
 // claim announces first and reads afterwards. Of two that race, at least one then sees the other.
 func (g *Gate) claim(r Request, need scheduler.Need, start scheduler.Start) (*Grant, error) {
-	grant := &Grant{ID: r.ID, Memory: start.Memory, ByUUID: numberingCanDiffer(g.snapshot.GPUs), Frugal: !r.Spec.Memory.Whole()}
+	grant := &Grant{ID: r.ID, Memory: start.Memory, Frugal: !r.Spec.Memory.Whole()}
+	// CUDA may skip a closed card, and number the later ones otherwise.
+	grant.ByUUID = numberingCanDiffer(g.snapshot.GPUs) || g.anyClosed()
 	claim := ledger.Claim{
-		Queue: g.queue, Job: r.ID, Name: r.Spec.Name, GPUs: []string{}, Whole: start.Memory == 0 && need.GPUs > 0, Memory: start.Memory,
-		Util: need.Util, UtilAssumed: !r.Spec.Util.Known && !r.LearnedUtil.Known, RAM: need.RAM, CPUs: need.CPUs,
-		Beside: map[string]config.Bytes{}, Since: time.Now(),
+		Queue:       g.queue,
+		Job:         r.ID,
+		Name:        r.Spec.Name,
+		GPUs:        []string{},
+		Whole:       start.Memory == 0 && need.GPUs > 0,
+		Memory:      start.Memory,
+		Util:        need.Util,
+		UtilAssumed: !r.Spec.Util.Known && !r.LearnedUtil.Known,
+		RAM:         need.RAM,
+		CPUs:        need.CPUs,
+		Beside:      map[string]config.Bytes{},
+		Since:       time.Now(),
 	}
 	if need.TimeLimit > 0 {
 		claim.Deadline = claim.Since.Add(need.TimeLimit)
@@ -97,7 +114,8 @@ func (g *Gate) claim(r Request, need scheduler.Need, start scheduler.Start) (*Gr
 	for _, i := range start.GPUs {
 		gpu := devices[i]
 		grant.Devices = append(grant.Devices, Device{Index: gpu.Index, Label: gpu.Label(), UUID: gpu.UUID})
-		claim.GPUs, claim.Beside[gpu.UUID] = append(claim.GPUs, gpu.UUID), g.watchOf(gpu).account.unexplained
+		claim.GPUs = append(claim.GPUs, gpu.UUID)
+		claim.Beside[gpu.UUID] = g.watchOf(gpu).account.unexplained
 	}
 	entry, err := ledger.Announce(g.paths.Ledger, claim)
 	if err != nil {
@@ -120,27 +138,10 @@ func (g *Gate) claim(r Request, need scheduler.Need, start scheduler.Start) (*Gr
 	return grant, nil
 }
 
-// Remember counts a job toward the demand that fragments are measured against.
-func (g *Gate) Remember(r Request) {
-	const mostShapes = 64
-	need := g.Need(r)
-	if need.GPUs == 0 {
-		return
-	}
-	i := slices.IndexFunc(g.demand, func(d scheduler.Demand) bool { return reflect.DeepEqual(d.Need, need) })
-	demand := scheduler.Demand{Need: need, Count: 1}
-	if i >= 0 {
-		demand.Count += g.demand[i].Count
-		g.demand = slices.Delete(g.demand, i, i+1)
-	}
-	// The shape that was seen longest ago makes way.
-	g.demand = append(g.demand[max(len(g.demand)-mostShapes+1, 0):], demand)
-}
-
 // LedgerEvery is how often to call LedgerChanged while jobs wait.
 const LedgerEvery = 100 * time.Millisecond
 
-// LedgerChanged cheaply tells whether a claim has come or gone since the last call.
+// LedgerChanged cheaply tells whether a claim or a closure has come or gone since the last call.
 func (g *Gate) LedgerChanged() bool {
 	names, _ := g.reader.Names() // the next Observe reports it
 	slices.Sort(names)

@@ -8,11 +8,11 @@ import (
 	"cotenant/monitor"
 )
 
-// afterglow is how long a reading can go on showing a job that has ended: the reading may be older
+// readingLag is how long a reading can go on showing a job that has ended: the reading may be older
 // than the ledger, and the driver frees memory and averages utilisation with some delay.
-const afterglow = 2 * time.Second
+const readingLag = 2 * time.Second
 
-// A knownClaim is in the ledger, or left it within the afterglow.
+// A knownClaim is in the ledger, or left it less than readingLag ago.
 type knownClaim struct {
 	ledger.Claim
 	departed time.Time // zero while it is in the ledger
@@ -30,7 +30,7 @@ type claimBook struct {
 
 func (b *claimBook) update(claims []ledger.Claim, now time.Time) {
 	previous := b.claims
-	b.claims, b.byPID = make([]*knownClaim, 0, len(claims)), make(map[int][]*knownClaim, len(claims))
+	b.claims = make([]*knownClaim, 0, len(claims))
 	inLedger := make(map[string]bool, len(claims))
 	for _, claim := range claims {
 		inLedger[claim.ID] = true
@@ -43,10 +43,11 @@ func (b *claimBook) update(claims []ledger.Claim, now time.Time) {
 		if claim.current() {
 			claim.departed = now
 		}
-		if now.Sub(claim.departed) < afterglow {
+		if now.Sub(claim.departed) < readingLag {
 			b.claims = append(b.claims, claim)
 		}
 	}
+	b.byPID = make(map[int][]*knownClaim, len(b.claims))
 	b.byID = make(map[string]*knownClaim, len(b.claims))
 	for _, claim := range b.claims {
 		b.byID[claim.ID] = claim
@@ -54,6 +55,23 @@ func (b *claimBook) update(claims []ledger.Claim, now time.Time) {
 			b.byPID[claim.PID] = append(b.byPID[claim.PID], claim)
 		}
 	}
+}
+
+// ownerOf gives the claim that a process runs under, or nil. before is its claim in the last reading, or nil.
+func (b *claimBook) ownerOf(process monitor.Process, gpu string, before *knownClaim) *knownClaim {
+	claim := b.match(process, gpu)
+	if before == nil {
+		return claim
+	}
+	before = b.byID[before.ID]
+	if !process.Visible {
+		return before
+	}
+	// A supervisor can go on to another job while a reading still shows its last one.
+	if before != nil && !before.current() && claim != nil && claim.Job != before.Job {
+		return before
+	}
+	return claim
 }
 
 // match prefers the nearest claim above the process that is on this GPU, then one that just was, then one on another GPU.

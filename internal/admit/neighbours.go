@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"cotenant/config"
+	"cotenant/monitor"
 	"cotenant/scheduler"
 )
 
@@ -16,33 +17,41 @@ type Overrun struct {
 }
 
 // Overruns lists those of the last snapshot observed.
-func (o *Observer) Overruns() (overruns []Overrun) {
+func (o *Observer) Overruns() []Overrun {
+	var overruns []Overrun
 	for _, gpu := range o.snapshot.GPUs {
-		shares := o.watchOf(gpu).account.claims
-		over := func(s share) bool { return !s.claim.Whole && s.memory.Value > s.claim.Memory }
-		if !slices.ContainsFunc(shares, over) {
+		overruns = append(overruns, o.overrunsOn(gpu)...)
+	}
+	return overruns
+}
+
+func (o *Observer) overrunsOn(gpu monitor.GPU) []Overrun {
+	account := &o.watchOf(gpu).account
+	if !slices.ContainsFunc(account.claims, share.outgrown) {
+		return nil
+	}
+	planned := o.plannerGPU(gpu, "")
+	// The reading may be older than a claim on the room of a job that has just ended.
+	planned.Free += account.leaving
+	// A tentative claim is about to be withdrawn if it does not fit, so it is nobody's victim.
+	for i, s := range account.claims {
+		if !s.claim.Committed {
+			planned.Claims[i].Memory = 0
+		}
+	}
+	var overruns []Overrun
+	for i, s := range account.claims {
+		if !s.outgrown() || !o.owns(s.claim.Owner, s.claim.Queue) {
 			continue
 		}
-		planned := o.plannerGPU(gpu, "")
-		// The reading may be older than a claim on the room of a job that has just ended.
-		planned.Free += o.watchOf(gpu).account.leaving
-		// A tentative claim is about to be withdrawn if it does not fit, so it is nobody's victim.
-		for i, s := range shares {
-			if !s.claim.Committed {
-				planned.Claims[i].Memory = 0
-			}
-		}
-		for i, s := range shares {
-			if !over(s) || !o.owns(s.claim.Owner, s.claim.Queue) {
-				continue
-			}
-			if victim, endangered := scheduler.Endangers(planned, i); endangered {
-				overruns = append(overruns, Overrun{ClaimID: s.claim.ID, Use: s.memory.Value, Victim: who(victim.Name, victim.User)})
-			}
+		if victim, endangered := scheduler.Endangers(planned, i); endangered {
+			overruns = append(overruns, Overrun{ClaimID: s.claim.ID, Use: s.memory.Value, Victim: who(victim.Name, victim.User)})
 		}
 	}
 	return overruns
 }
+
+func (s share) outgrown() bool { return !s.claim.Whole && s.memory.Value > s.claim.Memory }
 
 // Neighbours says who else held memory on a job's GPUs, which tells whose fault a memory failure was.
 type Neighbours struct {
@@ -59,7 +68,8 @@ type Neighbours struct {
 func (o *Observer) Neighbours(uuids []string, claimID string) (n Neighbours) {
 	accuse := func(excess config.Bytes, format string, args ...any) {
 		if excess > n.Intrusion {
-			n.Intruder, n.Intrusion = fmt.Sprintf(format, args...), excess
+			n.Intruder = fmt.Sprintf(format, args...)
+			n.Intrusion = excess
 		}
 	}
 	for _, gpu := range o.snapshot.GPUs {
@@ -76,7 +86,11 @@ func (o *Observer) Neighbours(uuids []string, claimID string) (n Neighbours) {
 				accuse(c.Use-c.Memory, "%s held %s on a claim of %s", who(c.Name, c.User), c.Use, c.Memory)
 			}
 		}
+		hasDesktop := planned.Desktop() > 0
 		for _, outsider := range planned.Outsiders {
+			if outsider.Graphics && hasDesktop {
+				continue
+			}
 			if outsider.Peak > o.settings.Admission.IdleMemory && outsider.Name != endingJob {
 				n.Any = true
 				accuse(outsider.Peak, "%s held %s without a claim", who(outsider.Name, outsider.User), outsider.Peak)

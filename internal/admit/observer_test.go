@@ -21,6 +21,8 @@ type bench struct {
 	t *testing.T
 	*Gate
 	at time.Time
+	// change edits each reading, if it is set.
+	change func(*monitor.Reading)
 }
 
 func newBench(t *testing.T, ledgerDir string) *bench {
@@ -28,7 +30,7 @@ func newBench(t *testing.T, ledgerDir string) *bench {
 	settings.Admission.Headroom = 0
 	gate := NewGate(config.Paths{State: t.TempDir(), Ledger: ledgerDir}, settings)
 	t.Cleanup(gate.Close)
-	return &bench{t, gate, time.Now()}
+	return &bench{t: t, Gate: gate, at: time.Now()}
 }
 
 func process(pid int, memory config.Bytes, util float64) monitor.Process {
@@ -41,19 +43,25 @@ func process(pid int, memory config.Bytes, util float64) monitor.Process {
 // see takes a reading after some time, with memory in use beyond what its processes hold.
 func (b *bench) see(after time.Duration, unexplained config.Bytes, processes ...monitor.Process) machine.GPU {
 	b.at = b.at.Add(after)
-	used, util := unexplained, 0.0
+	used := unexplained
+	util := 0.0
 	for _, p := range processes {
-		used, util = used+p.Memory.Value, util+p.Util.Value
+		used = used + p.Memory.Value
+		util = util + p.Util.Value
 	}
 	reading := monitor.Reading{
 		UUID: "GPU-a", ReadAt: b.at, Util: config.Known(util),
 		MemoryTotal: config.Known(24 * g), MemoryUsed: config.Known(used), MemoryFree: config.Known(24*g - used),
 	}
+	if b.change != nil {
+		b.change(&reading)
+	}
 	return b.Observe(monitor.Snapshot{GPUs: []monitor.GPU{{Reading: reading, Processes: processes}}}).GPUs[0]
 }
 
 func (b *bench) claim(claim ledger.Claim) *ledger.Entry {
-	claim.GPUs, claim.Since = []string{"GPU-a"}, b.at
+	claim.GPUs = []string{"GPU-a"}
+	claim.Since = b.at
 	entry, err := ledger.Announce(b.paths.Ledger, claim)
 	if err != nil || entry.Commit() != nil {
 		b.t.Fatal(err)
@@ -151,7 +159,9 @@ func TestWhenAMeasurementReplacesAClaimsUtilisation(t *testing.T) {
 		see := func(after time.Duration) float64 {
 			return b.see(after, 0, process(7, g, c.measured), process(8, g, c.neighbour)).Claims[0].Util
 		}
-		if early, settled := see(time.Second), see(11*time.Second); early != 50 || settled != c.want {
+		early := see(time.Second)
+		settled := see(11 * time.Second)
+		if early != 50 || settled != c.want {
 			t.Errorf("%s: %v at first and %v once settled, want 50 and %v", name, early, settled, c.want)
 		}
 	}
@@ -189,7 +199,7 @@ func TestRAMThatAJobHasTakenIsNotCountedTwice(t *testing.T) {
 	b := newBench(t, t.TempDir())
 	b.claim(ledger.Claim{PID: os.Getpid(), RAM: g})
 	rig.Eventually(t, "its use shows", func() bool {
-		b.scanned = time.Time{}
+		b.ram = ramMeter{}
 		b.see(0, 0)
 		use := b.node("").Tenants[0].RAMUse
 		return use > 0 && use < g
@@ -203,10 +213,12 @@ func TestAnOverrunIsNotBlamedForMemoryThatIsBeingFreed(t *testing.T) {
 	b.see(time.Second, 0, process(7, 14*g, 0), process(8, 10*g, 0))
 	ending.Release()
 	b.claim(ledger.Claim{Memory: 10 * g})
-	if b.see(time.Millisecond, 0, process(7, 14*g, 0), process(8, 10*g, 0)); len(b.Overruns()) > 0 {
+	b.see(time.Millisecond, 0, process(7, 14*g, 0), process(8, 10*g, 0))
+	if len(b.Overruns()) > 0 {
 		t.Errorf("with room for the newcomer: %+v", b.Overruns())
 	}
-	if b.see(time.Second, 0, process(7, 15*g, 0)); len(b.Overruns()) != 1 {
+	b.see(time.Second, 0, process(7, 15*g, 0))
+	if len(b.Overruns()) != 1 {
 		t.Errorf("without: %+v", b.Overruns())
 	}
 }

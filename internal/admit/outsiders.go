@@ -20,6 +20,8 @@ const (
 	leastUnexplainedSpan = 50 * time.Millisecond
 	endingJob            = "a job that is ending"
 	leastSharedPeak      = 512 * config.MiB
+	// No CUDA context takes less than this.
+	leastContext = 64 * config.MiB
 )
 
 // An outsider is a process without a claim, followed over time.
@@ -31,6 +33,7 @@ type outsider struct {
 	// that ended between a reading and the look at the ledger, which must leave nothing behind.
 	confirmed bool
 	present   bool
+	graphics  bool
 	now       config.Bytes
 	memory    series
 	util      series
@@ -54,28 +57,28 @@ func (all *outsiders) track(pid int, now time.Time) *outsider {
 	return all.byPID[pid]
 }
 
-// observe takes a new reading.
-func (all *outsiders) observe(gpu monitor.GPU, a account, rules config.Admission, now time.Time) {
+// observe takes a new reading. It reports whether some outsiders have no figure of their own for utilisation,
+// and so are taken to cause all that nobody else does.
+func (all *outsiders) observe(gpu monitor.GPU, a account, rules config.Admission, now time.Time) (tookRest bool) {
 	for _, o := range all.byPID {
-		o.present, o.now = false, 0
+		o.present = false
+		o.now = 0
 	}
 	var unmeasured []*outsider
 	for _, process := range a.outside {
 		o := all.track(process.PID, now)
-		o.user, o.name = text.Clean(process.User), text.Clean(process.Name)
-		o.present, o.now, o.lastSeen = true, process.Memory.Value, gpu.ReadAt
-		o.confirmed = o.confirmed || gpu.ReadAt.After(o.noticed)
-		o.memory.add(gpu.ReadAt, float64(o.now), rules.PeakWindow)
-		if util, known := process.Util.Get(); known {
-			o.util.add(gpu.ReadAt, util, rules.UtilWindow)
-		} else {
+		o.see(process, gpu.ReadAt, rules)
+		if !process.Util.Known {
 			unmeasured = append(unmeasured, o)
 		}
 	}
-	if o := all.observeUnexplained(gpu, a, rules, now); o.present && a.opaque {
-		unmeasured = append(unmeasured, o)
-	} else if o.present {
-		o.util.add(gpu.ReadAt, 0, rules.UtilWindow)
+	unexplained := all.observeUnexplained(gpu, a, rules, now)
+	// The little that always stays on an empty card runs no kernels.
+	hidesProcess := a.opaque && (a.occupied || a.unexplained > leastContext)
+	if unexplained.present && hidesProcess {
+		unmeasured = append(unmeasured, unexplained)
+	} else if unexplained.present {
+		unexplained.util.add(gpu.ReadAt, 0, rules.UtilWindow)
 	}
 	if spare, known := a.spareUtil(gpu).Get(); known {
 		for _, o := range unmeasured {
@@ -83,16 +86,35 @@ func (all *outsiders) observe(gpu monitor.GPU, a account, rules config.Admission
 		}
 	}
 	all.forget(gpu.ReadAt, a, rules)
+	return len(unmeasured) > 0
+}
+
+func (o *outsider) see(process monitor.Process, at time.Time, rules config.Admission) {
+	o.user = text.Clean(process.User)
+	o.name = text.Clean(process.Name)
+	o.graphics = process.Graphics
+	o.present = true
+	o.now = process.Memory.Value
+	o.lastSeen = at
+	o.confirmed = o.confirmed || at.After(o.noticed)
+	o.memory.add(at, float64(o.now), rules.PeakWindow)
+	if util, known := process.Util.Get(); known {
+		o.util.add(at, util, rules.UtilWindow)
+	}
 }
 
 func (all *outsiders) observeUnexplained(gpu monitor.GPU, a account, rules config.Admission, now time.Time) *outsider {
 	o := all.track(unexplainedPID, now)
-	o.name, o.now, o.present, o.confirmed = "unexplained memory", a.unexplained, a.unexplained > 0, true
+	o.name = "unexplained memory"
+	o.now = a.unexplained
+	o.present = a.unexplained > 0
+	o.confirmed = true
 	lasting := max(a.unexplained-a.justEnded.Value, 0)
 	all.low = min(all.low, lasting)
 	if gpu.ReadAt.Sub(all.lowSince) >= leastUnexplainedSpan {
 		o.memory.add(gpu.ReadAt, float64(all.low), rules.PeakWindow)
-		all.low, all.lowSince = lasting, gpu.ReadAt
+		all.low = lasting
+		all.lowSince = gpu.ReadAt
 	}
 	// Some always stays on a real card, so a small rest means that whoever held it has left.
 	if lasting > rules.IdleMemory {
@@ -125,8 +147,14 @@ func (all *outsiders) list(a account, theirPeaks map[int]config.Bytes) []schedul
 		if pid != unexplainedPID || peak > 0 {
 			// What an old driver reserves on an idle card is no process, and must not close one in exclusive mode.
 			present := o.present && (pid != unexplainedPID || a.occupied)
-			list = append(list, scheduler.Outsider{User: o.user, Name: o.name, Now: o.now, Peak: peak, Util: o.util.mean(), Present: present})
+			list = append(list, scheduler.Outsider{
+				User: o.user, Name: o.name, Now: o.now, Peak: peak, Util: o.util.mean(), Present: present, Graphics: o.graphics,
+			})
 		}
+	}
+	// A server outlives its clients, and keeps nobody out. The work that it is credited with is theirs.
+	for _, server := range a.mpsServers {
+		list = append(list, scheduler.Outsider{User: text.Clean(server.User), Name: text.Clean(server.Name), Now: server.Memory.Value})
 	}
 	for _, pid := range slices.Sorted(maps.Keys(theirPeaks)) {
 		if all.byPID[pid] == nil && a.owners[pid] == nil {
@@ -142,7 +170,8 @@ func (all *outsiders) list(a account, theirPeaks map[int]config.Bytes) []schedul
 // peaks are what we tell other queues. They are only ever our own, so that two queues cannot keep one alive between them.
 func (all *outsiders) peaks(gpu string) (peaks []ledger.Peak) {
 	for _, pid := range slices.Sorted(maps.Keys(all.byPID)) {
-		if o := all.byPID[pid]; o.confirmed && o.memory.peak() > float64(leastSharedPeak) {
+		o := all.byPID[pid]
+		if o.confirmed && o.memory.peak() > float64(leastSharedPeak) {
 			peaks = append(peaks, ledger.Peak{GPU: gpu, PID: pid, Memory: config.Bytes(o.memory.peak())})
 		}
 	}

@@ -8,9 +8,7 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/admit/learn"
-	"cotenant/internal/base/text"
 	"cotenant/internal/job"
-	"cotenant/internal/job/api"
 	"cotenant/monitor"
 	"cotenant/scheduler"
 )
@@ -68,8 +66,9 @@ func (o *Observer) Need(r Request) scheduler.Need {
 func (o *Observer) applyEstimate(need *scheduler.Need, estimate config.Bytes) {
 	rules := o.settings.Admission
 	largest := o.largest(need.On, need.GPUs)
-	// A desktop's memory would keep a claim so near a GPU's size waiting for ever, but not a claim on the whole of it.
-	if !need.Memory.Whole() && (need.Cluster != "" || largest == 0 || estimate <= largest-rules.Headroom-rules.IdleMemory) {
+	// What stays on an idle GPU would keep a claim so near its size waiting for ever, but not a claim on the whole of it.
+	shareable := o.largestBy(need.On, need.GPUs, o.besideDesktop) - rules.Headroom - rules.IdleMemory
+	if !need.Memory.Whole() && (need.Cluster != "" || largest == 0 || estimate <= shareable) {
 		need.Memory = config.Memory{Bytes: estimate}
 		return
 	}
@@ -85,17 +84,25 @@ func (o *Observer) Largest(spec job.Spec) config.Bytes {
 	return o.largest(o.Need(Request{Spec: spec}).On, spec.GPUs)
 }
 
-func (o *Observer) largest(on []string, gpus int) config.Bytes {
+func (o *Observer) largest(on []string, gpus int) config.Bytes { return o.largestBy(on, gpus, usable) }
+
+// largestBy is the most that so many GPUs all have, by some measure of size.
+func (o *Observer) largestBy(on []string, gpus int, size func(monitor.GPU) config.Bytes) config.Bytes {
 	var sizes []config.Bytes
 	for _, gpu := range o.snapshot.GPUs {
 		if o.mayServe(gpu, on) {
-			sizes = append(sizes, usable(gpu))
+			sizes = append(sizes, size(gpu))
 		}
 	}
-	if slices.Sort(sizes); gpus < 1 || gpus > len(sizes) {
+	if gpus < 1 || gpus > len(sizes) {
 		return 0
 	}
+	slices.Sort(sizes)
 	return sizes[len(sizes)-gpus]
+}
+
+func (o *Observer) besideDesktop(gpu monitor.GPU) config.Bytes {
+	return usable(gpu) - o.watchOf(gpu).desktop
 }
 
 func (o *Observer) mayServe(gpu monitor.GPU, on []string) bool {
@@ -131,65 +138,13 @@ func (o *Observer) refuseGPUs(spec job.Spec) error {
 		return nil
 	}
 	for _, name := range spec.On {
-		var labels []string
-		matches := 0
-		for _, gpu := range o.snapshot.GPUs {
-			labels = append(labels, gpu.Label())
-			if answersTo(gpu, name) {
-				matches++
-			}
-		}
-		switch {
-		case matches == 0:
-			return fmt.Errorf("--on %s: there is no such GPU; this machine has %s", name, text.List(labels))
-		case matches > 1 && strings.Contains(name, "-"):
-			return fmt.Errorf("--on %s: %d GPUs have UUIDs that begin so; give more of it, or an index", name, matches)
+		if _, err := o.find(name); err != nil {
+			return fmt.Errorf("--on %s: %w", name, err)
 		}
 	}
 	return nil
 }
 
-// Preview says what would become of a job, as of the last snapshot, if no other job of this queue came before it.
-func (o *Observer) Preview(spec job.Spec, context job.Context) api.Preview {
-	var preview api.Preview
-	request := Request{ID: -1, Spec: spec, Since: time.Now()}
-	if lesson, known := learn.NewBook(o.paths).Recall(learn.NewClassifier(context).Kind(spec, nil)); known && spec.GPUs > 0 {
-		request = request.Taught(lesson)
-		preview.Suggested, preview.SuggestedFrom = config.Known(lesson.Claim), lesson.From
-	}
-	if spec.Cluster != "" {
-		preview.Sentence = "would go to a Slurm cluster"
-		return preview
-	}
-	if err := o.Refuse(request); err != nil {
-		preview.Refused, preview.Sentence = true, err.Error()
-		return preview
-	}
-	state := o.state("")
-	state.Rivals, state.Waiting = o.rivals(), []scheduler.Job{o.plannerJob(request)}
-	plan := scheduler.Plan(state, time.Now())
-	if len(plan.Starts) == 0 {
-		preview.Sentence = "would wait: " + plan.Waits[0].Reason.String()
-		return preview
-	}
-	var labels []string
-	for _, i := range plan.Starts[0].GPUs {
-		labels = append(labels, state.Nodes[0].GPUs[i].Label)
-	}
-	preview.Starts, preview.Sentence = true, "would start now"
-	if len(labels) > 0 {
-		preview.Sentence += " on GPU " + text.List(labels)
-	}
-	return preview
-}
-
 func (o *Observer) plannerJob(r Request) scheduler.Job {
 	return scheduler.Job{ID: r.ID, Name: r.Spec.Name, Priority: r.Spec.Priority, Since: r.Since, Need: o.Need(r)}
-}
-
-func (o *Observer) state(exceptClaim string) scheduler.State {
-	return scheduler.State{
-		Admission: o.settings.Admission, Queue: o.settings.Queue, User: o.userName(o.uid), ID: o.entryID,
-		Nodes: []scheduler.Node{o.node(exceptClaim)},
-	}
 }

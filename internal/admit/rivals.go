@@ -20,14 +20,40 @@ const (
 	passedOver   = time.Minute
 )
 
-func (o *Observer) rivals() (rivals []scheduler.Rival) {
+// yields has since when this queue has left room for each of the rivals' candidates.
+type yields map[scheduler.Yield]time.Time
+
+// note takes in those of a new plan.
+func (y yields) note(planned []scheduler.Yield, now time.Time) {
+	maps.DeleteFunc(y, func(yield scheduler.Yield, since time.Time) bool {
+		age := now.Sub(since)
+		if age < longestYield {
+			return !slices.Contains(planned, yield)
+		}
+		return age > longestYield+passedOver
+	})
+	for _, yield := range planned {
+		if _, known := y[yield]; !known {
+			y[yield] = now
+		}
+	}
+}
+
+func (y yields) passesOver(yield scheduler.Yield, now time.Time) bool {
+	since, known := y[yield]
+	return known && now.Sub(since) >= longestYield
+}
+
+func (o *Observer) rivals() []scheduler.Rival {
+	now := time.Now()
+	var rivals []scheduler.Rival
 	for _, queue := range o.queues {
 		if queue.ID == o.entryID || len(queue.Candidates) == 0 {
 			continue
 		}
-		rival := scheduler.Rival{ID: queue.ID, User: o.userName(queue.UID)}
+		rival := scheduler.Rival{ID: queue.ID, User: o.users.name(queue.UID)}
 		for _, c := range queue.Candidates {
-			if since, yielding := o.yielding[scheduler.Yield{Rival: queue.ID, Job: c.Job}]; !yielding || time.Since(since) < longestYield {
+			if !o.yields.passesOver(scheduler.Yield{Rival: queue.ID, Job: c.Job}, now) {
 				rival.Candidates = append(rival.Candidates, fromLedger(c))
 			}
 		}
@@ -37,18 +63,6 @@ func (o *Observer) rivals() (rivals []scheduler.Rival) {
 		rivals = append(rivals, rival)
 	}
 	return rivals
-}
-
-func (o *Observer) noteYields(yields []scheduler.Yield) {
-	maps.DeleteFunc(o.yielding, func(yield scheduler.Yield, since time.Time) bool {
-		age := time.Since(since)
-		return age > longestYield+passedOver || (age < longestYield && !slices.Contains(yields, yield))
-	})
-	for _, yield := range yields {
-		if _, known := o.yielding[yield]; !known {
-			o.yielding[yield] = time.Now()
-		}
-	}
 }
 
 func fromLedger(c ledger.Candidate) scheduler.Job {
@@ -87,7 +101,8 @@ func (g *Gate) Heartbeat() {
 		g.published.Peaks = append(g.published.Peaks, g.watchOf(gpu).outsiders.peaks(gpu.UUID)...)
 	}
 	queue := g.published
-	queue.Peaks, queue.FreshUntil = queue.Peaks[:min(len(queue.Peaks), ledger.MostPeaks)], ledger.Uptime()+freshFor
+	queue.Peaks = queue.Peaks[:min(len(queue.Peaks), ledger.MostPeaks)]
+	queue.FreshUntil = ledger.Uptime() + freshFor
 	// A ledger that cannot be written to is reported when a claim fails, which matters more.
 	switch {
 	case len(queue.Candidates)+len(queue.Peaks) == 0:
@@ -95,8 +110,9 @@ func (g *Gate) Heartbeat() {
 	case g.entry != nil:
 		_ = g.entry.Update(queue)
 	default:
-		if g.entry, _ = ledger.Join(g.paths.Ledger, queue); g.entry != nil {
-			g.entryID = g.entry.ID()
+		if entry, err := ledger.Join(g.paths.Ledger, queue); err == nil {
+			g.entry = entry
+			g.entryID = entry.ID()
 		}
 	}
 }
@@ -105,5 +121,6 @@ func (g *Gate) withdraw() {
 	if g.entry != nil {
 		g.entry.Release()
 	}
-	g.entry, g.published = nil, ledger.Queue{Queue: g.queue}
+	g.entry = nil
+	g.published = ledger.Queue{Queue: g.queue}
 }

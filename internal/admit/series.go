@@ -19,11 +19,15 @@ const bucketsPerWindow = 20
 
 func (s *series) add(at time.Time, value float64, window time.Duration) {
 	s.buckets = slices.DeleteFunc(s.buckets, func(b bucket) bool { return at.Sub(b.last) > window })
-	if n := len(s.buckets); n == 0 || at.Sub(s.buckets[n-1].start) >= window/bucketsPerWindow {
+	n := len(s.buckets)
+	if n == 0 || at.Sub(s.buckets[n-1].start) >= window/bucketsPerWindow {
 		s.buckets = append(s.buckets, bucket{start: at})
 	}
 	b := &s.buckets[len(s.buckets)-1]
-	b.last, b.sum, b.most, b.count = at, b.sum+value, max(b.most, value), b.count+1
+	b.last = at
+	b.sum += value
+	b.most = max(b.most, value)
+	b.count++
 }
 
 func (s *series) mean() (mean float64) {

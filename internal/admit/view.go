@@ -20,13 +20,15 @@ func (o *Observer) view() machine.View {
 }
 
 func (o *Observer) viewOf(gpu monitor.GPU) machine.GPU {
-	view := machine.GPU{Reading: gpu.Reading, Claims: []machine.Claim{}, Processes: make([]machine.Process, len(gpu.Processes))}
 	w := o.watchOf(gpu)
-	for i, process := range gpu.Processes {
-		view.Processes[i].Process = process
-		if claim := w.account.owners[process.PID]; claim != nil && (claim.current() || claim.on(gpu.UUID)) {
-			view.Processes[i].ClaimID, view.Processes[i].JobID = monitor.Text(claim.ID), o.jobID(claim.Owner, claim.Queue, claim.Job)
-		}
+	view := machine.GPU{
+		Reading:   gpu.Reading,
+		Closed:    o.closureOf(gpu),
+		Claims:    []machine.Claim{},
+		Processes: o.processesOf(gpu),
+	}
+	if gpu.Util.Known {
+		view.Uncredited = w.uncredited.shown
 	}
 	whole := false
 	for _, s := range w.account.claims {
@@ -34,26 +36,42 @@ func (o *Observer) viewOf(gpu monitor.GPU) machine.GPU {
 		whole = whole || c.Whole
 		view.Promised += max(c.Memory-s.use(), 0)
 		view.Claims = append(view.Claims, machine.Claim{
-			ID: c.ID, User: o.userName(c.UID), Name: c.Name, JobID: o.jobID(c.Owner, c.Queue, c.Job),
-			Memory: config.Maybe[config.Bytes]{Value: c.Memory, Known: !c.Whole}, Use: s.memory, Util: w.meters[c.ID].counted,
-			Since: c.Since, Deadline: config.Maybe[time.Time]{Value: c.Deadline, Known: !c.Deadline.IsZero()},
+			ID:       c.ID,
+			User:     o.users.name(c.UID),
+			Name:     c.Name,
+			JobID:    o.jobID(c.Owner, c.Queue, c.Job),
+			Memory:   config.Maybe[config.Bytes]{Value: c.Memory, Known: !c.Whole},
+			Use:      s.memory,
+			Util:     w.meters[c.ID].counted,
+			Since:    c.Since,
+			Deadline: config.Maybe[time.Time]{Value: c.Deadline, Known: !c.Deadline.IsZero()},
 		})
 	}
 	if whole {
 		view.Promised = gpu.MemoryFree.Value
 	}
-	if gpu.MemoryFree.Known && !gpu.Partitioned && o.ledgerErr == nil {
+	switch {
+	case !gpu.MemoryFree.Known || gpu.Partitioned || o.ledgerErr != nil:
+	case view.Closed.Known:
+		view.Room = config.Known[config.Bytes](0)
+	default:
 		view.Room = config.Known(scheduler.Room(o.plannerGPU(gpu, ""), o.settings.Admission))
 	}
 	return view
 }
 
-// watchOf is empty for a card that never gave its UUID.
-func (o *Observer) watchOf(gpu monitor.GPU) *watch {
-	if w := o.watches[gpu.UUID]; w != nil {
-		return w
+func (o *Observer) processesOf(gpu monitor.GPU) []machine.Process {
+	owners := o.watchOf(gpu).account.owners
+	processes := make([]machine.Process, len(gpu.Processes))
+	for i, process := range gpu.Processes {
+		processes[i].Process = process
+		claim := owners[process.PID]
+		if claim != nil && (claim.current() || claim.on(gpu.UUID)) {
+			processes[i].ClaimID = monitor.Text(claim.ID)
+			processes[i].JobID = o.jobID(claim.Owner, claim.Queue, claim.Job)
+		}
 	}
-	return &watch{}
+	return processes
 }
 
 func (o *Observer) waiters() []machine.Waiter {
@@ -61,8 +79,13 @@ func (o *Observer) waiters() []machine.Waiter {
 	for _, queue := range o.queues {
 		for _, c := range queue.Candidates {
 			waiters = append(waiters, machine.Waiter{
-				User: o.userName(queue.UID), Name: c.Name, JobID: o.jobID(queue.Owner, queue.Queue, c.Job),
-				GPUs: c.GPUs, Memory: o.bytesOf(c), On: append([]string{}, c.On...), Since: c.Since,
+				User:   o.users.name(queue.UID),
+				Name:   c.Name,
+				JobID:  o.jobID(queue.Owner, queue.Queue, c.Job),
+				GPUs:   c.GPUs,
+				Memory: o.bytesOf(c),
+				On:     append([]string{}, c.On...),
+				Since:  c.Since,
 			})
 		}
 	}
@@ -71,14 +94,16 @@ func (o *Observer) waiters() []machine.Waiter {
 }
 
 // bytesOf takes a percentage of the smallest GPU, as the least that the job could start with.
-func (o *Observer) bytesOf(c ledger.Candidate) (memory config.Maybe[config.Bytes]) {
+func (o *Observer) bytesOf(c ledger.Candidate) config.Maybe[config.Bytes] {
 	if c.Memory > 0 {
 		return config.Known(c.Memory)
 	}
+	var least config.Maybe[config.Bytes]
 	for _, gpu := range o.snapshot.GPUs {
-		if size := config.Bytes(float64(gpu.MemoryTotal.Value) * c.MemoryPercent / 100); size > 0 && (!memory.Known || size < memory.Value) {
-			memory = config.Known(size)
+		size := config.Bytes(float64(gpu.MemoryTotal.Value) * c.MemoryPercent / 100)
+		if size > 0 && (!least.Known || size < least.Value) {
+			least = config.Known(size)
 		}
 	}
-	return memory
+	return least
 }

@@ -47,6 +47,7 @@ func addCommands(root *cobra.Command) {
 	addGroup(root, "Set up:",
 		daemonCommand(),
 		doctorCommand(),
+		reopenCommand(),
 		configCommand(),
 		versionCommand(),
 		demoJobCommand(),

@@ -51,7 +51,8 @@ func forge(t *testing.T, dir, name, content string) *os.File {
 
 func TestAClaimLastsAsLongAsItsLastHolder(t *testing.T) {
 	dir := t.TempDir()
-	reader, entry := NewReader(dir), announce(t, dir)
+	reader := NewReader(dir)
+	entry := announce(t, dir)
 	if claims := read(t, reader).Claims; len(claims) != 1 || claims[0].Committed || claims[0].ID != entry.ID() {
 		t.Fatalf("announced: %+v", claims)
 	}
@@ -79,7 +80,8 @@ func TestAClaimLastsAsLongAsItsLastHolder(t *testing.T) {
 
 func TestADeletedEntryIsPutBackByAnHeir(t *testing.T) {
 	dir := t.TempDir()
-	reader, entry := NewReader(dir), announce(t, dir)
+	reader := NewReader(dir)
+	entry := announce(t, dir)
 	heir, err := Inherit(entry.File(), dir)
 	must(t, err)
 	must(t, heir.SetPID(42))
@@ -173,7 +175,8 @@ func FuzzEntry(f *testing.F) {
 func TestADeletedClaimCountsUntilItIsReleased(t *testing.T) {
 	for _, putBack := range []bool{false, true} {
 		dir := t.TempDir()
-		reader, entry := NewReader(dir), announce(t, dir)
+		reader := NewReader(dir)
+		entry := announce(t, dir)
 		want := func(when string, claims int) {
 			if got := read(t, reader).Claims; len(got) != claims {
 				t.Errorf("%s: %+v", when, got)

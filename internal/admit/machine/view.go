@@ -19,7 +19,7 @@ type View struct {
 // A GPU is a reading with the claims on it.
 type GPU struct {
 	monitor.Reading
-	// Room is the largest claim that would fit now, by memory alone.
+	// Room is the largest claim that would fit now, by memory alone. It is zero on a closed GPU.
 	Room config.Maybe[config.Bytes] `json:"memory_room_bytes"`
 	// Promised is memory that is claimed and not yet used.
 	Promised config.Bytes `json:"memory_promised_bytes"`
@@ -33,7 +33,7 @@ type GPU struct {
 	Processes []Process `json:"processes"`
 }
 
-// A Claim is one job's hold on one GPU. A job with several GPUs has the same ID on each.
+// A Claim is what one job keeps of one GPU. A job with several GPUs has the same ID on each.
 type Claim struct {
 	ID    string            `json:"id"`
 	User  string            `json:"user"`

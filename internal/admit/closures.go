@@ -1,0 +1,146 @@
+package admit
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"cotenant/config"
+	"cotenant/internal/admit/ledger"
+	"cotenant/internal/admit/machine"
+	"cotenant/monitor"
+)
+
+// closures follows whether one card is closed.
+type closures struct {
+	inForce []ledger.Closure
+	// reopened is remembered because a notice can be deleted, while the monitor goes on showing the Xid.
+	reopened time.Time
+}
+
+// update takes in a reading and the ledger, and returns the closures that the ledger lacks: that of a fault
+// in the reading, and those of this user's that were deleted, as logind does at logout.
+func (c *closures) update(card monitor.Reading, contents ledger.Contents, uid int, now time.Time) (missing []ledger.Closure) {
+	if at := contents.Reopened[card.UUID]; at.After(c.reopened) {
+		c.reopened = at
+	}
+	var known []ledger.Closure
+	if closure, faulty := closureFor(card); faulty {
+		closure.UID = uid
+		known = append(known, closure)
+	}
+	for _, closure := range c.inForce {
+		if closure.UID == uid {
+			known = append(known, closure)
+		}
+	}
+	c.inForce = nil
+	for _, closure := range contents.Closures {
+		if closure.GPU == card.UUID && closure.InForce(c.reopened, now) {
+			c.inForce = append(c.inForce, closure)
+		}
+	}
+	for _, closure := range known {
+		sameFault := func(other ledger.Closure) bool { return other.Cause == closure.Cause && other.Xid == closure.Xid }
+		if closure.InForce(c.reopened, now) && !slices.ContainsFunc(c.inForce, sameFault) {
+			c.inForce = append(c.inForce, closure)
+			missing = append(missing, closure)
+		}
+	}
+	return missing
+}
+
+// gravest is the closure that is hardest to cure, and of those the last to expire.
+func (c *closures) gravest() (ledger.Closure, bool) {
+	if len(c.inForce) == 0 {
+		return ledger.Closure{}, false
+	}
+	gravity := func(closure ledger.Closure) int {
+		return slices.Index([]machine.Cure{machine.Reset, machine.Reboot, machine.Replace}, machine.Cure(closure.Cure))
+	}
+	return slices.MaxFunc(c.inForce, func(a, b ledger.Closure) int {
+		return cmp.Or(cmp.Compare(gravity(a), gravity(b)), a.Until.Compare(b.Until))
+	}), true
+}
+
+// closureFor gives the closure that a card's reading calls for, if any.
+func closureFor(card monitor.Reading) (ledger.Closure, bool) {
+	closure := ledger.Closure{GPU: card.UUID, Cause: string(machine.FatalXid), Xid: card.Xid.Value.Code, Since: card.Xid.Value.Time}
+	switch closure.Xid {
+	case 46, 48, 62, 64, 95, 119, 120, 140:
+		closure.Cure = string(machine.Reset)
+	case 79:
+		closure.Cure = string(machine.Reboot)
+	default:
+		return ledger.Closure{}, false
+	}
+	closure.Until = closure.Since.Add(ledger.LongestClosure)
+	return closure, true
+}
+
+func (o *Observer) updateClosures(card monitor.Reading, contents ledger.Contents, now time.Time) {
+	for _, closure := range o.watches[card.UUID].closures.update(card, contents, o.uid, now) {
+		// It holds for this observer anyway, and the next update tries again.
+		_ = ledger.CloseGPU(o.paths.Ledger, closure)
+	}
+}
+
+// cardOf gives a slice's card, or the card itself.
+func (o *Observer) cardOf(gpu monitor.GPU) monitor.GPU {
+	for _, card := range o.snapshot.GPUs {
+		if card.Index == gpu.Index && !card.Slice.Known {
+			return card
+		}
+	}
+	return gpu
+}
+
+func (o *Observer) closureOf(gpu monitor.GPU) config.Maybe[machine.Closure] {
+	closure, closed := o.watchOf(o.cardOf(gpu)).closures.gravest()
+	if !closed {
+		return config.Maybe[machine.Closure]{}
+	}
+	return config.Known(machine.Closure{
+		Cause: machine.Cause(closure.Cause),
+		Xid:   config.Maybe[int]{Value: closure.Xid, Known: closure.Xid > 0},
+		Cure:  machine.Cure(closure.Cure),
+		By:    o.users.name(closure.UID),
+		Since: closure.Since,
+		Until: closure.Until,
+	})
+}
+
+func (o *Observer) anyClosed() bool {
+	return slices.ContainsFunc(o.snapshot.GPUs, func(gpu monitor.GPU) bool { return o.closureOf(gpu).Known })
+}
+
+// ErrNotClosed is what Reopen gives for a GPU that is open already.
+var ErrNotClosed = errors.New("it is not closed")
+
+// Reopen opens a closed card for every user, whoever closed it. The name is an index or a UUID in the last snapshot observed.
+func (o *Observer) Reopen(name string) error {
+	if o.snapshot.Error != "" {
+		return errors.New(string(o.snapshot.Error))
+	}
+	gpu, err := o.find(name)
+	if err != nil {
+		return err
+	}
+	card := o.cardOf(gpu)
+	o.readLedger()
+	switch {
+	case o.ledgerErr != nil:
+		return o.ledgerErr
+	case card.UUID == "":
+		return fmt.Errorf("it cannot be read (%s)", card.Error)
+	case !o.closureOf(card).Known:
+		return ErrNotClosed
+	}
+	if err := ledger.ReopenGPU(o.paths.Ledger, card.UUID); err != nil {
+		return err
+	}
+	o.readLedger()
+	return nil
+}

@@ -1,0 +1,52 @@
+package admit
+
+import (
+	"time"
+
+	"cotenant/config"
+	"cotenant/internal/admit/learn"
+	"cotenant/internal/base/text"
+	"cotenant/internal/job"
+	"cotenant/internal/job/api"
+	"cotenant/scheduler"
+)
+
+// Preview says what would become of a job, as of the last snapshot, if no other job of this queue came before it.
+func (o *Observer) Preview(spec job.Spec, context job.Context) api.Preview {
+	var preview api.Preview
+	request := Request{ID: -1, Spec: spec, Since: time.Now()}
+	kind := learn.NewClassifier(context).Kind(spec, nil)
+	lesson, known := learn.NewBook(o.paths).Recall(kind)
+	if known && spec.GPUs > 0 {
+		request = request.Taught(lesson)
+		preview.Suggested = config.Known(lesson.Claim)
+		preview.SuggestedFrom = lesson.From
+	}
+	if spec.Cluster != "" {
+		preview.Sentence = "would go to a Slurm cluster"
+		return preview
+	}
+	if err := o.Refuse(request); err != nil {
+		preview.Refused = true
+		preview.Sentence = err.Error()
+		return preview
+	}
+	state := o.state("")
+	state.Rivals = o.rivals()
+	state.Waiting = []scheduler.Job{o.plannerJob(request)}
+	plan := scheduler.Plan(state, time.Now())
+	if len(plan.Starts) == 0 {
+		preview.Sentence = "would wait: " + plan.Waits[0].Reason.String()
+		return preview
+	}
+	var labels []string
+	for _, i := range plan.Starts[0].GPUs {
+		labels = append(labels, state.Nodes[0].GPUs[i].Label)
+	}
+	preview.Starts = true
+	preview.Sentence = "would start now"
+	if len(labels) > 0 {
+		preview.Sentence += " on GPU " + text.List(labels)
+	}
+	return preview
+}
