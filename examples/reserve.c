@@ -16,7 +16,8 @@ int main(int argc, char **argv) {
 	if (status != COTENANT_OK) return status == COTENANT_TIMED_OUT ? 124 : 1;
 
 	// A CUDA program does this before its first CUDA call, then allocates, works and frees.
-	setenv("CUDA_VISIBLE_DEVICES", claim.uuid, 1);
+	setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID", 1);
+	setenv("CUDA_VISIBLE_DEVICES", claim.visible, 1);
 	int failed = system(argv[1]) != 0;
 
 	cotenant_release(&claim);

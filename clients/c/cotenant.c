@@ -57,8 +57,8 @@ static int end_holder(cotenant_claim *claim) {
 
 cotenant_status cotenant_reserve(cotenant_claim *claim, size_t bytes, const char *on, double timeout_seconds) {
 	char memory[40], pid[40], timeout[48];
-	const char *argv[8] = {"cotenant", "reserve", memory, pid};
-	int argc = 4, ends[2];
+	const char *argv[9] = {"cotenant", "reserve", "--visible", memory, pid};
+	int argc = 5, ends[2];
 	snprintf(memory, sizeof memory, "--mem=%zuB", bytes);
 	snprintf(pid, sizeof pid, "--pid=%ld", (long)getpid());
 	if (timeout_seconds >= 0 && timeout_seconds < 1e9) {
@@ -85,7 +85,8 @@ cotenant_status cotenant_reserve(cotenant_claim *claim, size_t bytes, const char
 		return COTENANT_FAILED;
 	}
 	claim->link = ends[0];
-	if (read_line(claim->link, claim->uuid, sizeof claim->uuid)) return COTENANT_OK;
+	if (read_line(claim->link, claim->uuid, sizeof claim->uuid) && read_line(claim->link, claim->visible, sizeof claim->visible))
+		return COTENANT_OK;
 	int status = end_holder(claim);
 	return WIFEXITED(status) && WEXITSTATUS(status) == EXIT_TIMED_OUT ? COTENANT_TIMED_OUT : COTENANT_FAILED;
 }

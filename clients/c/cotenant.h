@@ -10,9 +10,12 @@ extern "C" {
 #endif
 
 typedef struct {
-	char uuid[96]; // of the GPU, in the form that CUDA_VISIBLE_DEVICES takes
+	char uuid[96]; // of the GPU
 	pid_t holder;  // private
 	int link;      // private
+	// For CUDA_VISIBLE_DEVICES, with CUDA_DEVICE_ORDER=PCI_BUS_ID: the GPU's index where that is safe, and else its UUID.
+	// Some programs, such as vLLM, crash on a UUID there.
+	char visible[96];
 } cotenant_claim;
 
 typedef enum {

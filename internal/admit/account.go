@@ -78,7 +78,7 @@ func (a *account) addClaims(gpu monitor.GPU, book *claimBook) {
 // addProcess returns the memory that the process explains. Its claim may be nil.
 func (a *account) addProcess(process monitor.Process, claim *knownClaim, gpu string) config.Bytes {
 	a.opaque = a.opaque || !process.Memory.Known
-	if isMPSServer(process) {
+	if process.MPSServer {
 		a.mpsServers = append(a.mpsServers, process)
 		return process.Memory.Value
 	}
@@ -100,8 +100,6 @@ func (a *account) addProcess(process monitor.Process, claim *knownClaim, gpu str
 	}
 	return process.Memory.Value
 }
-
-func isMPSServer(process monitor.Process) bool { return process.Name == "nvidia-cuda-mps-server" }
 
 // sharesThroughMPS reports whether a user's jobs would be clients of an MPS server here, which exclusive mode does not limit.
 // A server takes only its own user's clients. One that root runs takes everyone's.

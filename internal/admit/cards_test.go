@@ -145,7 +145,7 @@ func TestBurstsThatAreSampledApartAreNoLoad(t *testing.T) {
 
 func mpsServer(uid int) monitor.Process {
 	server := process(5, 26*config.MiB, 0)
-	server.Name = "nvidia-cuda-mps-server"
+	server.MPSServer = true
 	server.UID = config.Known(uid)
 	return server
 }
@@ -173,7 +173,7 @@ func TestAnMPSServerLeavesAnExclusiveGPUOpen(t *testing.T) {
 }
 
 func (b *bench) raise(code int, at time.Time) machine.GPU {
-	b.change = func(r *monitor.Reading) { r.Xid = config.Known(monitor.Xid{Code: code, Time: at}) }
+	b.change = func(r *monitor.Reading) { r.WorstXid = config.Known(monitor.Xid{Code: code, Time: at}) }
 	return b.see(0, 0)
 }
 
@@ -240,6 +240,22 @@ func TestADeletedClosureIsPutBackOnce(t *testing.T) {
 	}
 }
 
+func TestOnlyAFailedRemappingClosesAGPUAndItStaysClosed(t *testing.T) {
+	b := newBench(t, t.TempDir())
+	b.change = func(r *monitor.Reading) {
+		r.RemapPending = config.Known(true)
+		r.ECCErrors = config.Known(3)
+	}
+	b.see(0, 0)
+	b.wantStart("a pending one", wholeJob)
+	b.change = func(r *monitor.Reading) { r.RemapFailed = config.Known(true) }
+	b.see(0, 0)
+	if err := b.Reopen("0"); err == nil || !strings.Contains(err.Error(), "replaced") {
+		t.Errorf("reopening gave %v", err)
+	}
+	b.wantWait("a failed one", wholeJob, "closed after a failed row remapping")
+}
+
 func TestAClosureExpires(t *testing.T) {
 	b := newBench(t, t.TempDir())
 	if closed := b.raise(119, time.Now().Add(-ledger.LongestClosure)).Closed; closed.Known {
@@ -251,7 +267,7 @@ func TestACardsClosureCoversItsSlicesAlone(t *testing.T) {
 	b := newBench(t, t.TempDir())
 	xid := config.Known(monitor.Xid{Code: 119, Time: time.Now()})
 	view := b.Observe(monitor.Snapshot{GPUs: []monitor.GPU{
-		{Reading: monitor.Reading{UUID: "GPU-a", Partitioned: true, Xid: xid}},
+		{Reading: monitor.Reading{UUID: "GPU-a", Partitioned: true, WorstXid: xid}},
 		{Reading: monitor.Reading{UUID: "MIG-a", Slice: config.Known(0)}},
 		{Reading: monitor.Reading{UUID: "GPU-b", Index: 1}},
 	}})

@@ -67,17 +67,30 @@ func (c *closures) gravest() (ledger.Closure, bool) {
 
 // closureFor gives the closure that a card's reading calls for, if any.
 func closureFor(card monitor.Reading) (ledger.Closure, bool) {
-	closure := ledger.Closure{GPU: card.UUID, Cause: string(machine.FatalXid), Xid: card.Xid.Value.Code, Since: card.Xid.Value.Time}
-	switch closure.Xid {
-	case 46, 48, 62, 64, 95, 119, 120, 140:
-		closure.Cure = string(machine.Reset)
-	case 79:
-		closure.Cure = string(machine.Reboot)
+	closure := ledger.Closure{GPU: card.UUID}
+	xid, raised := card.WorstXid.Get()
+	switch {
+	case card.RemapFailed.Value:
+		closure.Cause = string(machine.RemapFailed)
+		closure.Cure = string(machine.Replace)
+		closure.Since = card.ReadAt
+	case raised && xid.Class() >= monitor.XidNeedsReset:
+		closure.Cause = string(machine.FatalXid)
+		closure.Cure = string(cureFor(xid))
+		closure.Xid = xid.Code
+		closure.Since = xid.Time
 	default:
 		return ledger.Closure{}, false
 	}
 	closure.Until = closure.Since.Add(ledger.LongestClosure)
 	return closure, true
+}
+
+func cureFor(xid monitor.Xid) machine.Cure {
+	if xid.Class() == monitor.XidNeedsReboot {
+		return machine.Reboot
+	}
+	return machine.Reset
 }
 
 func (o *Observer) updateClosures(card monitor.Reading, contents ledger.Contents, now time.Time) {
@@ -135,6 +148,8 @@ func (o *Observer) Reopen(name string) error {
 		return o.ledgerErr
 	case card.UUID == "":
 		return fmt.Errorf("it cannot be read (%s)", card.Error)
+	case card.RemapFailed.Value:
+		return errors.New("it still reports a failed row remapping, so its memory is faulty: have the card replaced")
 	case !o.closureOf(card).Known:
 		return ErrNotClosed
 	}

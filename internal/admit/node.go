@@ -3,7 +3,6 @@ package admit
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"cotenant/config"
@@ -105,11 +104,13 @@ func usable(gpu monitor.GPU) config.Bytes { return gpu.MemoryTotal.Value - gpu.M
 func (o *Observer) unavailable(gpu monitor.GPU) string {
 	age := time.Since(gpu.ReadAt)
 	switch {
+	case gpu.Fault == monitor.Lost:
+		return "is lost"
+	case gpu.Fault == monitor.Hung:
+		return "is hung"
+	case gpu.Fault == monitor.Released:
+		return "has not been read since it was closed"
 	case gpu.Error != "":
-		fault, _, _ := strings.Cut(string(gpu.Error), ":")
-		if fault == "lost" || fault == "hung" {
-			return "is " + fault
-		}
 		return "cannot be read (" + string(gpu.Error) + ")"
 	case gpu.Mode == monitor.Prohibited:
 		return "allows no jobs (its compute mode is prohibited)"

@@ -3,7 +3,6 @@ package admit
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"cotenant/config"
@@ -132,7 +131,7 @@ func (o *Observer) Refuse(r Request) error {
 func (o *Observer) refuseGPUs(spec job.Spec) error {
 	if problem := o.snapshot.Error; problem != "" {
 		// After a driver's upgrade the GPUs come back with the next boot, and the queue with them.
-		if spec.GPUs > 0 && !strings.Contains(string(problem), "version mismatch") {
+		if spec.GPUs > 0 && o.snapshot.Fault != monitor.VersionMismatch {
 			return fmt.Errorf("%s. A job that needs no GPU can run with --gpus 0", problem)
 		}
 		return nil

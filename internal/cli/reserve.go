@@ -22,6 +22,7 @@ The Python and C clients are built on this.`,
 	}
 	jobFlags(cmd, admissionFlags...)
 	pid := cmd.Flags().Int("pid", 0, "the claim is for the process `PID`, and ends with it")
+	visible := cmd.Flags().Bool("visible", false, "also print a line for CUDA_VISIBLE_DEVICES, with indices in PCI order where they are safe")
 	wish := wishFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		spec, err := specFromFlags(cmd, []string{"reserve"})
@@ -47,7 +48,7 @@ The Python and C clients are built on this.`,
 			return err
 		}
 		defer admitter.Close()
-		return withForegroundStatus(admitter.Reserve(cmd.Context(), wish(), owner, given))
+		return withForegroundStatus(admitter.Reserve(cmd.Context(), wish(), owner, given, *visible))
 	}
 	return cmd
 }

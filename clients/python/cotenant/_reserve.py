@@ -49,6 +49,7 @@ def reserve(
 
     CUDA_VISIBLE_DEVICES is set to the GPUs given, and stays set, because CUDA reads it only once.
     Later claims therefore go to the same GPUs. If CUDA has started already, name its GPU with `on`.
+    It has indices, with CUDA_DEVICE_ORDER=PCI_BUS_ID, wherever they are safe, and UUIDs elsewhere.
     """
     if on is None:
         on = os.environ.get("CUDA_VISIBLE_DEVICES") or None
@@ -61,7 +62,8 @@ def reserve(
         "timeout": None if timeout is None else f"{timeout:.3f}s",
         "pid": os.getpid(),
     }
-    command = ["cotenant", "reserve", *(f"--{flag}={value}" for flag, value in flags.items() if value is not None)]
+    command = ["cotenant", "reserve", "--visible"]
+    command += [f"--{flag}={value}" for flag, value in flags.items() if value is not None]
     try:
         holder = subprocess.Popen(
             command,
@@ -83,12 +85,14 @@ def reserve(
     with holder:
         try:
             uuids = holder.stdout.readline().strip()
-            if not uuids:
+            visible = holder.stdout.readline().strip()
+            if not visible:
                 status = holder.wait()
                 relay.join()
                 cause = messages[-1] if messages else f"cotenant reserve exited with status {status}"
                 raise (ReserveTimeout if status == _TIMED_OUT else ReserveError)(cause)
-            os.environ["CUDA_VISIBLE_DEVICES"] = uuids
+            os.environ["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+            os.environ["CUDA_VISIBLE_DEVICES"] = visible
             yield Reservation(tuple(uuids.split(",")))
         finally:
             # Closing its input would not do: a forked data loader keeps the pipe open.

@@ -56,9 +56,11 @@ func (a *Admitter) Borrow() (holds []*Hold, err error) {
 			devices = append(devices, admit.Device{Index: gpu.Index, Label: gpu.Label(), UUID: gpu.UUID})
 		}
 	}
+	// Indices are as safe as they were for the enclosing job.
+	byUUID := strings.Contains(os.Getenv("CUDA_VISIBLE_DEVICES"), "-")
 	for group := range slices.Chunk(devices, a.Spec.GPUs) {
 		if len(group) == a.Spec.GPUs {
-			holds = append(holds, &Hold{admitter: a, grant: &admit.Grant{Devices: group, Memory: claim.Memory}})
+			holds = append(holds, &Hold{admitter: a, grant: &admit.Grant{Devices: group, Memory: claim.Memory, ByUUID: byUUID}})
 		}
 	}
 	return holds, nil

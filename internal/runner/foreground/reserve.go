@@ -17,8 +17,8 @@ import (
 )
 
 // Reserve waits for room, prints the GPUs' UUIDs, and holds a claim for the owner until standard input ends.
-// With untilOwnerEnds it goes when the owner does, too.
-func (a *Admitter) Reserve(ctx context.Context, wish Wish, owner proc.Process, untilOwnerEnds bool) error {
+// With untilOwnerEnds it goes when the owner does, too. With visible it prints CUDA_VISIBLE_DEVICES on a second line.
+func (a *Admitter) Reserve(ctx context.Context, wish Wish, owner proc.Process, untilOwnerEnds, visible bool) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	signals := catchSignals()
@@ -42,7 +42,11 @@ func (a *Admitter) Reserve(ctx context.Context, wish Wish, owner proc.Process, u
 	}
 	defer hold.Release()
 	hold.Keep(owner.PID, false)
-	if _, err := fmt.Println(strings.Join(hold.UUIDs(), ",")); err != nil {
+	answer := strings.Join(hold.UUIDs(), ",")
+	if visible {
+		answer += "\n" + hold.grant.Visible()
+	}
+	if _, err := fmt.Println(answer); err != nil {
 		return err
 	}
 

@@ -46,7 +46,7 @@ def claims() -> int:
 
 with cotenant.reserve("16G") as gpu:
     subprocess.run(["gpurig", "job", "--mem", "16000", "--work", "0"], check=True)
-    print(gpu.uuid == os.environ["CUDA_VISIBLE_DEVICES"], claims())
+    print(gpu.uuid[:4], os.environ["CUDA_VISIBLE_DEVICES"], claims())
     try:
         with cotenant.reserve(10 << 30, util=0, timeout=0.1):
             print("moved to the other GPU")
@@ -61,9 +61,27 @@ try:
 except cotenant.ReserveError as error:
     print(error)
 `))
-	if want := "running on GPU 1\nTrue 1\ntimed out True\n0\n--mem: \"8\" has no unit: write 8G or 8M"; got != want {
+	if want := "running on GPU 1\nGPU- 1 1\ntimed out True\n0\n--mem: \"8\" has no unit: write 8G or 8M"; got != want {
 		t.Errorf("it printed:\n%s", got)
 	}
+}
+
+func TestClientsGiveIndicesOnlyWhereTheyAreSafe(t *testing.T) {
+	t.Parallel()
+	m := withPythonClient(rig.New(t, 4096, 24576))
+	compileCExample(m)
+	const show = "echo $CUDA_VISIBLE_DEVICES; gpurig job --work 0"
+	script := m.Write("client.py", "import os, sys, cotenant\nwith cotenant.reserve('8G'):\n    os.system(sys.argv[1])\n")
+	check := func(prefix string) {
+		for _, got := range []string{m.Exec("./reserve", show), m.Exec(systemPython(), script, show)} {
+			if !strings.HasPrefix(got, prefix) || !strings.HasSuffix(got, "running on GPU 1") {
+				t.Errorf("it printed %q, want %q first", got, prefix)
+			}
+		}
+	}
+	check("1\n")
+	m.Exec("gpurig", "set", "0", "lost", "1")
+	check("GPU-")
 }
 
 func TestPythonExampleIsAWorker(t *testing.T) {
@@ -116,10 +134,15 @@ func TestPythonWorkerNamesAClosedDescriptor(t *testing.T) {
 	}
 }
 
+func compileCExample(m *rig.Machine) {
+	client := filepath.Join(rig.Root(), "clients", "c")
+	m.Exec("cc", "-Wall", "-Wextra", "-Werror", "-I", client, "-o", "reserve", filepath.Join(rig.Root(), "examples", "reserve.c"), filepath.Join(client, "cotenant.c"))
+}
+
 func TestCClient(t *testing.T) {
 	t.Parallel()
-	m, client := rig.New(t, 12288), filepath.Join(rig.Root(), "clients", "c")
-	m.Exec("cc", "-Wall", "-Wextra", "-Werror", "-I", client, "-o", "reserve", filepath.Join(rig.Root(), "examples", "reserve.c"), filepath.Join(client, "cotenant.c"))
+	m := rig.New(t, 12288)
+	compileCExample(m)
 	got := m.Exec("./reserve", `gpurig job --mem 8000 --work 0; ./reserve true 0.1; echo $?`)
 	if claims := ledgerClaims(t, m); got != "running on GPU 0\n124" || len(claims) != 0 {
 		t.Errorf("it printed %q, and left %+v", got, claims)
