@@ -83,7 +83,8 @@ func someJobs(cmd *cobra.Command, args []string) error {
 
 func applyChange(cmd *cobra.Command, change api.Change, ids []string, done string, asJSON bool) (err error) {
 	if change.Targets.Empty() {
-		if change.Targets, err = api.ParseTargets(ids); err != nil {
+		change.Targets, err = api.ParseTargets(ids)
+		if err != nil {
 			return wrongUsage(err)
 		}
 	}

@@ -68,7 +68,8 @@ func stopDaemon(_ context.Context, paths config.Paths) error {
 	}
 	// A daemon loses nothing by being killed, so one that is stuck is.
 	const patience = 10 * time.Second
-	signal, asked := syscall.SIGTERM, 0
+	signal := syscall.SIGTERM
+	asked := 0
 	for start := time.Now(); time.Since(start) < 2*patience; time.Sleep(2 * time.Millisecond) {
 		pid, running := instance.PID(paths)
 		if !running {
@@ -78,7 +79,8 @@ func stopDaemon(_ context.Context, paths config.Paths) error {
 			return errors.New("the daemon runs in another container: stop it from there")
 		}
 		if time.Since(start) > patience && signal != syscall.SIGKILL {
-			signal, asked = syscall.SIGKILL, 0
+			signal = syscall.SIGKILL
+			asked = 0
 		}
 		if pid != asked {
 			if err := syscall.Kill(pid, signal); err != nil && !errors.Is(err, syscall.ESRCH) {

@@ -34,7 +34,8 @@ func runDaemon(ctx context.Context, paths config.Paths, detached bool) error {
 		if instance.Stopped(paths) {
 			return nil
 		}
-		options.Ready, options.LeaveAfter = func() error { return instance.Ready(paths) }, 12*time.Hour
+		options.Ready = func() error { return instance.Ready(paths) }
+		options.LeaveAfter = 12 * time.Hour
 	}
 	// Most of a long queue's memory lives on, so the default would let the heap double for little gain.
 	debug.SetGCPercent(40)

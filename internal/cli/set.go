@@ -41,7 +41,9 @@ An ended job keeps the change for a retry. The value "none" takes a flag back.`,
 			change.Options["not-before"] = spec.NotBefore.Format(time.RFC3339Nano)
 		}
 		if dash := cmd.ArgsLenAtDash(); dash > 0 && dash < len(args) {
-			args, change.Command, change.Shell = args[:dash], args[dash:], spec.Shell
+			change.Command = args[dash:]
+			change.Shell = spec.Shell
+			args = args[:dash]
 		} else if spec.Shell {
 			return usageErrorf("--shell says how a new command is run: give one after --")
 		}

@@ -1,20 +1,19 @@
-// Package daemon runs one queue. One goroutine, the loop, owns all of its state.
+// Package daemon runs one queue. It is a loop over a few parts, each of which owns its state.
 //
-//	request ──▶ handler (routes.go) ──▶ on the loop: change the queue ──┐
-//	a run ends ──▶ its goroutine (runs.go) ──▶ on the loop: note it  ───┼──▶ ask the monitor for a snapshot
-//	a claim comes or goes; a job's time has come ───────────────────────┘
+//	a request (service) changes the queue ──┐
+//	an attempt ends (follower)            ──┼──▶ readings: ask the monitor for a snapshot
+//	a claim comes or goes; a time has come ─┘
 //
-//	snapshot ──▶ measure the runs (measure.go) ──▶ record endings (endings.go) ──▶ plan (plan.go) ──▶ launch (launch.go)
+//	snapshot ──▶ attempts: measure, record endings ──▶ waitlist: line up ──▶ plan ──▶ attempts: launch
 //
-// So every plan is made on a reading that is newer than its cause. Whatever can be slow, such as git, a
-// job's folder or a hook, is touched from other goroutines, which post their results to the loop.
+// So every plan is made on a reading that is newer than its cause. The loop touches no disk but the state folder's and
+// the ledger's. The settings files, a job's folder, git and hooks are left to other goroutines, which post to the loop.
 package daemon
 
 import (
 	"context"
 	"errors"
 	"log"
-	"sync"
 	"time"
 
 	"cotenant/config"
@@ -22,8 +21,9 @@ import (
 	"cotenant/internal/daemon/queue"
 	"cotenant/internal/insight/energy"
 	"cotenant/internal/insight/history"
+	"cotenant/internal/job"
+	"cotenant/internal/job/api"
 	"cotenant/internal/job/instance"
-	"cotenant/internal/job/worktree"
 	"cotenant/internal/runner/slurm"
 	"cotenant/internal/runner/supervisor"
 	"cotenant/monitor"
@@ -46,47 +46,10 @@ type Handover struct{ Path string }
 
 func (h Handover) Error() string { return "handing over to " + h.Path }
 
-var errFinished = errors.New("the daemon has no more to do")
-
-type daemon struct {
-	Options
-	ctx     context.Context
-	end     context.CancelCauseFunc
-	build   instance.Build
-	started time.Time
-	lock    *instance.Lock
-	inbox   chan func()
-	// busy counts the goroutines that a clean end waits for.
-	busy sync.WaitGroup
-
-	settings  settings
-	queue     *queue.Queue
-	source    monitor.Source
-	gate      *admit.Gate
-	fleet     *slurm.Fleet
-	recorder  *history.Recorder
-	energy    energy.Meter
-	lessons   *lessons
-	snapshots worktree.Snapshots
-	pool      *supervisor.Pool
-	server    server
-	hooks     *hooks
-	guard     guard
-
-	runs     map[int]*run // by job
-	streaks  streaks
-	plan     plan
-	urgent   map[int]bool // jobs that `start` asks for, until the next plan
-	observed bool         // there has been a snapshot
-	// planned is nil, or is closed by the plan that a change has asked for. committed is closed by the next commit.
-	planned, committed chan struct{}
-	wake               *time.Timer
-
-	problem     string // why the queue cannot be written to
-	warned      bool   // of a logout that would kill the jobs
-	lastRequest time.Time
-	chores      chores
-}
+var (
+	errFinished     = errors.New("the daemon has no more to do")
+	errStateDeleted = errors.New("the state folder was deleted")
+)
 
 // Run serves a queue until the context ends. Running jobs go on without it.
 func Run(ctx context.Context, options Options) error {
@@ -104,18 +67,26 @@ func Run(ctx context.Context, options Options) error {
 	}
 	defer q.Close()
 
-	d := newDaemon(ctx, options, lock, q)
+	d := newDaemon(ctx, options, q, time.Now)
 	defer d.close()
-	if err := d.listen(); err != nil {
+	socket := newServer(options.Paths, newService(d).routes())
+	defer socket.close()
+	defer d.loop.end(errFinished)
+	if err := socket.listen(); err != nil {
 		return err
 	}
 	if err := options.Ready(); err != nil {
 		return err
 	}
-	log.Printf("cotenant %s serves %s", d.build.Version, options.Paths.State)
-	d.adopt()
-	d.loop()
-	cause := context.Cause(d.ctx)
+	log.Printf("cotenant %s serves %s", instance.Version(), options.Paths.State)
+	d.run(func() {
+		if !lock.Intact() {
+			d.loop.end(errStateDeleted)
+		} else if err := socket.listen(); err != nil {
+			log.Print(err)
+		}
+	})
+	cause := context.Cause(d.loop.ctx)
 	log.Printf("leaving: %v", cause)
 	if handover, ok := errors.AsType[Handover](cause); ok {
 		return handover
@@ -123,108 +94,213 @@ func Run(ctx context.Context, options Options) error {
 	return nil
 }
 
-func newDaemon(ctx context.Context, options Options, lock *instance.Lock, q *queue.Queue) *daemon {
+// A daemon joins the parts. Only its loop's goroutine may use them, but for the settingsReader.
+type daemon struct {
+	options Options
+	now     func() time.Time
+	loop    *loop
+
+	settingsReader *settingsReader
+	settings       *settings
+	queue          *queue.Queue
+	writer         *writer
+	readings       *readings
+	gate           *admit.Gate
+	clusters       *slurm.Fleet
+	estimates      *estimates
+	waitlist       *waitlist
+	attempts       *attempts
+	recorder       *history.Recorder
+	energy         energy.Meter
+	hooks          *hooks
+	guard          *guard
+	cleaner        *cleaner
+
+	planned, committed event
+	usedAt             time.Time // when it last had a request or a job
+}
+
+func newDaemon(ctx context.Context, options Options, q *queue.Queue, now func() time.Time) *daemon {
 	paths := options.Paths
-	d := &daemon{
-		Options: options, build: instance.ThisBuild(), started: time.Now(), lastRequest: time.Now(), lock: lock, queue: q,
-		inbox: make(chan func()), runs: map[int]*run{}, streaks: streaks{}, urgent: map[int]bool{},
-		planned: make(chan struct{}), committed: make(chan struct{}), wake: time.NewTimer(time.Hour),
-		lessons: newLessons(paths), snapshots: worktree.NewSnapshots(paths), pool: supervisor.NewPool(paths),
+	d := &daemon{options: options, now: now, loop: newLoop(ctx), queue: q, writer: &writer{}, usedAt: now()}
+	d.settingsReader = startSettingsReader(d.loop.ctx, paths)
+	d.settingsReader.catchUp(ctx, waitForSettings)
+	d.settings = d.settingsReader.latest.Load()
+	d.readings = &readings{
+		open:     options.OpenMonitor,
+		release:  func(source monitor.Source) { d.loop.background.Go(source.Close) },
+		interval: d.settings.Monitor.Interval,
 	}
-	d.ctx, d.end = context.WithCancelCause(ctx)
-	d.settings.reload(paths)
-	d.source = options.OpenMonitor(d.settings.Monitor.Interval)
 	d.gate = admit.NewGate(paths, d.settings.Settings)
-	d.fleet = slurm.NewFleet(d.ctx, paths, d.settings.Settings, func() { d.post(d.replan) })
+	d.clusters = slurm.NewFleet(d.loop.ctx, paths, d.settings.Settings, func() { d.loop.post(d.replan) })
+	d.estimates = newEstimates(paths)
+	d.waitlist = newWaitlist(q, d.estimates)
+	d.attempts = &attempts{
+		loop: d.loop, now: now, paths: paths, queue: q, writer: d.writer, estimates: d.estimates, meter: d.gate, replan: d.replan,
+		runners: runners{local: supervisor.NewPool(paths), cluster: d.clusters},
+		byJob:   map[int]*attempt{},
+		streaks: streaks{},
+	}
 	d.recorder = history.NewRecorder(paths, d.settings.Settings, func(err error) { log.Printf("history: %v", err) })
-	d.hooks = startHooks(d.ctx, &d.busy)
+	d.hooks = startHooks(d.loop)
+	d.guard = newGuard(d.loop, paths)
+	d.cleaner = newCleaner(d.loop, paths, q)
 	q.OnCommit = d.afterCommit
+	d.askForPlan()
 	return d
 }
 
-func (d *daemon) loop() {
-	tick, ledgerPoll := time.NewTicker(admit.HeartbeatEvery), time.NewTicker(admit.LedgerEvery)
-	defer tick.Stop()
-	defer ledgerPoll.Stop()
-	for polling := true; d.ctx.Err() == nil; {
+// run is the loop. It calls checkFiles once a second.
+func (d *daemon) run(checkFiles func()) {
+	d.attempts.adopt(d.settings.Keep.LogSize)
+	tick := time.NewTicker(admit.HeartbeatEvery)
+	saveUsage := time.NewTicker(saveUsageEvery)
+	rereadEstimates := time.NewTicker(rereadEstimatesEvery)
+	var planAgain, pollLedger <-chan time.Time
+	for d.loop.ctx.Err() == nil {
 		select {
-		case <-d.ctx.Done():
-		case work := <-d.inbox:
+		case <-d.loop.ctx.Done():
+		case work := <-d.loop.inbox:
 			work()
-		case snapshot := <-d.source.Snapshots():
-			d.onSnapshot(snapshot)
-		case <-d.wake.C:
+		case snapshot := <-d.readings.snapshots():
+			planAgain = d.alarm(d.onSnapshot(snapshot))
+		case <-planAgain:
 			d.replan()
-		case <-ledgerPoll.C:
+		case <-pollLedger:
+			pollLedger = nil
 			if d.gate.LedgerChanged() {
 				d.replan()
 			}
+		case <-d.settingsReader.changed:
+			d.followSettings()
 		case <-tick.C:
-			d.keepHouse()
+			checkFiles()
+			d.onTick(d.now())
+		case <-saveUsage.C:
+			d.attempts.saveUsage()
+		case <-rereadEstimates.C:
+			d.estimates.reread()
 		}
-		if wanted := len(d.plan.reasons) > 0; wanted != polling {
-			if polling = wanted; polling {
-				ledgerPoll.Reset(admit.LedgerEvery)
-			} else {
-				ledgerPoll.Stop()
-			}
+		if pollLedger == nil && d.waitlist.waitsForRoom() {
+			pollLedger = time.After(admit.LedgerEvery)
 		}
 	}
 }
 
-func (d *daemon) onSnapshot(snapshot monitor.Snapshot) {
+// alarm never rings for the zero time.
+func (d *daemon) alarm(at time.Time) <-chan time.Time {
+	if at.IsZero() {
+		return nil
+	}
+	return time.After(at.Sub(d.now()))
+}
+
+// onSnapshot returns when to plan again, or zero.
+func (d *daemon) onSnapshot(snapshot monitor.Snapshot) (next time.Time) {
 	view := d.gate.Observe(snapshot)
-	if !d.observed {
-		d.observed = true
+	if !d.readings.ever {
 		d.recallDemand()
 	}
+	d.readings.arrived(d.hasWork() || inUse(view, d.settings.Admission.IdleUtil), d.now())
+	if d.readings.hasLetGo() {
+		d.gate.LedgerChanged() // so that only a later change makes it look in
+	}
 	d.recorder.Add(view)
-	d.measure(d.energy.Add(view))
-	d.recordEndings()
-	d.handleOverruns()
-	d.makePlan()
-	d.guard.keep(d)
-	if d.planned != nil {
-		close(d.planned)
-		d.planned = nil
-	}
+	d.attempts.measure(d.energy.Add(view), d.settings.Admission.UtilWindow)
+	d.attempts.recordEndings(d.settings.Queue.HoldAfterFailures)
+	d.attempts.answerOverruns(d.settings.Queue.Overrun)
+	next = d.plan(d.now())
+	d.keepGuard()
+	d.planned.fire()
+	return next
 }
 
-// replan asks for a snapshot, on which a plan is then made.
+func (d *daemon) onTick(now time.Time) {
+	if d.hasWork() {
+		d.usedAt = now
+	}
+	if d.options.LeaveAfter > 0 && now.Sub(d.usedAt) > d.options.LeaveAfter {
+		d.loop.end(errFinished)
+	}
+	if d.loop.ctx.Err() != nil {
+		return
+	}
+	d.gate.Heartbeat()
+	d.settingsReader.poll()
+	d.readings.tick(now)
+	if d.readings.hasLetGo() && d.gate.LedgerChanged() {
+		d.readings.refresh()
+	}
+	d.cleaner.tick(d.settings, now)
+}
+
+func (d *daemon) hasWork() bool {
+	return d.queue.Count(job.Queued)+d.queue.Count(job.Running)+len(d.waitlist.urgent) > 0
+}
+
+// replan asks for a plan, unless that would take hold of the driver for nothing.
 func (d *daemon) replan() {
-	if d.planned == nil {
-		d.planned = make(chan struct{})
-	}
-	d.source.Refresh()
-}
-
-// post has the loop run a function, unless the daemon is ending.
-func (d *daemon) post(work func()) bool {
-	select {
-	case d.inbox <- work:
-		return true
-	case <-d.ctx.Done():
-		return false
+	if d.hasWork() || !d.readings.hasLetGo() {
+		d.askForPlan()
 	}
 }
 
-// commit is for the daemon's own changes, which it tries again with each snapshot until the disk takes them.
-func (d *daemon) commit(tx *queue.Tx) bool {
-	err := tx.Commit()
-	if err != nil && err.Error() != d.problem {
-		d.problem = err.Error()
-		log.Print(err)
+// askForPlan asks for a snapshot, on which a plan is then made.
+func (d *daemon) askForPlan() {
+	d.planned.next()
+	d.readings.refresh()
+}
+
+// keepGuard has a guard only when it is needed: while a job runs here, its supervisor starts a dead daemon again.
+func (d *daemon) keepGuard() {
+	here, onClusters := d.attempts.count()
+	switch {
+	case d.queue.Count(job.Queued)+onClusters == 0 || d.options.Embedded:
+		d.guard.dismiss()
+	case here == 0:
+		d.guard.ensure(d.now())
 	}
-	return err == nil
+}
+
+func (d *daemon) followSettings() {
+	latest := d.settingsReader.latest.Load()
+	if latest == d.settings {
+		return
+	}
+	d.settings = latest
+	d.readings.setInterval(latest.Monitor.Interval)
+	d.gate.Configure(latest.Settings)
+	d.clusters.Configure(latest.Settings)
+	d.recorder.Configure(latest.Settings)
+	d.cleaner.pruning.makeDue()
+	d.replan()
+}
+
+// afterCommit does what follows outside the queue from a change within it.
+func (d *daemon) afterCommit(changes []queue.Change) {
+	d.writer.problem = ""
+	d.committed.fire()
+	d.attempts.afterCommit(changes)
+	d.cleaner.afterCommit(changes)
+
+	describe := func(j *job.Job) api.Job { return d.describer().job(j, true) }
+	var lastEnded *job.Job
+	for _, change := range changes {
+		if change.EndsRun() {
+			lastEnded = change.After
+			d.hooks.ended(d.settings.Hooks, lastEnded, describe)
+		}
+	}
+	if lastEnded != nil && d.queue.Drained() {
+		d.hooks.drained(d.settings.Hooks, lastEnded, describe)
+	}
 }
 
 func (d *daemon) close() {
-	d.end(errFinished)
-	d.server.close()
 	d.guard.dismiss()
-	d.busy.Wait()
-	d.saveUsage()
+	d.readings.close()
+	d.loop.background.Wait()
+	d.attempts.saveUsage()
 	d.gate.Close()
-	d.source.Close()
 	d.recorder.Close()
 }

@@ -10,18 +10,47 @@ import (
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
 	"cotenant/internal/job/joblog"
+	"cotenant/internal/runner"
 )
 
 // longestLine bounds a line of a log that is shown beside its job.
 const longestLine = 300
 
-func (d *daemon) describe(j *job.Job, detail bool, now time.Time) api.Job {
-	r := d.runs[j.ID]
-	if r != nil && j.State == job.Running {
-		j = r.withUsage(j.Clone())
+// A describer turns records into what clients see, as of one moment. It changes nothing.
+type describer struct {
+	paths     config.Paths
+	queue     *queue.Queue
+	waitlist  *waitlist
+	estimates *estimates
+	meter     meter
+	running   map[int]*attempt
+	now       time.Time
+	// unplanned is why no plan can be made, and unwritten why the queue cannot be written to.
+	unplanned, unwritten string
+}
+
+func (d *daemon) describer() describer {
+	return describer{
+		paths: d.options.Paths, queue: d.queue, waitlist: d.waitlist, estimates: d.estimates, meter: d.gate, running: d.attempts.byJob,
+		now: d.now(), unplanned: d.whyUnplanned(), unwritten: d.writer.problem,
+	}
+}
+
+func (r describer) jobs(jobs []*job.Job, detail bool) []api.Job {
+	described := make([]api.Job, len(jobs))
+	for i, j := range jobs {
+		described[i] = r.job(j, detail)
+	}
+	return described
+}
+
+func (r describer) job(j *job.Job, detail bool) api.Job {
+	running := r.running[j.ID]
+	if running != nil && j.State == job.Running {
+		j = running.withUsage(j.Clone())
 	}
 	described := api.Job{
-		ID: j.ID, Name: j.Spec.Name, State: j.State, Reason: d.reason(j, now), Command: j.Spec.Command, Shell: j.Spec.Shell,
+		ID: j.ID, Name: j.Spec.Name, State: j.State, Reason: r.reason(j), Command: j.Spec.Command, Shell: j.Spec.Shell,
 		GPUs: []int{}, Priority: j.Spec.Priority, Attempts: len(j.Attempts), SubmittedAt: j.SubmittedAt, EndedAt: unlessZero(j.EndedAt),
 		GPUCount: j.Spec.GPUs, Asked: j.Spec.Memory.String(), Sweep: j.Sweep, Cluster: j.Spec.Cluster,
 	}
@@ -35,34 +64,45 @@ func (d *daemon) describe(j *job.Job, detail bool, now time.Time) api.Job {
 		described.PeakMemory = last.Peak
 	}
 	if last == nil || j.State.Waiting() {
-		described.Memory = unlessZero(d.nextClaim(j))
+		described.Memory = unlessZero(r.nextClaim(j))
 	} else {
-		described.GPUs, described.Cluster = append(described.GPUs, last.GPUs...), last.Cluster
-		described.Memory, described.ExitCode, described.StartedAt = unlessZero(last.Memory), last.ExitCode, config.Known(last.StartedAt)
-		if j.State == job.Succeeded || j.State == job.Failed {
-			described.EndedAt = unlessZero(last.EndedAt) // which is earlier than its recording, if no daemon ran
-		}
+		addLastAttempt(&described, last)
 	}
-	if r != nil {
-		described.UsedMemory = r.usage.Now
+	if running != nil {
+		described.UsedMemory = running.tracker.Usage.Now
 	}
 	if detail {
-		described.Detail = d.detail(j)
+		described.Detail = r.detail(j)
 	}
 	return described
 }
 
-func (d *daemon) reason(j *job.Job, now time.Time) string {
-	switch r := d.runs[j.ID]; {
-	case j.State == job.Queued:
-		return d.whyQueued(j, now)
-	case j.State != job.Running:
-	case r != nil && r.ending != nil && d.problem != "":
-		return "it has ended, and that will be recorded later: " + d.problem
-	case r != nil && r.standing != "" && j.Stop != "":
-		return "being stopped, " + r.standing
-	case r != nil && r.standing != "":
-		return r.standing
+func addLastAttempt(described *api.Job, last *job.Attempt) {
+	described.GPUs = append(described.GPUs, last.GPUs...)
+	described.Cluster = last.Cluster
+	described.Memory = unlessZero(last.Memory)
+	described.ExitCode = last.ExitCode
+	described.StartedAt = config.Known(last.StartedAt)
+	if described.State == job.Succeeded || described.State == job.Failed {
+		described.EndedAt = unlessZero(last.EndedAt) // which is earlier than its recording, if no daemon ran
+	}
+}
+
+func (r describer) reason(j *job.Job) string {
+	if j.State == job.Queued {
+		return r.waitlist.why(j, r.unplanned, r.now)
+	}
+	running := r.running[j.ID]
+	if j.State != job.Running || running == nil {
+		return j.Reason
+	}
+	switch {
+	case running.ending != nil && r.unwritten != "":
+		return "it has ended, and that will be recorded later: " + r.unwritten
+	case running.standing != "" && j.Stop != "":
+		return "being stopped, " + running.standing
+	case running.standing != "":
+		return running.standing
 	case j.Stop == job.StopOverrun:
 		return "being stopped, because " + j.Reason
 	case j.Stop == job.StopToCancel:
@@ -74,97 +114,100 @@ func (d *daemon) reason(j *job.Job, now time.Time) string {
 }
 
 // nextClaim is 0 for whole GPUs, and for a percentage, which depends on the GPU.
-func (d *daemon) nextClaim(j *job.Job) config.Bytes {
+func (r describer) nextClaim(j *job.Job) config.Bytes {
 	if j.RaisedClaim == 0 && !j.Spec.Memory.Auto {
 		return j.Spec.Memory.Bytes
 	}
-	return d.gate.Need(d.request(j)).Memory.Bytes
+	return r.meter.Need(r.estimates.request(j, false)).Memory.Bytes
 }
 
-func (d *daemon) detail(j *job.Job) *api.Detail {
-	context, _ := d.queue.Context(j) // a damaged one shows when the job is launched
+func (r describer) detail(j *job.Job) *api.Detail {
+	context, _ := r.queue.Context(j) // a damaged one shows when the job is launched
 	detail := &api.Detail{
-		Folder: string(context.Dir), Environment: context.Environment(), MemoryFrom: d.memoryFrom(j), After: append([]int{}, j.Spec.After...),
+		Folder: string(context.Dir), Environment: context.Environment(), MemoryFrom: r.estimates.memoryFrom(j), After: append([]int{}, j.Spec.After...),
 		Params: append([]job.Param{}, j.Spec.Params...), Notes: append([]string{}, j.Notes...),
 		Flags: j.Spec.Flags(), CodeAtAdd: unlessNil(j.Code), History: make([]api.Attempt, len(j.Attempts)),
 	}
-	if last := j.Last(); last != nil && !j.State.Waiting() {
-		detail.MemoryFrom, detail.Util, detail.CodeAtStart, detail.CodeChanged = last.MemoryFrom, last.Util, unlessNil(last.Code), last.CodeChanged
+	last := j.Last()
+	if last != nil && !j.State.Waiting() {
+		detail.MemoryFrom = last.MemoryFrom
+		detail.Util = last.Util
+		detail.CodeAtStart = unlessNil(last.Code)
+		detail.CodeChanged = last.CodeChanged
 	}
 	for i, a := range j.Attempts {
 		detail.History[i] = api.Attempt{
 			Number: i + 1, GPUs: append([]int{}, a.GPUs...), UUIDs: append([]string{}, a.UUIDs...),
 			Memory: unlessZero(a.Memory), PeakMemory: a.Peak, Energy: a.Energy, StartedAt: a.StartedAt, EndedAt: unlessZero(a.EndedAt),
-			ExitCode: a.ExitCode, Outcome: a.Outcome, Log: job.Path(runOf(j, i+1).Log(d.Paths)),
+			ExitCode: a.ExitCode, Outcome: a.Outcome, Log: job.Path(runner.IDOf(j, i+1).Log(r.paths)),
 			Cluster: a.Cluster, SlurmID: a.SlurmID, Node: a.Node,
 		}
 	}
 	return detail
 }
 
-// A page is described jobs whose last lines are still to be read, which is done off the loop.
-type page struct {
-	jobs []api.Job
-	logs map[int]string // by index into jobs
-}
+// runningLogs has the logs of a listing's running jobs, by their place in it, to be read off the loop.
+type runningLogs map[int]string
 
-func (d *daemon) describeAll(jobs []*job.Job, detail bool) page {
-	p, now := page{jobs: make([]api.Job, len(jobs)), logs: map[int]string{}}, time.Now()
+func (r describer) logs(jobs []*job.Job) runningLogs {
+	logs := runningLogs{}
 	for i, j := range jobs {
-		p.jobs[i] = d.describe(j, detail, now)
 		if j.State == job.Running {
-			p.logs[i] = runOf(j, len(j.Attempts)).Log(d.Paths)
+			logs[i] = runner.IDOf(j, len(j.Attempts)).Log(r.paths)
 		}
 	}
-	return p
+	return logs
 }
 
-func (p page) read() []api.Job {
-	for i, log := range p.logs {
-		p.jobs[i].LastLine = text.Shorten(text.Clean(joblog.LastLine(log)), longestLine)
+func (logs runningLogs) addLastLines(jobs []api.Job) {
+	for i, log := range logs {
+		jobs[i].LastLine = text.Shorten(text.Clean(joblog.LastLine(log)), longestLine)
 	}
-	return p.jobs
 }
 
-func (d *daemon) describeSweeps(sweeps []*queue.Sweep) []api.Sweep {
-	now := time.Now()
-	next := map[int]*job.Job{}
-	if len(sweeps) > 0 {
-		for _, lane := range d.queue.Lanes() {
-			if head := lane.Jobs[0]; next[head.Sweep] == nil {
-				next[head.Sweep] = head
-			}
-		}
-	}
+func (r describer) sweeps(sweeps []*queue.Sweep) []api.Sweep {
 	described := make([]api.Sweep, len(sweeps))
+	if len(sweeps) == 0 {
+		return described
+	}
+	next := map[int]*job.Job{}
+	for _, lane := range r.queue.Lanes() {
+		head := lane.Jobs[0]
+		if next[head.Sweep] == nil {
+			next[head.Sweep] = head
+		}
+	}
 	for i, sweep := range sweeps {
 		described[i] = api.Sweep{
 			ID: sweep.ID, Name: sweep.Name, Limit: sweep.Limit, FirstID: sweep.FirstID, Total: sweep.Total(),
-			Counts: maps.Clone(sweep.Counts), EstimatedEnd: d.estimateEnd(sweep, now),
+			Counts: maps.Clone(sweep.Counts), EstimatedEnd: r.estimateEnd(sweep),
 		}
 		maps.DeleteFunc(described[i].Counts, func(_ job.State, count int) bool { return count == 0 })
 		if j := next[sweep.ID]; j != nil {
-			described[i].Reason = d.whyQueued(j, now)
+			described[i].Reason = r.reason(j)
 		}
 	}
 	return described
 }
 
 // estimateEnd supposes that the rest take as long as those that have ended, and run as many at once as now.
-func (d *daemon) estimateEnd(sweep *queue.Sweep, now time.Time) config.Maybe[time.Time] {
-	ended, running := sweep.Counts[job.Succeeded]+sweep.Counts[job.Failed], sweep.Counts[job.Running]
-	if ended == 0 || running == 0 {
+func (r describer) estimateEnd(sweep *queue.Sweep) config.Maybe[time.Time] {
+	ended := sweep.Counts[job.Succeeded] + sweep.Counts[job.Failed]
+	atOnce := sweep.Counts[job.Running]
+	if ended == 0 || atOnce == 0 {
 		return config.Maybe[time.Time]{}
 	}
 	each := sweep.RanFor / time.Duration(ended)
-	work, longest := each*time.Duration(sweep.Counts[job.Queued]), time.Duration(0)
-	for id, r := range d.runs {
-		if d.queue.Live(id).Sweep == sweep.ID {
-			left := max(each-now.Sub(r.started), 0)
-			work, longest = work+left, max(longest, left)
+	work := each * time.Duration(sweep.Counts[job.Queued])
+	var longest time.Duration
+	for id, running := range r.running {
+		if r.queue.Live(id).Sweep == sweep.ID {
+			left := max(each-r.now.Sub(running.tracker.Started), 0)
+			work += left
+			longest = max(longest, left)
 		}
 	}
-	return config.Known(now.Add(max(work/time.Duration(running), longest)))
+	return config.Known(r.now.Add(max(work/time.Duration(atOnce), longest)))
 }
 
 func unlessZero[T comparable](value T) config.Maybe[T] {

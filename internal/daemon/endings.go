@@ -4,103 +4,107 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"cotenant/internal/base/proc"
 	"cotenant/internal/daemon/queue"
 	"cotenant/internal/job"
-	"cotenant/internal/runner/slurm"
-	"cotenant/internal/runner/supervisor"
+	"cotenant/internal/runner"
 )
 
-// recordEndings commits the runs that have ended. On a full disk they stay, and their exit files with them.
-func (d *daemon) recordEndings() {
-	var ended []*run
-	for _, r := range d.runs {
-		if r.ending != nil {
-			ended = append(ended, r)
+// ended keeps an ending for the next snapshot, which may tell more of it.
+func (a *attempts) ended(running *attempt, ending queue.Ending) {
+	ending.Neighbours = running.tracker.Neighbours
+	running.ending = &ending
+	a.replan()
+}
+
+// recordEndings commits the attempts that have ended. On a full disk they stay, and their runners' files with them.
+func (a *attempts) recordEndings(holdAfterFailures int) {
+	var ended []*attempt
+	for _, running := range a.byJob {
+		if running.ending != nil {
+			ended = append(ended, running)
 		}
 	}
 	if len(ended) == 0 {
 		return
 	}
-	slices.SortFunc(ended, func(a, b *run) int { return a.ending.Ended.Compare(b.ending.Ended) })
-	tx, streaks := d.queue.Begin(time.Now()), maps.Clone(d.streaks)
+	slices.SortFunc(ended, func(x, y *attempt) int { return x.ending.Ended.Compare(y.ending.Ended) })
+	tx := a.queue.Begin(a.now())
+	streaks := maps.Clone(a.streaks)
 	concluded := make([]*job.Job, len(ended))
-	for i, r := range ended {
-		j := r.withUsage(tx.Edit(d.queue.Live(r.Job)))
-		if r.cancelled {
-			j.Stop = job.StopToCancel
-		}
-		concluded[i] = tx.Conclude(j, d.completeEnding(r, j))
-		if failed := streaks.note(j, r.ending, d.settings.Queue.HoldAfterFailures); failed > 0 {
-			tx.HoldAlike(j.Kind, fmt.Sprintf("held because %d like jobs in a row failed at once, as job %d did (%s): mend it, then `cotenant release` them",
-				failed, j.ID, j.Last().Outcome))
+	for i, over := range ended {
+		j := a.conclude(tx, over)
+		concluded[i] = j
+		if streaks.reaches(holdAfterFailures, j, over.ending) {
+			const reason = "held because %d like jobs in a row failed at once, as job %d did (%s): mend it, then `cotenant release` them"
+			tx.HoldAlike(j.Kind, fmt.Sprintf(reason, holdAfterFailures, j.ID, j.Last().Outcome))
 		}
 	}
-	if !d.commit(tx) {
+	if !a.writer.commit(tx) {
 		return
 	}
-	d.streaks = streaks
-	for i, r := range ended {
-		delete(d.runs, r.Job)
-		if r.cluster != "" {
-			slurm.Forget(d.Paths, r.Run)
-			continue
+	a.streaks = streaks
+	for i, over := range ended {
+		delete(a.byJob, over.id.Job)
+		over.handle.Forget()
+		a.learnFromEnd(over, concluded[i])
+	}
+}
+
+func (a *attempts) conclude(tx *queue.Tx, over *attempt) *job.Job {
+	j := over.withUsage(tx.Edit(a.queue.Live(over.id.Job)))
+	if over.cancelled {
+		j.Stop = job.StopToCancel
+	}
+	ending := *over.ending
+	if ending.OOM.Known {
+		// Whoever caused it may have come after the last sample, or left before this one.
+		before := ending.Neighbours
+		ending.Neighbours = over.tracker.Neighbours
+		if before.Intrusion > ending.Neighbours.Intrusion {
+			ending.Neighbours.Intruder = before.Intruder
+			ending.Neighbours.Intrusion = before.Intrusion
 		}
-		supervisor.Forget(d.Paths, r.Run)
-		d.learn(r, concluded[i])
+		ending.Neighbours.Any = ending.Neighbours.Any || before.Any
+		ending.LastUse = over.tracker.LastUse
+		ending.Largest = a.meter.Largest(j.Spec)
 	}
+	return tx.Conclude(j, ending)
 }
 
-func (d *daemon) completeEnding(r *run, j *job.Job) queue.Ending {
-	ending := *r.ending
-	if !ending.OOM.Known {
-		return ending
-	}
-	// Whoever caused it may have come after the last sample, or left before this one.
-	before, now := r.neighbours, d.gate.Neighbours(j.Last().UUIDs, r.claimID)
-	if before.Intrusion > now.Intrusion {
-		now.Intruder, now.Intrusion = before.Intruder, before.Intrusion
-	}
-	now.Any = now.Any || before.Any
-	ending.Neighbours, ending.LastUse, ending.Largest = now, r.lastUse, d.gate.Largest(j.Spec)
-	return ending
-}
-
-func (d *daemon) learn(r *run, j *job.Job) {
+func (a *attempts) learnFromEnd(over *attempt, j *job.Job) {
 	succeeded := j.State == job.Succeeded
-	if r.ending.OOM.Known && j.RaisedClaim > 0 {
-		r.usage.Peak.Value = max(r.usage.Peak.Value, r.lastUse+r.ending.OOM.Value.Requested.Value)
+	seen, _ := over.tracker.LastLesson(succeeded)
+	seen.JobID = j.ID
+	if over.ending.OOM.Known && j.RaisedClaim > 0 {
+		seen.Peak = max(seen.Peak, over.tracker.LastUse+over.ending.OOM.Value.Requested.Value)
 	}
 	switch {
-	case r.usage.Peak.Value > 0:
-		d.teach(r, j, succeeded)
-	case r.probe && succeeded:
-		d.lessons.unmeasured[j.Kind.Memory] = true
+	case seen.Peak > 0:
+		a.estimates.record(j.Kind, seen)
+	case over.tracker.First && succeeded:
+		a.estimates.noteUnmeasured(j.Kind)
 	}
 }
-
-// A failure within this time says that the job never got going.
-const quickFailure = 30 * time.Second
 
 // streaks holds, for each kind, the jobs that have just failed quickly in a row.
 type streaks map[string][]int
 
-// note returns the length of a streak that has reached the limit, and otherwise 0.
-func (s streaks) note(j *job.Job, ending *queue.Ending, limit int) int {
+// reaches takes in an ending, and reports whether it makes a streak as long as the limit. A limit of 0 is none.
+func (s streaks) reaches(limit int, j *job.Job, ending *queue.Ending) bool {
 	const mostKinds = 1000
 	kind := j.Kind.Failure
 	// A supervisor that dies before its job starts, as when no more threads are allowed, would do so for each of them.
-	diedEarly := ending.Kind == supervisor.Interrupted && ending.Started.Equal(ending.Ended) && j.Last().Boot == proc.Boot()
-	failed := diedEarly || ending.Kind == supervisor.LaunchFailed || (ending.Kind == supervisor.Finished && ending.Code.Value != 0)
+	diedEarly := ending.Kind == runner.Interrupted && ending.Started.Equal(ending.Ended) && j.Last().Boot == proc.Boot()
+	failed := diedEarly || ending.Kind == runner.LaunchFailed || (ending.Kind == runner.Finished && ending.Code.Value != 0)
 	rerunsForMemory := ending.OOM.Known && j.State == job.Queued
 	switch {
-	case limit == 0 || rerunsForMemory || (!failed && ending.Kind != supervisor.Finished):
-		return 0
+	case limit == 0 || rerunsForMemory || (!failed && ending.Kind != runner.Finished):
+		return false
 	case !failed || ending.Ended.Sub(ending.Started) > quickFailure:
 		delete(s, kind)
-		return 0
+		return false
 	case len(s) > mostKinds:
 		clear(s)
 	}
@@ -108,8 +112,8 @@ func (s streaks) note(j *job.Job, ending *queue.Ending, limit int) int {
 		s[kind] = append(slices.Clip(s[kind]), j.ID)
 	}
 	if len(s[kind]) < limit {
-		return 0
+		return false
 	}
 	delete(s, kind)
-	return limit
+	return true
 }

@@ -8,11 +8,12 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
-	"sync"
 	"syscall"
 	"time"
 
+	"cotenant/config"
 	"cotenant/internal/job"
+	"cotenant/internal/job/api"
 )
 
 const (
@@ -20,34 +21,42 @@ const (
 	hooksWaiting = 1000
 )
 
-// hooks run beside the queue, which never waits for them.
+// hooks run the user's commands beside the queue, which never waits for them.
 type hooks struct{ waiting chan hook }
 
 type hook struct {
-	command, event string
-	timeout        time.Duration
-	input          any
-	env            []string
+	event   string
+	command string
+	timeout time.Duration
+	job     api.Job
 }
 
-func startHooks(ctx context.Context, busy *sync.WaitGroup) *hooks {
+func startHooks(l *loop) *hooks {
 	h := &hooks{waiting: make(chan hook, hooksWaiting)}
 	for range hooksAtOnce {
-		busy.Go(func() {
-			for {
-				select {
-				case <-ctx.Done():
-					return
-				case next := <-h.waiting:
-					next.run(ctx)
-				}
-			}
-		})
+		l.background.Go(func() { h.serve(l.ctx) })
 	}
 	return h
 }
 
-func (h *hooks) fire(next hook) {
+// ended announces the end of a job that ran. It is described only if a hook is set.
+func (h *hooks) ended(settings config.Hooks, j *job.Job, describe func(*job.Job) api.Job) {
+	if j.State == job.Failed && settings.OnFailure != "" {
+		h.add(hook{event: "failure", command: settings.OnFailure, timeout: settings.Timeout, job: describe(j)})
+	}
+	if settings.OnEnd != "" {
+		h.add(hook{event: "end", command: settings.OnEnd, timeout: settings.Timeout, job: describe(j)})
+	}
+}
+
+// drained announces that nothing more will start after the last job.
+func (h *hooks) drained(settings config.Hooks, last *job.Job, describe func(*job.Job) api.Job) {
+	if settings.OnDrain != "" {
+		h.add(hook{event: "drain", command: settings.OnDrain, timeout: settings.Timeout, job: describe(last)})
+	}
+}
+
+func (h *hooks) add(next hook) {
 	select {
 	case h.waiting <- next:
 	default:
@@ -55,38 +64,39 @@ func (h *hooks) fire(next hook) {
 	}
 }
 
-func (h hook) run(daemon context.Context) {
-	// A daemon that is leaving gives a hook a moment to finish.
-	const lastMoment = 2 * time.Second
+func (h *hooks) serve(daemon context.Context) {
+	for {
+		select {
+		case <-daemon.Done():
+			return
+		case next := <-h.waiting:
+			if err := next.run(daemon); err != nil {
+				log.Printf("the %s hook: %v", next.event, err)
+			}
+		}
+	}
+}
+
+// The shell enters the home folder itself: a child that hangs there before its exec would hold up the whole daemon.
+const inHome = `cd "${HOME:-/}" && exec /bin/sh -c "$1"`
+
+func (h hook) run(daemon context.Context) error {
+	input, err := json.Marshal(h.job)
+	if err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), h.timeout)
 	defer cancel()
-	defer context.AfterFunc(daemon, func() { time.AfterFunc(lastMoment, cancel) })()
-	input, err := json.Marshal(h.input)
-	if err == nil {
-		cmd := exec.CommandContext(ctx, "/bin/sh", "-c", h.command)
-		cmd.Dir, _ = os.UserHomeDir()
-		cmd.Env = append(append(os.Environ(), "COTENANT_EVENT="+h.event), h.env...)
-		cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(append(input, '\n')), os.Stderr, os.Stderr
-		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-		cmd.WaitDelay = time.Second
-		err = cmd.Run()
-	}
-	if err != nil {
-		log.Printf("the %s hook: %v", h.event, err)
-	}
-}
+	stopWatching := context.AfterFunc(daemon, func() { time.AfterFunc(hookGrace, cancel) })
+	defer stopWatching()
 
-func (d *daemon) announce(event, command string, j *job.Job) {
-	if command != "" {
-		env := []string{"COTENANT_HOOK_JOB=" + strconv.Itoa(j.ID), "COTENANT_HOOK_STATE=" + string(j.State)}
-		d.hooks.fire(hook{command, event, d.settings.Hooks.Timeout, d.describe(j, true, time.Now()), env})
-	}
-}
-
-func (d *daemon) announceEnd(j *job.Job) {
-	if j.State == job.Failed {
-		d.announce("failure", d.settings.Hooks.OnFailure, j)
-	}
-	d.announce("end", d.settings.Hooks.OnEnd, j)
+	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", inHome, "sh", h.command)
+	cmd.Env = append(os.Environ(), "COTENANT_EVENT="+h.event, "COTENANT_HOOK_JOB="+strconv.Itoa(h.job.ID), "COTENANT_HOOK_STATE="+string(h.job.State))
+	cmd.Stdin = bytes.NewReader(append(input, '\n'))
+	cmd.Stdout = os.Stderr
+	cmd.Stderr = os.Stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	cmd.WaitDelay = time.Second
+	return cmd.Run()
 }

@@ -85,7 +85,8 @@ func (f *files) resolve(dir, name string) string {
 	if rest, atHome := strings.CutPrefix(name, "~/"); atHome {
 		name = "$HOME/" + rest
 	}
-	if name = os.Expand(strings.Trim(name, `"`), f.context.Getenv); filepath.IsAbs(name) {
+	name = os.Expand(strings.Trim(name, `"`), f.context.Getenv)
+	if filepath.IsAbs(name) {
 		return filepath.Clean(name)
 	}
 	return filepath.Join(dir, name)
@@ -160,7 +161,8 @@ func expand(path, name string) (paths []string) {
 	}
 	visited := 0
 	_ = filepath.WalkDir(path, func(file string, entry fs.DirEntry, err error) error {
-		switch visited++; {
+		visited++
+		switch {
 		case visited > 10*mostFollowed:
 			return fs.SkipAll
 		case err == nil && entry.IsDir() && file != path && (text.HasAnyPrefix(entry.Name(), ".") || slices.Contains([]string{"outputs", "multirun", "wandb"}, entry.Name())):

@@ -136,9 +136,11 @@ func withoutNumbers(words []string) []string {
 			digit := '0' <= b && b <= '9'
 			switch {
 			case digit && !inNumber:
-				out, inNumber = append(out, '#'), true
+				out = append(out, '#')
+				inNumber = true
 			case !digit && (!inNumber || !strings.ContainsRune(".e-", rune(b))):
-				out, inNumber = append(out, b), false
+				out = append(out, b)
+				inNumber = false
 			}
 		}
 		masked[i] = string(out)

@@ -44,7 +44,8 @@ func TestWhichArgumentsMatter(t *testing.T) {
 		"for b in %s; do t $b; done": false, "t < %s.txt": false, "t --seed 1;u%s": false, "sh -c 'seed=1; t %s'": false,
 		"sh -c 'seed=1 t %s'": false, "sh -c 't --bs %s --x.seed=1'": false,
 	} {
-		a, b := kindOf(t, c, fmt.Sprintf(pattern, "32")), kindOf(t, c, fmt.Sprintf(pattern, "6.4e-1"))
+		a := kindOf(t, c, fmt.Sprintf(pattern, "32"))
+		b := kindOf(t, c, fmt.Sprintf(pattern, "6.4e-1"))
 		if (a.Memory == b.Memory) != alike {
 			t.Errorf("%s: alike is %t", pattern, !alike)
 		}
@@ -55,7 +56,8 @@ func TestWhichArgumentsMatter(t *testing.T) {
 	if kindOf(t, c, "python a.py").Failure == kindOf(t, c, "python b.py").Failure {
 		t.Error("two scripts would fail alike")
 	}
-	here, there := kindOf(t, c, "t"), kindOf(t, job.Context{Dir: "/elsewhere"}, "t")
+	here := kindOf(t, c, "t")
+	there := kindOf(t, job.Context{Dir: "/elsewhere"}, "t")
 	if here.Memory == there.Memory || here.Failure == there.Failure {
 		t.Error("the folder does not count")
 	}
@@ -134,7 +136,9 @@ func TestWhichParametersSplitASweep(t *testing.T) {
 		with := func(value string) job.Kind {
 			return NewClassifier(c).Kind(job.Spec{GPUs: 1, Params: []job.Param{{Name: test.name, Value: value + test.suffix}}}, sweep)
 		}
-		if a, b := with("a"), with("b"); (a.Memory == b.Memory) != test.alike || a.Failure != b.Failure {
+		a := with("a")
+		b := with("b")
+		if (a.Memory == b.Memory) != test.alike || a.Failure != b.Failure {
 			t.Errorf("%+v: got %v and %v", test, a, b)
 		}
 	}
@@ -146,7 +150,8 @@ func TestWhichParametersSplitASweep(t *testing.T) {
 }
 
 func TestLessons(t *testing.T) {
-	book, kind := NewBook(config.Paths{State: t.TempDir()}), job.Kind{Memory: "abcdef"}
+	book := NewBook(config.Paths{State: t.TempDir()})
+	kind := job.Kind{Memory: "abcdef"}
 	for _, step := range []struct {
 		seen Observation
 		from string

@@ -16,18 +16,28 @@ type Lane struct {
 	Jobs []*job.Job
 }
 
-type laneKey struct {
+// Asks is what the jobs of a lane ask for, whatever their kind.
+type Asks struct {
 	gpus, priority, sweep             int
 	memory                            config.Memory
 	ram, raised                       config.Bytes
 	util, maxUtil, maxOccupancy, cpus config.Maybe[float64]
 	timeLimit                         time.Duration
-	on, cluster, kind                 string
+	on, cluster                       string
+}
+
+// Asks is the same for lanes that differ only in their kind.
+func (l *Lane) Asks() Asks { return keyOf(l.Jobs[0]).asks }
+
+type laneKey struct {
+	asks Asks
+	kind string // only with --mem auto
 }
 
 func keyOf(j *job.Job) laneKey {
 	s := &j.Spec
-	key := laneKey{
+	var key laneKey
+	key.asks = Asks{
 		gpus: s.GPUs, priority: s.Priority, sweep: j.Sweep, memory: s.Memory, ram: s.RAM, raised: j.RaisedClaim,
 		util: s.Util, maxUtil: s.MaxUtil, maxOccupancy: s.MaxOccupancy, cpus: s.CPUs, timeLimit: s.TimeLimit,
 		on: strings.Join(s.On, ","), cluster: s.Cluster,
@@ -69,7 +79,8 @@ func (q *Queue) moveInLanes(c Change) {
 			lane.Jobs = nil
 			delete(q.lanes, key)
 		case i == 0:
-			lane.Jobs[0], lane.Jobs = nil, lane.Jobs[1:]
+			lane.Jobs[0] = nil
+			lane.Jobs = lane.Jobs[1:]
 		default:
 			lane.Jobs = slices.Delete(lane.Jobs, i, i+1)
 		}

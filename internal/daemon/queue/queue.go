@@ -18,6 +18,7 @@ import (
 type Queue struct {
 	store      *store.Store
 	meta       store.Meta
+	version    int
 	live       map[int]*job.Job
 	counts     map[job.State]int // of the live jobs
 	lanes      map[laneKey]*Lane
@@ -34,6 +35,11 @@ type Queue struct {
 
 // A Change is one job before and after a transaction. Before is nil for a new job, and After for a removed one.
 type Change struct{ Before, After *job.Job }
+
+// EndsRun reports whether a job that was running has ended.
+func (c Change) EndsRun() bool {
+	return c.Before != nil && c.After != nil && c.Before.State == job.Running && c.After.State.Ended()
+}
 
 // A Sweep is its record, and a tally of its jobs.
 type Sweep struct {
@@ -54,7 +60,8 @@ func Open(dir string) (*Queue, error) {
 		store: s, live: map[int]*job.Job{}, counts: map[job.State]int{}, lanes: map[laneKey]*Lane{}, dependents: map[int][]int{},
 		sweeps: map[int]*Sweep{}, contexts: map[string]job.Context{}, OnCommit: func([]Change) {},
 	}
-	if q.meta, err = s.Meta(); err != nil {
+	q.meta, err = s.Meta()
+	if err != nil {
 		return nil, err
 	}
 	if err := q.loadSweeps(); err != nil {
@@ -89,6 +96,9 @@ func (q *Queue) loadSweeps() error {
 
 // Close closes the store.
 func (q *Queue) Close() error { return q.store.Close() }
+
+// Version changes with each commit.
+func (q *Queue) Version() int { return q.version }
 
 // Paused reports whether launching is stopped.
 func (q *Queue) Paused() bool { return q.meta.Paused }
@@ -138,6 +148,16 @@ func (q *Queue) Blocker(j *job.Job) *job.Job {
 		}
 	}
 	return nil
+}
+
+// Blockers lists all the jobs that this one still has to wait for.
+func (q *Queue) Blockers(j *job.Job) (blockers []*job.Job) {
+	for _, id := range j.Spec.After {
+		if blocker := q.live[id]; blocker != nil {
+			blockers = append(blockers, blocker)
+		}
+	}
+	return blockers
 }
 
 func (q *Queue) putSweep(record store.Sweep) {

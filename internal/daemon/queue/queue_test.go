@@ -18,7 +18,7 @@ import (
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
 	"cotenant/internal/job/failure"
-	"cotenant/internal/runner/supervisor"
+	"cotenant/internal/runner"
 )
 
 func TestMain(m *testing.M) {
@@ -63,7 +63,8 @@ func TestMemoryAlwaysAgreesWithTheDisk(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		requests, now := 0, time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+		requests := 0
+		now := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
 		key := func() string { requests++; return fmt.Sprint(requests) }
 		id := rapid.IntRange(1, 12)
 		t.Repeat(map[string]func(*rapid.T){
@@ -94,7 +95,7 @@ func TestMemoryAlwaysAgreesWithTheDisk(t *testing.T) {
 				switch j := q.Live(id.Draw(t, "id")); {
 				case j == nil:
 				case j.State == job.Running:
-					tx.Conclude(j, Ending{Exit: supervisor.Exit{Kind: supervisor.Finished, Code: config.Known(rapid.IntRange(0, 1).Draw(t, "code"))}})
+					tx.Conclude(j, Ending{Outcome: runner.Outcome{Kind: runner.Finished, Code: config.Known(rapid.IntRange(0, 1).Draw(t, "code"))}})
 				case j.State == job.Queued && q.Blocker(j) == nil:
 					j = tx.Move(j, job.Running, "")
 					j.Attempts = append(j.Attempts, job.Attempt{})
@@ -121,7 +122,8 @@ func TestMemoryAlwaysAgreesWithTheDisk(t *testing.T) {
 		})
 		before := outline(q)
 		q.Close()
-		if q, err = Open(dir); err != nil {
+		q, err = Open(dir)
+		if err != nil {
 			t.Fatal(err)
 		}
 		defer q.Close()
@@ -133,11 +135,12 @@ func TestMemoryAlwaysAgreesWithTheDisk(t *testing.T) {
 
 func TestVerdicts(t *testing.T) {
 	const g = config.GiB
-	failed := supervisor.Exit{Kind: supervisor.Finished, Code: config.Known(1)}
+	failed := runner.Outcome{Kind: runner.Finished, Code: config.Known(1)}
 	oom := func(requested config.Bytes, neighbours admit.Neighbours) Ending {
-		return Ending{Exit: failed, OOM: config.Known(failure.OOM{Requested: config.Known(requested)}), LastUse: 4 * g, Largest: 80 * g, Neighbours: neighbours}
+		return Ending{Outcome: failed, OOM: config.Known(failure.OOM{Requested: config.Known(requested)}), LastUse: 4 * g, Largest: 80 * g, Neighbours: neighbours}
 	}
-	crowd, intruder := admit.Neighbours{Any: true, Usable: 24 * g}, admit.Neighbours{Any: true, Usable: 24 * g, Intruder: "x"}
+	crowd := admit.Neighbours{Any: true, Usable: 24 * g}
+	intruder := admit.Neighbours{Any: true, Usable: 24 * g, Intruder: "x"}
 	for name, c := range map[string]struct {
 		job            job.Job
 		ending         Ending
@@ -153,17 +156,18 @@ func TestVerdicts(t *testing.T) {
 		"alone on the largest":   {ending: oom(g, admit.Neighbours{Usable: 80 * g}), state: job.Failed},
 		"reruns are bounded":     {job: job.Job{MemoryReruns: mostMemoryReruns}, ending: oom(g, intruder), state: job.Failed},
 		"checkpoints and exits 0 when cancelled": {
-			job: job.Job{Stop: job.StopToCancel}, ending: Ending{Exit: supervisor.Exit{Kind: supervisor.Stopped, Code: config.Known(0)}}, state: job.Cancelled,
+			job: job.Job{Stop: job.StopToCancel}, ending: Ending{Outcome: runner.Outcome{Kind: runner.Stopped, Code: config.Known(0)}}, state: job.Cancelled,
 		},
 		"fails just as it is cancelled": {
-			job: job.Job{Stop: job.StopToCancel, Spec: job.Spec{Retries: config.Known(3)}}, ending: Ending{Exit: failed}, state: job.Failed,
+			job: job.Job{Stop: job.StopToCancel, Spec: job.Spec{Retries: config.Known(3)}}, ending: Ending{Outcome: failed}, state: job.Failed,
 		},
 		"interrupted, with a retry left": {
-			job: job.Job{Spec: job.Spec{Retries: config.Known(1)}}, ending: Ending{Exit: supervisor.Exit{Kind: supervisor.Interrupted, Detail: "a reboot"}},
+			job: job.Job{Spec: job.Spec{Retries: config.Known(1)}}, ending: Ending{Outcome: runner.Outcome{Kind: runner.Interrupted, Detail: "a reboot"}},
 			state: job.Queued, outcomeContain: "interrupted: a reboot",
 		},
 	} {
-		c.job.Spec.GPUs, c.job.Attempts = 1, []job.Attempt{{Memory: 8 * g, Peak: config.Known(4 * g)}}
+		c.job.Spec.GPUs = 1
+		c.job.Attempts = []job.Attempt{{Memory: 8 * g, Peak: config.Known(4 * g)}}
 		v := judge(&c.job, c.ending)
 		if v.state != c.state || v.raiseTo < c.raisedAtLeast || (c.keepsItsClaim && v.raiseTo > 0) || !strings.Contains(v.outcome, c.outcomeContain) {
 			t.Errorf("%s: %+v", name, v)

@@ -155,6 +155,7 @@ func (tx *Tx) Commit() error {
 		return err
 	}
 	q.meta = tx.meta
+	q.version++
 	for _, sweep := range tx.batch.Sweeps {
 		q.putSweep(sweep)
 	}

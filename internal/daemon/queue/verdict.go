@@ -11,7 +11,7 @@ import (
 	"cotenant/internal/base/text"
 	"cotenant/internal/job"
 	"cotenant/internal/job/failure"
-	"cotenant/internal/runner/supervisor"
+	"cotenant/internal/runner"
 )
 
 const (
@@ -30,7 +30,7 @@ func ReadyFrom(j *job.Job, now time.Time) time.Time {
 
 // An Ending is all that is known of how an attempt ended.
 type Ending struct {
-	supervisor.Exit
+	runner.Outcome
 	// LastWords is the line of its log that best says why it failed.
 	LastWords string
 	OOM       config.Maybe[failure.OOM]
@@ -51,7 +51,7 @@ type verdict struct {
 }
 
 func judge(j *job.Job, e Ending) verdict {
-	ranToItsEnd := e.Kind == supervisor.Finished
+	ranToItsEnd := e.Kind == runner.Finished
 	switch {
 	case ranToItsEnd && e.Code == config.Known(0):
 		return verdict{state: job.Succeeded, outcome: "exit status 0"}
@@ -74,11 +74,11 @@ func judge(j *job.Job, e Ending) verdict {
 func describeFailure(e Ending) string {
 	var cause string
 	switch {
-	case e.Kind == supervisor.TimedOut:
+	case e.Kind == runner.TimedOut:
 		return "stopped at its time limit"
-	case e.Kind == supervisor.Interrupted:
+	case e.Kind == runner.Interrupted:
 		return "interrupted: " + e.Detail
-	case e.Kind == supervisor.LaunchFailed:
+	case e.Kind == runner.LaunchFailed:
 		return "could not start: " + e.Detail
 	case e.Signal == "SIGKILL":
 		return "killed by SIGKILL, perhaps because the host ran out of RAM"
@@ -116,7 +116,8 @@ func judgeOOM(j *job.Job, e Ending) verdict {
 		}
 		prefix = describeFailure(e) + "; perhaps out of GPU memory"
 	}
-	last, others := j.Last(), e.Neighbours
+	last := j.Last()
+	others := e.Neighbours
 	needed := max(last.Peak.Value, e.LastUse+e.OOM.Value.Requested.Value)
 	outgrew := last.Memory > 0 && needed > last.Memory
 	switch {
@@ -145,7 +146,9 @@ func rerunForMemory(j *job.Job, v verdict) verdict {
 		last.raiseTo = v.raiseTo
 		return last
 	}
-	v.state, v.usesRerun, v.next = job.Queued, true, "runs again with the same claim"
+	v.state = job.Queued
+	v.usesRerun = true
+	v.next = "runs again with the same claim"
 	if v.raiseTo > 0 {
 		v.next = "runs again with " + v.raiseTo.String()
 	}
@@ -155,17 +158,22 @@ func rerunForMemory(j *job.Job, v verdict) verdict {
 // Conclude ends a running job's attempt, and decides what becomes of the job.
 func (tx *Tx) Conclude(j *job.Job, e Ending) *job.Job {
 	j = tx.Edit(j)
-	if e.Kind == supervisor.NeverStarted {
+	if e.Kind == runner.NeverStarted {
 		return tx.takeBack(j, e)
 	}
-	v, stop := judge(j, e), j.Stop
+	v := judge(j, e)
+	stop := j.Stop
 	last := j.Last()
-	last.StartedAt, last.EndedAt, last.ExitCode, last.Outcome = e.Started, e.Ended, e.Code, text.Clean(v.outcome)
+	last.StartedAt = e.Started
+	last.EndedAt = e.Ended
+	last.ExitCode = e.Code
+	last.Outcome = text.Clean(v.outcome)
 	for _, note := range e.Notes {
 		j.Note(note)
 	}
 	if v.raiseTo > 0 {
-		j.RaisedClaim, j.RaisedWhy = v.raiseTo, fmt.Sprintf("raised after attempt %d: %s", len(j.Attempts), last.Outcome)
+		j.RaisedClaim = v.raiseTo
+		j.RaisedWhy = fmt.Sprintf("raised after attempt %d: %s", len(j.Attempts), last.Outcome)
 	}
 	if v.usesRetry {
 		j.Retried++
@@ -203,7 +211,8 @@ func (tx *Tx) takeBack(j *job.Job, e Ending) *job.Job {
 func (tx *Tx) HoldAlike(kind job.Kind, reason string) (held int) {
 	alike := tx.q.liveWhere(func(j *job.Job) bool { return j.Kind.Failure == kind.Failure })
 	for _, j := range sortedSet(alike) {
-		if j = tx.current(j.ID); j != nil && j.State == job.Queued {
+		j = tx.current(j.ID)
+		if j != nil && j.State == job.Queued {
 			tx.Move(j, job.Held, reason)
 			held++
 		}

@@ -9,7 +9,7 @@ import (
 	"cotenant/config"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
-	"cotenant/internal/runner/supervisor"
+	"cotenant/internal/runner"
 )
 
 // A story is a queue, and a clock that goes on a second with each step.
@@ -59,7 +59,8 @@ func (s *story) addSweep(specs ...job.Spec) {
 func (s *story) do(steps ...string) {
 	for _, step := range steps {
 		verb, typed, _ := strings.Cut(step, " ")
-		key, targets := s.step(), s.targets(typed)
+		key := s.step()
+		targets := s.targets(typed)
 		code, runs := map[string]int{"succeed": 0, "fail": 1}[verb]
 		if !runs {
 			_, err := s.Apply(Edit{Change: api.Change{Key: key, Verb: api.Verb(verb), Targets: targets}}, anything, s.now)
@@ -71,7 +72,7 @@ func (s *story) do(steps ...string) {
 		j.Attempts = append(j.Attempts, job.Attempt{StartedAt: s.now})
 		s.check(tx.Commit())
 		tx = s.Begin(s.now)
-		tx.Conclude(j, Ending{Exit: supervisor.Exit{Kind: supervisor.Finished, Code: config.Known(code)}})
+		tx.Conclude(j, Ending{Outcome: runner.Outcome{Kind: runner.Finished, Code: config.Known(code)}})
 		s.check(tx.Commit())
 	}
 }
@@ -117,7 +118,9 @@ func TestAWaitSucceedsOnlyIfItsJobsDid(t *testing.T) {
 				s.do(step)
 			}
 			again := s.await(api.Awaited{Targets: s.targets(typed), Since: wait.Since})
-			if got, gotAgain := s.verdict(wait), s.verdict(again); got != want || gotAgain != want {
+			got := s.verdict(wait)
+			gotAgain := s.verdict(again)
+			if got != want || gotAgain != want {
 				t.Errorf("after %s, wait %s %s, and asked again it %s", steps, typed, got, gotAgain)
 			}
 		}

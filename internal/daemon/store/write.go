@@ -109,7 +109,8 @@ func (s *Store) write(statements func(*writer)) error {
 		return s.explain(err)
 	}
 	w := writer{tx: tx}
-	if statements(&w); w.err != nil {
+	statements(&w)
+	if w.err != nil {
 		_ = tx.Rollback() // SQLite may have done so already
 		return s.explain(w.err)
 	}

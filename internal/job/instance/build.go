@@ -58,7 +58,8 @@ func DecodeBuild(encoded string) (b Build, ok bool) {
 
 // NewerThan goes by version, and by the files' times where the versions cannot tell.
 func (b Build) NewerThan(other Build) bool {
-	ours, theirs := canonical(b.Version), canonical(other.Version)
+	ours := canonical(b.Version)
+	theirs := canonical(other.Version)
 	if order := semver.Compare(ours, theirs); ours != "" && theirs != "" && order != 0 {
 		return order > 0
 	}

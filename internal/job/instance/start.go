@@ -98,7 +98,8 @@ func Ready(paths config.Paths) error {
 	log, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		// A full disk is no reason to leave running jobs without their daemon.
-		if log, err = os.OpenFile(os.DevNull, os.O_WRONLY, 0); err != nil {
+		log, err = os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+		if err != nil {
 			return err
 		}
 	}

@@ -1,0 +1,137 @@
+package daemon
+
+import (
+	"log"
+	"time"
+
+	"cotenant/config"
+	"cotenant/internal/admit"
+	"cotenant/internal/daemon/queue"
+	"cotenant/internal/job"
+	"cotenant/internal/runner"
+	"cotenant/scheduler"
+)
+
+// attempts are the jobs that run, from their launch (launch.go) through their measuring (measure.go) to their end (endings.go).
+type attempts struct {
+	loop      *loop
+	now       func() time.Time
+	paths     config.Paths
+	queue     *queue.Queue
+	writer    *writer
+	estimates *estimates
+	meter     meter
+	runners   runners
+	// replan is called when room may have come free.
+	replan func()
+
+	byJob   map[int]*attempt
+	streaks streaks
+}
+
+// A meter knows the GPUs as of the last snapshot. admit.Gate is one.
+type meter interface {
+	runner.Meter
+	Need(admit.Request) scheduler.Need
+	Largest(job.Spec) config.Bytes
+}
+
+type runners struct{ local, cluster runner.Runner }
+
+func (r runners) of(launch runner.Launch) runner.Runner {
+	if launch.Cluster != "" {
+		return r.cluster
+	}
+	return r.local
+}
+
+// An attempt is one that runs, with what has been measured since it was last saved.
+type attempt struct {
+	id        runner.ID
+	handle    runner.Handle
+	onCluster bool
+	// standing is what its runner last said of it.
+	standing string
+
+	tracker runner.Tracker
+	energy  config.Maybe[float64]
+
+	// cancelled is set when that could not be recorded.
+	cancelled bool
+	// ending is set from its end until that is on disk.
+	ending *queue.Ending
+}
+
+// newAttempt takes up the last attempt in a job's record.
+func newAttempt(j *job.Job, isProbe bool) *attempt {
+	last := j.Last()
+	return &attempt{
+		id:        runner.IDOf(j, len(j.Attempts)),
+		onCluster: last.Cluster != "",
+		energy:    last.Energy,
+		tracker: runner.Tracker{
+			ClaimID: last.ClaimID,
+			UUIDs:   last.UUIDs,
+			Memory:  last.Memory,
+			Started: last.StartedAt,
+			First:   isProbe,
+			Usage:   admit.Usage{Peak: last.Peak, Util: last.Util},
+		},
+	}
+}
+
+// afterCommit passes on to the runners what was asked of their jobs.
+func (a *attempts) afterCommit(changes []queue.Change) {
+	for _, change := range changes {
+		if change.Before != nil && change.After != nil && change.Before.Stop == "" && change.After.Stop != "" {
+			a.byJob[change.After.ID].handle.Stop(change.After.Stop)
+		}
+	}
+}
+
+// cancelUnrecorded stops jobs whose cancellation the disk did not take, since they may be what fills it.
+func (a *attempts) cancelUnrecorded(ids []int) (stopped bool) {
+	for _, id := range ids {
+		if running := a.byJob[id]; running != nil {
+			running.cancelled = true
+			running.handle.Stop(job.StopToCancel)
+			stopped = true
+		}
+	}
+	return stopped
+}
+
+// amend adds to a running job's record what was found out after its launch.
+func (a *attempts) amend(running *attempt, edit func(*job.Job)) {
+	tx := a.queue.Begin(a.now())
+	edit(tx.Edit(a.queue.Live(running.id.Job)))
+	a.writer.commit(tx)
+}
+
+// count leaves out the attempts on this machine that have ended, which stay for as long as the disk is full.
+func (a *attempts) count() (here, onClusters int) {
+	for _, running := range a.byJob {
+		switch {
+		case running.onCluster:
+			onClusters++
+		case running.ending == nil:
+			here++
+		}
+	}
+	return here, onClusters
+}
+
+// A writer commits the daemon's own changes, which it tries again with each snapshot until the disk takes them.
+type writer struct {
+	// problem is why the queue cannot be written to.
+	problem string
+}
+
+func (w *writer) commit(tx *queue.Tx) bool {
+	err := tx.Commit()
+	if err != nil && err.Error() != w.problem {
+		w.problem = err.Error()
+		log.Print(err)
+	}
+	return err == nil
+}

@@ -1,0 +1,161 @@
+package daemon
+
+import (
+	"fmt"
+
+	"cotenant/config"
+	"cotenant/internal/admit/learn"
+	"cotenant/internal/base/text"
+	"cotenant/internal/daemon/queue"
+	"cotenant/internal/job"
+	"cotenant/internal/job/failure"
+	"cotenant/internal/job/joblog"
+	"cotenant/internal/job/worktree"
+	"cotenant/internal/runner"
+)
+
+// A follower does, off the loop, all of an attempt's work that touches the job's folder or waits for its runner.
+// It works on its own copies, and posts what it finds to the loop.
+type follower struct {
+	attempts *attempts
+	attempt  *attempt // of which it reads only the id and the handle
+
+	job        *job.Job
+	context    job.Context
+	contextErr error
+	sweep      *job.Sweep
+	isProbe    bool
+	logSize    config.Bytes
+	codeNoted  bool
+}
+
+func (a *attempts) newFollower(j *job.Job, isProbe bool, logSize config.Bytes) *follower {
+	f := &follower{
+		attempts:  a,
+		attempt:   newAttempt(j, isProbe),
+		job:       j,
+		sweep:     a.queue.Template(j),
+		isProbe:   isProbe,
+		logSize:   logSize,
+		codeNoted: j.Last().Node != "",
+	}
+	f.context, f.contextErr = a.queue.Context(j)
+	return f
+}
+
+func (f *follower) onCluster() bool { return f.job.Last().Cluster != "" }
+
+func (f *follower) run() {
+	outcome, err := f.attempt.handle.Run(f.attempts.loop.ctx, f.report)
+	if err != nil {
+		return // the daemon is ending, and the next one adopts it
+	}
+	ending := f.gather(outcome)
+	f.attempts.loop.post(func() { f.attempts.ended(f.attempt, ending) })
+}
+
+func (f *follower) amend(edit func(*job.Job)) {
+	f.attempts.loop.post(func() { f.attempts.amend(f.attempt, edit) })
+}
+
+// order is the runner's Launch.Order.
+func (f *follower) order() (runner.Order, error) {
+	if f.contextErr != nil {
+		return runner.Order{}, f.contextErr
+	}
+	if !f.onCluster() {
+		if err := f.checkKind(); err != nil {
+			return runner.Order{}, err
+		}
+	}
+	order := runner.NewOrder(f.job.Spec, f.context)
+	if f.job.Snapshot != "" {
+		context, command, err := worktree.NewSnapshots(f.attempts.paths).Enter(f.job.Snapshot, f.job.ID, f.context, f.job.Spec.Command)
+		if err != nil {
+			return runner.Order{}, fmt.Errorf("its snapshot: %w", err)
+		}
+		spec := f.job.Spec
+		spec.Command = command
+		outputInRealFolder := order.Output
+		order = runner.NewOrder(spec, context)
+		order.Output = outputInRealFolder
+	}
+	order.LogSize = f.logSize
+	return order, nil
+}
+
+// checkKind withdraws a launch whose claim was learned from files that have since been edited.
+func (f *follower) checkKind() error {
+	kind := learn.NewClassifier(f.context).Kind(f.job.Spec, f.sweep)
+	if kind == f.job.Kind {
+		return nil
+	}
+	f.amend(func(j *job.Job) { j.Kind = kind })
+	if f.job.Spec.Memory.Auto && !f.isProbe && kind.Memory != f.job.Kind.Memory {
+		return runner.Withdrawal("its files have changed, so its claim is learned afresh")
+	}
+	return nil
+}
+
+func (f *follower) report(status runner.Status) {
+	if f.onCluster() {
+		f.attempts.loop.post(func() { f.attempts.noteStatus(f.attempt, status) })
+	}
+	if !status.Started.IsZero() && !f.codeNoted {
+		f.codeNoted = true
+		f.noteCode()
+	}
+}
+
+// noteCode records which code the job started with.
+func (f *follower) noteCode() {
+	if f.job.Code == nil {
+		return
+	}
+	code := *f.job.Code
+	changed := false
+	if f.job.Snapshot == "" {
+		ctx := f.attempts.loop.ctx
+		now, _ := worktree.Code(ctx, f.context.Dir) // what git cannot tell stays unknown
+		if !now.Known {
+			return
+		}
+		changed = worktree.Changed(ctx, f.context.Dir, code, now.Value)
+		code = now.Value
+	}
+	f.amend(func(j *job.Job) {
+		j.Last().Code = &code
+		j.Last().CodeChanged = changed
+		if changed {
+			j.Note("its code changed between its submission and its start; --snapshot would have kept it")
+		}
+	})
+}
+
+// gather reads what an ended attempt has left.
+func (f *follower) gather(outcome runner.Outcome) queue.Ending {
+	ending := queue.Ending{Outcome: outcome}
+	if outcome.Kind == runner.Finished && outcome.Code.Value != 0 {
+		f.readFailure(&ending)
+	}
+	if f.job.Snapshot == "" {
+		return ending
+	}
+	notes, err := worktree.NewSnapshots(f.attempts.paths).Leave(f.job.ID)
+	ending.Notes = append(ending.Notes, notes...)
+	if err != nil {
+		ending.Notes = append(ending.Notes, "its outputs are still in its snapshot: "+err.Error())
+	}
+	return ending
+}
+
+func (f *follower) readFailure(ending *queue.Ending) {
+	lines, _ := joblog.Tail(f.attempt.id.Log(f.attempts.paths), failure.Lines) // without its log, it has failed all the same
+	// On a cluster, nothing is known of whose memory it was.
+	if !f.onCluster() {
+		ending.OOM.Value, ending.OOM.Known = failure.OutOfMemory(lines)
+	}
+	if telling := failure.Telling(lines, 1); len(telling) > 0 {
+		ending.LastWords = text.Shorten(telling[0], longestLine)
+	}
+}

@@ -1,0 +1,223 @@
+package daemon
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"cotenant/config"
+	"cotenant/internal/admit"
+	"cotenant/internal/base/text"
+	"cotenant/internal/daemon/queue"
+	"cotenant/internal/job"
+	"cotenant/scheduler"
+)
+
+const (
+	// The planner sees the head of the first lanes, and then as many jobs again, one from each further lane.
+	plannedPerLane = 64
+	plannedAtMost  = 1000
+	// Of lanes that differ only in their kind, and whose kinds need the same, it sees this many.
+	plannedAlike = 64
+)
+
+// A lineUp is the choice of queued jobs that the planner sees: those that wait for nothing but room.
+type lineUp struct {
+	ready []*job.Job // in order of arrival
+	// limited says why no more of a lane's jobs may start.
+	limited map[*queue.Lane]scheduler.Reason
+	// behind maps a lane that was left out to an earlier one that asks for the same.
+	behind map[*queue.Lane]*queue.Lane
+	// until is when the passing of time alone changes the choice, or zero.
+	until time.Time
+}
+
+// A chooser makes one lineUp.
+type chooser struct {
+	lineUp
+	queue     *queue.Queue
+	estimates *estimates
+	urgent    map[int]bool
+	now       time.Time
+
+	probes  probes
+	sweeps  map[int]quota
+	counted map[jobGroup]int
+	alike   map[laneNeed][]*queue.Lane
+}
+
+// Jobs without a GPU, and those for a cluster, are counted apart, so that they never wait behind the rest.
+type jobGroup struct{ usesGPU, forCluster bool }
+
+// A laneNeed is the same for lanes that the planner cannot tell apart.
+type laneNeed struct {
+	asks  queue.Asks
+	claim config.Bytes
+	util  config.Maybe[float64]
+}
+
+func chooseLineUp(q *queue.Queue, estimates *estimates, urgent map[int]bool, running probes, now time.Time) lineUp {
+	c := chooser{
+		lineUp: lineUp{limited: map[*queue.Lane]scheduler.Reason{}, behind: map[*queue.Lane]*queue.Lane{}},
+		queue:  q, estimates: estimates, urgent: urgent, now: now,
+		probes: probes{}, sweeps: map[int]quota{}, counted: map[jobGroup]int{}, alike: map[laneNeed][]*queue.Lane{},
+	}
+	maps.Copy(c.probes, running)
+	for id := range urgent {
+		j := q.Live(id)
+		if j != nil && j.State.Waiting() {
+			c.ready = append(c.ready, j)
+		}
+	}
+	if !q.Paused() {
+		for _, lane := range q.Lanes() {
+			c.visit(lane)
+		}
+	}
+	slices.SortFunc(c.ready, func(a, b *job.Job) int { return a.Turn - b.Turn })
+	return c.lineUp
+}
+
+func (c *chooser) visit(lane *queue.Lane) {
+	head := lane.Jobs[0]
+	group := jobGroup{usesGPU: head.Spec.GPUs > 0, forCluster: forCluster(head)}
+	most := plannedPerLane
+	switch counted := c.counted[group]; {
+	case counted >= 2*plannedAtMost:
+		return
+	case counted >= plannedAtMost:
+		most = 1
+	}
+	need := c.needOf(lane)
+	if earlier := c.alike[need]; len(earlier) == plannedAlike {
+		c.behind[lane] = earlier[0]
+		c.counted[group]++
+		return
+	}
+	taken := c.take(lane, most)
+	if taken > 0 {
+		c.alike[need] = append(c.alike[need], lane)
+		c.counted[group] += taken
+	}
+}
+
+func (c *chooser) needOf(lane *queue.Lane) laneNeed {
+	need := laneNeed{asks: lane.Asks()}
+	if head := lane.Jobs[0]; head.Spec.Memory.Auto {
+		estimate, _ := c.estimates.of(head.Kind)
+		need.claim = estimate.Claim
+		need.util = estimate.Util
+	}
+	return need
+}
+
+// take adds as many of a lane's jobs as its sweep and its kind allow, and returns their number.
+func (c *chooser) take(lane *queue.Lane, most int) int {
+	head := lane.Jobs[0]
+	ofSweep, known := c.sweeps[head.Sweep]
+	if !known {
+		ofSweep = c.sweepQuota(head.Sweep)
+	}
+	allowed := ofSweep
+	isFirst := c.estimates.isFirstOfKind(head)
+	if isFirst {
+		allowed = allowed.atMost(c.probes.quota(head.Kind))
+	}
+	taken := c.readyIn(lane, min(allowed.jobs, most))
+	if len(taken) == allowed.jobs {
+		c.limited[lane] = allowed.reason
+	}
+	if isFirst && len(taken) > 0 {
+		c.probes.add(taken[0])
+	}
+	ofSweep.jobs -= len(taken)
+	c.sweeps[head.Sweep] = ofSweep
+	c.ready = append(c.ready, taken...)
+	return len(taken)
+}
+
+func (c *chooser) readyIn(lane *queue.Lane, most int) (ready []*job.Job) {
+	for _, j := range lane.Jobs {
+		if len(ready) == most {
+			break
+		}
+		from := queue.ReadyFrom(j, c.now)
+		if from.After(c.now) {
+			c.until = earliest(c.until, from)
+		} else if !c.urgent[j.ID] && c.queue.Blocker(j) == nil {
+			ready = append(ready, j)
+		}
+	}
+	return ready
+}
+
+func (c *chooser) sweepQuota(id int) quota {
+	sweep := c.queue.Sweep(id)
+	if sweep == nil {
+		return unlimited
+	}
+	allowed := unlimited
+	if sweep.Limit > 0 {
+		allowed = quotaf(max(sweep.Limit-sweep.Counts[job.Running], 0), "its sweep runs at most %d at once", sweep.Limit)
+	}
+	if sweep.Stagger <= 0 {
+		return allowed
+	}
+	staggered := quotaf(1, "its sweep starts a job every %s", text.Duration(sweep.Stagger))
+	next := sweep.LastStart.Add(sweep.Stagger)
+	if next.After(c.now) && !sweep.LastStart.After(c.now) {
+		staggered.jobs = 0
+		c.until = earliest(c.until, next)
+	}
+	return allowed.atMost(staggered)
+}
+
+// earliest takes the zero time for never.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
+		return b
+	}
+	return a
+}
+
+// A quota is how many jobs may start now, and why no more may.
+type quota struct {
+	jobs   int
+	reason scheduler.Reason
+}
+
+var unlimited = quota{jobs: math.MaxInt}
+
+func quotaf(jobs int, format string, args ...any) quota {
+	return quota{jobs, admit.Sentence(fmt.Sprintf(format, args...))}
+}
+
+func (q quota) atMost(other quota) quota {
+	if other.jobs < q.jobs {
+		return other
+	}
+	return q
+}
+
+// probes maps each kind that is being measured to its first job, or to 0 once that has taken too long.
+type probes map[string]int
+
+func (p probes) quota(kind job.Kind) quota {
+	const reason = "waits to see how much memory %s needs, the first of its kind"
+	first, known := p[kind.Memory]
+	switch {
+	case !known:
+		return quotaf(1, reason, "another job")
+	case first > 0:
+		return quotaf(0, reason, fmt.Sprintf("job %d", first))
+	}
+	return unlimited
+}
+
+func (p probes) add(j *job.Job) {
+	if _, known := p[j.Kind.Memory]; !known {
+		p[j.Kind.Memory] = j.ID
+	}
+}
