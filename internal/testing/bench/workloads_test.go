@@ -27,7 +27,7 @@ type outcome struct {
 
 // runWorkload adds each row with its true memory and utilisation, or else for a whole GPU. The time runs from the first add.
 func runWorkload(b *testing.B, name, settings string, share bool) (o outcome) {
-	rows, err := tabular.Read(filepath.Join(rig.Root(), "internal", "rig", "workloads", name+".csv"))
+	rows, err := tabular.Read(filepath.Join(rig.Root(), "internal", "testing", "rig", "workloads", name+".csv"))
 	if err != nil {
 		b.Error(err)
 		return o

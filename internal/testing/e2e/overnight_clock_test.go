@@ -14,7 +14,7 @@ import (
 // settableClock gives the machine's processes a wall clock of their own.
 func (n night) settableClock() (shiftTo func(time.Duration)) {
 	library := filepath.Join(n.Dir, "clock.so")
-	n.Exec("cc", "-shared", "-fPIC", "-o", library, filepath.Join(rig.Root(), "internal", "e2e", "testdata", "clock.c"))
+	n.Exec("cc", "-shared", "-fPIC", "-o", library, filepath.Join(rig.Root(), "internal", "testing", "e2e", "testdata", "clock.c"))
 	file, err := os.Create(filepath.Join(n.Dir, "shift"))
 	n.check(err)
 	n.t.Cleanup(func() { file.Close() })
