@@ -41,11 +41,15 @@ func (c *card) read(request request) []GPU {
 		}
 		c.gauged = now
 	}
-	gpus, mode := make([]GPU, len(c.devices)), computeMode(c.devices[0].handle)
+	gpus := make([]GPU, len(c.devices))
+	mode := computeMode(c.devices[0].handle)
 	for i, d := range c.devices {
 		gpu := &gpus[i]
-		gpu.Reading, gpu.ReadAt, gpu.Mode = d.reading, now, mode
-		switch ret := c.readMemory(d.handle, &gpu.Reading); {
+		gpu.Reading = d.reading
+		gpu.ReadAt = now
+		gpu.Mode = mode
+		ret := c.readMemory(d.handle, &gpu.Reading)
+		switch {
 		case ret == nvml.SUCCESS:
 		case gpu.Partitioned && (ret == nvml.ERROR_NO_PERMISSION || ret == nvml.ERROR_NOT_SUPPORTED):
 		case gpu.Slice.Known:
@@ -117,7 +121,8 @@ func (c *card) identify() (device, nvml.Return) {
 		return device{}, ret
 	}
 	r := Reading{Index: c.index}
-	if r.UUID, ret = handle.GetUUID(); ret != nvml.SUCCESS {
+	r.UUID, ret = handle.GetUUID()
+	if ret != nvml.SUCCESS {
 		return device{}, ret
 	}
 	r.Name, _ = handle.GetName()
@@ -163,7 +168,8 @@ func (c *card) readGauges(handle nvml.Device, r *Reading) {
 
 // computeMode is never carried over, because a job may start on any reading.
 func computeMode(handle nvml.Device) ComputeMode {
-	switch mode, _ := handle.GetComputeMode(); mode {
+	mode, _ := handle.GetComputeMode()
+	switch mode {
 	case nvml.COMPUTEMODE_DEFAULT:
 		return Shared
 	case nvml.COMPUTEMODE_PROHIBITED:
@@ -175,7 +181,8 @@ func computeMode(handle nvml.Device) ComputeMode {
 // readHardware takes the readings that a refresh carries over, because some take a real driver milliseconds.
 func (c *card) readHardware(handle nvml.Device, r *Reading) {
 	r.Fan = amount(handle.GetFanSpeed())
-	r.Encoder, r.Decoder = engine(handle.GetEncoderUtilization()), engine(handle.GetDecoderUtilization())
+	r.Encoder = engine(handle.GetEncoderUtilization())
+	r.Decoder = engine(handle.GetDecoderUtilization())
 	r.PCIeWidth = whole(handle.GetCurrPcieLinkWidth())
 	r.ECCErrors = whole(handle.GetTotalEccErrors(nvml.MEMORY_ERROR_TYPE_UNCORRECTED, nvml.VOLATILE_ECC))
 	if c.driver.remapping {
@@ -207,7 +214,8 @@ func slicesOf(parent device) (slices []device) {
 			Index: p.Index, Slice: config.Known(slot), Arch: p.Arch, Temperature: p.Temperature,
 			SMClock: p.SMClock, MaxSMClock: p.MaxSMClock, MemoryClock: p.MemoryClock,
 		}
-		if r.UUID, ret = handle.GetUUID(); ret != nvml.SUCCESS {
+		r.UUID, ret = handle.GetUUID()
+		if ret != nvml.SUCCESS {
 			continue
 		}
 		r.Name, _ = handle.GetName()
@@ -222,14 +230,19 @@ func (c *card) readMemory(handle nvml.Device, r *Reading) nvml.Return {
 	known := func(n uint64) config.Maybe[config.Bytes] { return config.Known(config.Bytes(n)) }
 	if c.driver.memoryV2 {
 		if m, ret := handle.GetMemoryInfo_v2(); ret == nvml.SUCCESS {
-			r.MemoryTotal, r.MemoryReserved, r.MemoryUsed, r.MemoryFree = known(m.Total), known(m.Reserved), known(m.Used), known(m.Free)
+			r.MemoryTotal = known(m.Total)
+			r.MemoryReserved = known(m.Reserved)
+			r.MemoryUsed = known(m.Used)
+			r.MemoryFree = known(m.Free)
 			return nvml.SUCCESS
 		}
 	}
 	// The older call cannot tell the driver's share from what is used.
 	m, ret := handle.GetMemoryInfo()
 	if ret == nvml.SUCCESS {
-		r.MemoryTotal, r.MemoryUsed, r.MemoryFree = known(m.Total), known(m.Used), known(m.Free)
+		r.MemoryTotal = known(m.Total)
+		r.MemoryUsed = known(m.Used)
+		r.MemoryFree = known(m.Free)
 	}
 	return ret
 }

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"cotenant/internal/base/proc"
 )
 
 // New children, such as a data loader's workers, are noticed within this long.
@@ -20,7 +22,7 @@ type family struct {
 }
 
 // descendants reads the processes below pid. For a newcomer it does not trust an earlier scan.
-func (f *family) descendants(pid int, newcomer bool, now time.Time) map[int]stat {
+func (f *family) descendants(pid int, newcomer bool, now time.Time) map[int]proc.Process {
 	f.mu.Lock()
 	if age := now.Sub(f.scanned); age >= familyLife || newcomer && age >= gaugeLife {
 		f.scan()
@@ -29,13 +31,14 @@ func (f *family) descendants(pid int, newcomer bool, now time.Time) map[int]stat
 	children := f.children
 	f.mu.Unlock()
 
-	found := map[int]stat{}
+	found := map[int]proc.Process{}
 	for parents := []int{pid}; len(parents) > 0; parents = parents[1:] {
 		for _, child := range children[parents[0]] {
 			if _, seen := found[child]; seen {
 				continue
 			}
-			if s, alive := readStat(child); alive && s.parent == parents[0] {
+			s, exists := proc.Find(child)
+			if exists && !s.Dead && s.Parent == parents[0] {
 				found[child] = s
 				parents = append(parents, child)
 			}
@@ -45,13 +48,14 @@ func (f *family) descendants(pid int, newcomer bool, now time.Time) map[int]stat
 }
 
 func (f *family) scan() {
-	proc, err := os.Open("/proc")
+	folder, err := os.Open("/proc")
 	if err != nil {
 		return
 	}
-	defer proc.Close()
-	names, _ := proc.Readdirnames(0)
-	parents, children := make(map[int]int, len(names)), map[int][]int{}
+	defer folder.Close()
+	names, _ := folder.Readdirnames(0)
+	parents := make(map[int]int, len(names))
+	children := map[int][]int{}
 	for _, name := range names {
 		if name[0] > '9' {
 			continue
@@ -59,11 +63,12 @@ func (f *family) scan() {
 		pid, _ := strconv.Atoi(name)
 		parent, known := f.parents[pid]
 		if !known {
-			s, _ := readStat(pid)
-			parent = s.parent
+			s, _ := proc.Find(pid)
+			parent = s.Parent
 		}
 		parents[pid] = parent
 		children[parent] = append(children[parent], pid)
 	}
-	f.parents, f.children = parents, children
+	f.parents = parents
+	f.children = children
 }

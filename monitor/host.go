@@ -29,12 +29,15 @@ func (h *hostMeter) measure() {
 	if err != nil || len(all) == 0 {
 		return
 	}
-	now, before := all[0], h.times.Value
+	now := all[0]
+	before := h.times.Value
 	// A guest's time is part of User and Nice already.
 	busy := func(t cpu.TimesStat) float64 { return t.User + t.Nice + t.System + t.Irq + t.Softirq + t.Steal }
-	worked, waited := max(busy(now)-busy(before), 0), max(now.Iowait-before.Iowait, 0)
+	worked := max(busy(now)-busy(before), 0)
+	waited := max(now.Iowait-before.Iowait, 0)
 	if span := worked + waited + max(now.Idle-before.Idle, 0); h.times.Known && span > 0 {
-		h.host.CPU, h.host.IOWait = config.Known(tenths(100*worked/span)), config.Known(tenths(100*waited/span))
+		h.host.CPU = config.Known(tenths(100 * worked / span))
+		h.host.IOWait = config.Known(tenths(100 * waited / span))
 	}
 	h.times = config.Known(now)
 }
@@ -44,7 +47,8 @@ func (h *hostMeter) complete(gpus []GPU, now time.Time) Host {
 	if now.Sub(h.memoryAt) >= gaugeLife || slices.ContainsFunc(gpus, func(g GPU) bool { return g.Unified }) {
 		h.memoryAt = now
 		if m, err := mem.VirtualMemory(); err == nil {
-			h.host.RAMTotal, h.host.RAMAvailable = config.Known(config.Bytes(m.Total)), config.Known(config.Bytes(m.Available))
+			h.host.RAMTotal = config.Known(config.Bytes(m.Total))
+			h.host.RAMAvailable = config.Known(config.Bytes(m.Available))
 			h.host.SwapUsed = config.Known(config.Bytes(m.SwapTotal - m.SwapFree))
 		}
 	}
@@ -63,6 +67,8 @@ func unify(gpu *GPU, total, available config.Bytes) {
 		used = min(used+p.Memory.Value, total)
 	}
 	free := min(available, total-used)
-	gpu.MemoryTotal, gpu.MemoryUsed, gpu.MemoryFree = config.Known(total), config.Known(used), config.Known(free)
+	gpu.MemoryTotal = config.Known(total)
+	gpu.MemoryUsed = config.Known(used)
+	gpu.MemoryFree = config.Known(free)
 	gpu.MemoryReserved = config.Known(total - used - free)
 }

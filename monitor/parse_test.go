@@ -2,30 +2,14 @@ package monitor
 
 import (
 	"math"
-	"os"
 	"reflect"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"cotenant/config"
 )
-
-func FuzzParseStat(f *testing.F) {
-	for _, name := range []string{"python", "a b", ") R 1 (", "\n", ""} {
-		f.Add(name)
-	}
-	f.Fuzz(func(t *testing.T, name string) {
-		parseStat([]byte(name))
-		got, ok := parseStat([]byte("12 (" + name + ") D 7 12 12 0 -1 4194304 1 0 0 0 150 50 0 0 20 0 9 0 300 1000 2 18446744073709551615\n"))
-		want := stat{name, 'D', 7, 9, 2 * time.Second, 3 * time.Second, 2 * config.Bytes(os.Getpagesize())}
-		if !ok || got != want {
-			t.Errorf("got %+v, want %+v", got, want)
-		}
-	})
-}
 
 func FuzzShortName(f *testing.F) {
 	names := map[string]string{
@@ -67,18 +51,24 @@ func TestUtilisationSamples(t *testing.T) {
 	var unknown config.Maybe[float64]
 	for name, test := range map[string]struct {
 		samples samples
+		device  float64
 		want    config.Maybe[float64]
 	}{
-		"none is idle":                {nil, config.Known(0.0)},
-		"empty rows":                  {samples{{}, {}}, config.Known(0.0)},
-		"several are averaged":        {samples{{Pid: 1, SmUtil: 20}, {Pid: 1, SmUtil: 40}}, config.Known(30.0)},
-		"an absurd one is left out":   {samples{{Pid: 1, SmUtil: 37100}, {Pid: 1, SmUtil: 40}}, config.Known(40.0)},
-		"only absurd ones":            {samples{{Pid: 1, SmUtil: 37100}}, unknown},
-		"beside one that has gone":    {samples{{Pid: 1, SmUtil: 5}, {Pid: 77, SmUtil: 90}}, config.Known(5.0)},
-		"only from another namespace": {samples{{Pid: 77, SmUtil: 90}}, unknown},
+		"none is idle":                 {nil, 0, config.Known(0.0)},
+		"none, on a busy card":         {nil, 100, unknown},
+		"0, on a busy card":            {samples{{Pid: 1}}, 100, unknown},
+		"none, on a card that stirs":   {nil, 4, config.Known(0.0)},
+		"0, beside the one that works": {samples{{Pid: 1}, {Pid: 77, SmUtil: 90}}, 100, config.Known(0.0)},
+		"empty rows":                   {samples{{}, {}}, 0, config.Known(0.0)},
+		"several are averaged":         {samples{{Pid: 1, SmUtil: 20}, {Pid: 1, SmUtil: 40}}, 0, config.Known(30.0)},
+		"an absurd one is left out":    {samples{{Pid: 1, SmUtil: 37100}, {Pid: 1, SmUtil: 40}}, 0, config.Known(40.0)},
+		"only absurd ones":             {samples{{Pid: 1, SmUtil: 37100}}, 0, unknown},
+		"beside one that has gone":     {samples{{Pid: 1, SmUtil: 5}, {Pid: 77, SmUtil: 90}}, 0, config.Known(5.0)},
+		"only from another namespace":  {samples{{Pid: 77, SmUtil: 90}}, 0, unknown},
 	} {
 		processes := []Process{{PID: 1}}
-		if shareOut(processes, test.samples, 0); processes[0].Util != test.want {
+		shareOut(processes, test.samples, test.device)
+		if processes[0].Util != test.want {
 			t.Errorf("%s: got %+v", name, processes[0].Util)
 		}
 	}

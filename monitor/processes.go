@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"cotenant/config"
+	"cotenant/internal/base/proc"
 )
 
 const (
@@ -26,13 +27,31 @@ type processTable struct {
 }
 
 type tracked struct {
-	facts      Process  // all but the GPU's own figures
-	file       procFile // its stat, kept open because opening costs more than reading
-	stat       stat     // when last measured
+	facts      Process // all but the GPU's own figures
+	file       config.Maybe[proc.Stat]
+	stat       proc.Process // when last measured
 	measured   time.Time
 	identified time.Time
-	children   map[int]stat // nil until they have been looked for
+	children   map[int]proc.Process // nil until they have been looked for
 	listed     time.Time
+}
+
+// read fails for a process that has ended, even if its parent has yet to collect it.
+func (e *tracked) read(pid int) (proc.Process, bool) {
+	if !e.file.Known {
+		e.file.Value, e.file.Known = proc.OpenStat(pid)
+	}
+	if !e.file.Known {
+		return proc.Process{}, false
+	}
+	s, found := e.file.Value.Read()
+	return s, found && !s.Dead
+}
+
+func (e *tracked) close() {
+	if e.file.Known {
+		e.file.Value.Close()
+	}
 }
 
 // describe fills in the host's side of each process. Between intervals it reads only the new ones.
@@ -68,67 +87,75 @@ func (t *processTable) describe(gpus []GPU, request request, now time.Time) {
 func (t *processTable) forget(listed time.Time) {
 	for pid, entry := range t.known {
 		if !entry.listed.Equal(listed) {
-			entry.file.close()
+			entry.close()
 			delete(t.known, pid)
 		}
 	}
 }
 
 func (t *processTable) update(e *tracked, pid int, request request, lineages map[int][]Ancestor, now time.Time) {
-	fresh := !e.file.open
-	if fresh {
-		e.file = openProc(pid, "stat")
-	}
-	s, alive := e.file.stat()
+	fresh := !e.file.Known
+	s, alive := e.read(pid)
 	if !alive {
-		e.file.close()
+		e.close()
 		*e = tracked{}
 		return
 	}
 	if fresh {
-		e.stat, e.measured = s, now
+		e.stat = s
+		e.measured = now
 	}
-	if s.name != e.stat.name || s.parent != e.stat.parent || now.Sub(e.identified) >= identityLife {
-		identify(&e.facts, pid, s, lineages)
+	if s.Name != e.stat.Name || s.Parent != e.stat.Parent || now.Sub(e.identified) >= identityLife {
+		identify(&e.facts, s, lineages)
 		e.identified = now
 	}
-	if uid, ok := e.facts.UID.Get(); ok && string(e.facts.User) == strconv.Itoa(uid) {
+	uid, known := e.facts.UID.Get()
+	if known && string(e.facts.User) == strconv.Itoa(uid) {
 		e.facts.User = userName(uid) // the name may have come since
 	}
-	e.facts.RAM, e.facts.WaitsForIO = config.Known(s.resident), s.state == 'D'
-	span := now.Sub(e.measured)
-	if !request.onInterval || !fresh && span < t.shortestSpan {
-		return
+	e.facts.RAM = config.Known(config.Bytes(s.Resident))
+	e.facts.WaitsForIO = s.Blocked
+	if request.onInterval && (fresh || now.Sub(e.measured) >= t.shortestSpan) {
+		e.measure(s, t.family.descendants(pid, e.children == nil, now), now)
 	}
-	rate := func(cpu time.Duration) config.Maybe[float64] {
-		return config.Known(tenths(100 * max(cpu, 0).Seconds() / span.Seconds()))
-	}
-	children := t.family.descendants(pid, e.children == nil, now)
-	var childCPU time.Duration
-	for child, now := range children {
-		if before, ok := e.children[child]; ok && before.started == now.started {
-			childCPU += now.cpu - before.cpu
-		}
-		e.facts.WaitsForIO = e.facts.WaitsForIO || now.state == 'D'
-	}
-	if !fresh {
-		e.facts.CPU = rate(s.cpu - e.stat.cpu)
-		if e.children != nil {
-			e.facts.ChildCPU = rate(childCPU)
-		}
-	}
-	e.stat, e.children, e.measured = s, children, now
 }
 
-func identify(p *Process, pid int, s stat, lineages map[int][]Ancestor) {
-	arguments := readArguments(pid)
+// measure takes the use of the processors since the last time.
+func (e *tracked) measure(s proc.Process, children map[int]proc.Process, now time.Time) {
+	var childCPU time.Duration
+	for pid, child := range children {
+		before, known := e.children[pid]
+		if known && before.ID == child.ID {
+			childCPU += child.CPU - before.CPU
+		}
+		e.facts.WaitsForIO = e.facts.WaitsForIO || child.Blocked
+	}
+	span := now.Sub(e.measured)
+	if span > 0 {
+		e.facts.CPU = percentOfACore(s.CPU-e.stat.CPU, span)
+	}
+	if span > 0 && e.children != nil {
+		e.facts.ChildCPU = percentOfACore(childCPU, span)
+	}
+	e.stat = s
+	e.children = children
+	e.measured = now
+}
+
+func percentOfACore(cpu, span time.Duration) config.Maybe[float64] {
+	return config.Known(tenths(100 * max(cpu, 0).Seconds() / span.Seconds()))
+}
+
+func identify(p *Process, s proc.Process, lineages map[int][]Ancestor) {
+	arguments := readArguments(s.PID)
 	p.Visible = true
-	p.Name = Text(shortName(s.name, arguments))
+	p.Name = Text(shortName(s.Name, arguments))
 	p.Command = Text(strings.Join(arguments, " "))
 	p.MPSServer = p.Name == "nvidia-cuda-mps-server"
-	p.Started = config.Known(bootTime().Add(s.started))
-	p.Ancestors = lineage(s.parent, lineages, deepestTree)
-	if p.UID = readUID(pid); p.UID.Known {
+	p.Started = config.Known(s.Started())
+	p.Ancestors = lineage(s.Parent, lineages, deepestTree)
+	p.UID = readUID(s.PID)
+	if p.UID.Known {
 		p.User = userName(p.UID.Value)
 	}
 }
@@ -138,8 +165,8 @@ func lineage(pid int, found map[int][]Ancestor, depth int) []Ancestor {
 	if line, ok := found[pid]; ok || pid <= 0 || depth == 0 {
 		return line
 	}
-	s, _ := readStat(pid) // one that is hidden or has just ended still has its PID, and ends the line
-	found[pid] = slices.Concat([]Ancestor{{pid, s.name}}, lineage(s.parent, found, depth-1))
+	s, _ := proc.Find(pid) // one that is hidden or has just ended still has its PID, and ends the line
+	found[pid] = slices.Concat([]Ancestor{{pid, s.Name}}, lineage(s.Parent, found, depth-1))
 	return found[pid]
 }
 
@@ -176,7 +203,7 @@ func shortName(kernelName string, arguments []string) string {
 func Inspect(pid int) Process {
 	var entry tracked
 	new(processTable).update(&entry, pid, request{}, map[int][]Ancestor{}, time.Now())
-	entry.file.close()
+	entry.close()
 	entry.facts.PID = pid
 	return entry.facts
 }

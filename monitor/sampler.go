@@ -68,17 +68,23 @@ func (s *sampler) fill(r *Reading) {
 		return
 	}
 	a := s.activity[r.UUID]
-	r.SMActivity, r.Occupancy, r.Tensor, r.Bandwidth = a.sm, a.occupancy, a.tensor, a.bandwidth
+	r.SMActivity = a.sm
+	r.Occupancy = a.occupancy
+	r.Tensor = a.tensor
+	r.Bandwidth = a.bandwidth
 	switch {
 	case a.sent.Known:
-		r.PCIeReceived, r.PCIeSent = a.received, a.sent
+		r.PCIeReceived = a.received
+		r.PCIeSent = a.sent
 	case !r.Slice.Known:
-		r.PCIeReceived, r.PCIeSent = s.received, s.sent
+		r.PCIeReceived = s.received
+		r.PCIeSent = s.sent
 	}
 }
 
 func (s *sampler) sampleActivity(devices []device) {
-	kept, latest := map[string]*counters{}, map[string]activity{}
+	kept := map[string]*counters{}
+	latest := map[string]activity{}
 	for _, d := range devices {
 		c := s.counters[d.reading.UUID]
 		if c == nil && s.card.driver.gpm {
@@ -86,7 +92,8 @@ func (s *sampler) sampleActivity(devices []device) {
 		}
 		if c != nil {
 			c.sample(devices[0].handle, d)
-			kept[d.reading.UUID], latest[d.reading.UUID] = c, c.latest
+			kept[d.reading.UUID] = c
+			latest[d.reading.UUID] = c.latest
 		}
 	}
 	for uuid, c := range s.counters {
@@ -127,13 +134,15 @@ func (c *counters) sample(card nvml.Device, d device) {
 		ret = card.GpmSampleGet(c.newer)
 	}
 	if ret != nvml.SUCCESS {
-		c.olderAt, c.latest = time.Time{}, activity{}
+		c.olderAt = time.Time{}
+		c.latest = activity{}
 		return
 	}
 	if !c.olderAt.IsZero() {
 		c.latest = c.activity()
 	}
-	c.older, c.newer, c.olderAt = c.newer, c.older, time.Now()
+	c.older, c.newer = c.newer, c.older
+	c.olderAt = time.Now()
 }
 
 // activity is what happened between the two samples.
@@ -143,7 +152,9 @@ func (c *counters) activity() activity {
 		nvml.GPM_METRIC_PCIE_RX_PER_SEC, nvml.GPM_METRIC_PCIE_TX_PER_SEC,
 	}
 	query := &c.query
-	query.NumMetrics, query.Sample1, query.Sample2 = uint32(len(ids)), c.older, c.newer
+	query.NumMetrics = uint32(len(ids))
+	query.Sample1 = c.older
+	query.Sample2 = c.newer
 	for i, id := range ids {
 		query.Metrics[i].MetricId = uint32(id)
 	}
@@ -197,8 +208,10 @@ func (s *sampler) samplePCIe(card device) {
 		kib := whole(card.handle.GetPcieThroughput(counter))
 		return config.Maybe[config.Bytes]{Value: config.Bytes(kib.Value) * config.KiB, Known: kib.Known}
 	}
-	received, sent := rate(nvml.PCIE_UTIL_RX_BYTES), rate(nvml.PCIE_UTIL_TX_BYTES)
+	received := rate(nvml.PCIE_UTIL_RX_BYTES)
+	sent := rate(nvml.PCIE_UTIL_TX_BYTES)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.received, s.sent = received, sent
+	s.received = received
+	s.sent = sent
 }

@@ -179,7 +179,8 @@ func TestAFailedGPUBecomesAnErrorRowAndRecovers(t *testing.T) {
 			if row.UUID != before.UUID || row.Name != before.Name || row.MemoryFree.Known || row.Temperature.Known {
 				t.Errorf("it should keep its name and lose its readings: %+v", row)
 			}
-			began, refreshes := time.Now(), 50
+			began := time.Now()
+			refreshes := 50
 			for range refreshes {
 				if gpu := refreshed(t, source, 4); gpu.Error != "" {
 					t.Fatalf("its neighbour: %s", gpu.Error)

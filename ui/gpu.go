@@ -97,7 +97,7 @@ func gpuFacts(d device, now time.Time, roomy bool) (facts []line) {
 	add("mode", string(choose(d.Mode == monitor.Shared, "", d.Mode)))
 	add("memory", choose(d.Unified, "shared with the host", ""))
 	add("ECC errors", choose(roomy || d.ECCErrors.Value > 0, text.IfKnown(d.ECCErrors, strconv.Itoa), ""))
-	add("Xid", text.IfKnown(d.Xid, func(x monitor.Xid) string { return strconv.Itoa(x.Code) + " at " + text.Moment(x.Time, now) }))
+	add("Xid", text.IfKnown(d.WorstXid, func(x monitor.Xid) string { return strconv.Itoa(x.Code) + " at " + text.Moment(x.Time, now) }))
 	if roomy {
 		add("SMs", text.IfKnown(d.SMs, strconv.Itoa))
 		add("architecture", string(d.Arch))

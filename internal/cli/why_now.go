@@ -19,9 +19,10 @@ import (
 const (
 	// The driver's averages change about this often, and its SM figures need over 100 ms.
 	whyInterval = 200 * time.Millisecond
-	// The watching is cut short so that the answer comes within 3 s, when a cold driver or a hung GPU delays the first sample.
-	whyWatch    = 2 * time.Second
-	whyDeadline = 2500 * time.Millisecond
+	// The watching is cut short, down to whyLeastWatch, so that the answer comes within 3 s when a cold driver delays the first sample.
+	whyWatch      = 2 * time.Second
+	whyLeastWatch = time.Second
+	whyDeadline   = 2500 * time.Millisecond
 	// With fewer samples, the findings that rest on averages cannot be made.
 	whySamples = 4
 )
@@ -67,7 +68,8 @@ func (q question) watch(window *diagnose.Window) (first time.Time, view machine.
 			window.Add(view)
 			if samples++; samples == 1 {
 				first = view.Time
-				over = time.After(min(whyWatch+whyInterval/2, time.Until(q.asked.Add(whyDeadline))))
+				left := max(time.Until(q.asked.Add(whyDeadline)), whyLeastWatch)
+				over = time.After(min(whyWatch+whyInterval/2, left))
 			}
 		case <-over:
 			return first, view, samples

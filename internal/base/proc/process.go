@@ -2,7 +2,6 @@
 package proc
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -37,43 +36,10 @@ type Process struct {
 	Dead bool
 	// Resident is its RAM in bytes, pages that it shares included.
 	Resident int64
-}
-
-// Find looks a PID up. It finds zombies too.
-func Find(pid int) (Process, bool) {
-	fd, err := unix.Open(file(pid, "stat"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return Process{}, false
-	}
-	defer unix.Close(fd)
-	var stat [1024]byte
-	n, _ := unix.Read(fd, stat[:])
-	p, ok := parseStat(stat[:max(0, n)])
-	p.PID = pid
-	return p, ok
-}
-
-func parseStat(stat []byte) (Process, bool) {
-	// The name may hold anything, parentheses included.
-	opens, closes := bytes.IndexByte(stat, '('), bytes.LastIndexByte(stat, ')')
-	if opens < 0 || closes < opens {
-		return Process{}, false
-	}
-	const state, parent, session, threads, start, pages = 0, 1, 3, 17, 19, 21
-	fields := strings.SplitN(strings.TrimSpace(string(stat[closes+1:])), " ", pages+2)
-	if len(fields) <= pages {
-		return Process{}, false
-	}
-	number := func(field int) int {
-		n, _ := strconv.Atoi(fields[field])
-		return n
-	}
-	return Process{
-		ID: ID{Start: time.Duration(number(start)) * tick}, Parent: number(parent), Session: number(session), Name: string(stat[opens+1 : closes]),
-		Resident: int64(number(pages)) * int64(os.Getpagesize()),
-		// A process whose first thread has exited looks like a zombie while the others run.
-		Dead: (fields[state] == "Z" || fields[state] == "X") && number(threads) <= 1,
-	}, true
+	// CPU is the time that it has run, without its children's.
+	CPU time.Duration
+	// Blocked is true in uninterruptible sleep, which is usually a wait for a disk or the network.
+	Blocked bool
 }
 
 func file(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
@@ -106,7 +72,7 @@ func (id ID) Signal(signal syscall.Signal) error {
 func SignalOwn(pid int, started time.Time, signal syscall.Signal) error {
 	p, found := Find(pid)
 	// Two readings of the boot's time can differ a little.
-	if !found || bootTime.Add(p.Start).Sub(started).Abs() > time.Second {
+	if !found || p.Started().Sub(started).Abs() > time.Second {
 		return ErrGone
 	}
 	var status unix.Stat_t
@@ -119,11 +85,14 @@ func SignalOwn(pid int, started time.Time, signal syscall.Signal) error {
 	return p.Signal(signal)
 }
 
-// bootTime is read at the start, as the monitor's is, so that the two agree after the clock has been set.
+// Started is the process's start on the clock.
+func (id ID) Started() time.Time { return bootTime.Add(id.Start) }
+
+// bootTime is read once, so that a process keeps its start after the clock has been set.
 var bootTime = func() time.Time {
 	var up unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &up) // it fails only for an unknown clock
-	return time.Now().Round(0).Add(-time.Duration(up.Nano()))
+	return time.Now().Round(0).Add(-time.Duration(up.Nano())).Round(tick)
 }()
 
 // Boot tells this boot of the machine from every other.

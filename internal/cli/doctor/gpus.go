@@ -86,9 +86,10 @@ func troubles(name string, g monitor.GPU, all []monitor.GPU) (checks []Check) {
 	add(g.Mode == monitor.Exclusive, Warning, "its compute mode allows one process, so jobs cannot share it", allow)
 	add(g.Partitioned && !slices.ContainsFunc(all, func(s monitor.GPU) bool { return s.Index == g.Index && s.Slice.Known }), Problem,
 		"MIG is on and it has no slices, so it takes no job", fmt.Sprintf("make slices with `nvidia-smi mig`, or run `sudo nvidia-smi -i %d -mig 0`", g.Index))
+	add(g.RemapFailed.Value, Problem, "it could not remap a bad row of its memory, so it takes no job", "have the card replaced")
 	add(g.ECCErrors.Value > 0, Warning, text.Count(g.ECCErrors.Value, "uncorrected memory error")+" since the driver loaded",
 		"reset the GPU or reboot; if they come back, have the card replaced")
-	add(g.Xid.Known, Warning, fmt.Sprintf("it has just raised Xid error %d", g.Xid.Value.Code), "look the code up in NVIDIA's Xid catalogue, and see dmesg")
+	add(g.WorstXid.Known, Warning, fmt.Sprintf("it has just raised Xid error %d", g.WorstXid.Value.Code), "look the code up in NVIDIA's Xid catalogue, and see dmesg")
 	add(g.ClockEvents.Value&(monitor.Thermal|monitor.HardwareSlowdown|monitor.PowerBrake) != 0, Warning,
 		"heat or its power supply holds its clocks down", "check its fans, its airflow and its power cables")
 	return checks

@@ -37,7 +37,8 @@ type announcement struct {
 
 // Run prints the job's progress. As a real one does, it takes its memory only after a moment, and fails if there is none.
 func (j Job) Run(out io.Writer) error {
-	folder, gpus := os.Getenv(FolderVariable), visibleGPUs(os.Getenv("CUDA_VISIBLE_DEVICES"))
+	folder := os.Getenv(FolderVariable)
+	gpus := visibleGPUs(os.Getenv("CUDA_VISIBLE_DEVICES"))
 	if folder == "" {
 		return errors.New("this job runs on simulated GPUs: start `cotenant demo`, and add it there")
 	}
@@ -111,7 +112,8 @@ func announced(folder string, now time.Time) map[int][]monitor.Process {
 		t := seconds(now)
 		p.Memory = config.Known(a.Memory)
 		p.Util = config.Known(min(100, a.Util*(0.93+0.04*math.Sin(t/5+float64(pid))+0.03*jitter(t, pid))))
-		p.CPU, p.ChildCPU = config.Known(math.Round(45+6*jitter(t, pid+1))), config.Known(0.0)
+		p.CPU = config.Known(math.Round(45 + 6*jitter(t, pid+1)))
+		p.ChildCPU = config.Known(0.0)
 		for _, index := range a.GPUs {
 			jobs[index] = append(jobs[index], p)
 		}

@@ -107,7 +107,8 @@ func (w *workstation) snapshot(now time.Time, jobs map[int][]monitor.Process) mo
 		}
 		processes = append(processes, jobs[index]...)
 		for _, p := range processes {
-			cpu, ram = cpu+p.CPU.Value+p.ChildCPU.Value, ram+p.RAM.Value
+			cpu = cpu + p.CPU.Value + p.ChildCPU.Value
+			ram = ram + p.RAM.Value
 		}
 		s.GPUs = append(s.GPUs, w.gpu(index, processes, now))
 	}
@@ -125,7 +126,8 @@ func (w *workstation) gpu(index int, processes []monitor.Process, now time.Time)
 	var demand float64
 	var used config.Bytes
 	for _, p := range processes {
-		demand, used = demand+p.Util.Value, used+p.Memory.Value
+		demand = demand + p.Util.Value
+		used = used + p.Memory.Value
 	}
 	for i := range processes {
 		processes[i].Util.Value = math.Round(processes[i].Util.Value * 100 / max(demand, 100))
@@ -156,7 +158,7 @@ func (w *workstation) gpu(index int, processes []monitor.Process, now time.Time)
 		Temperature: config.Known(math.Round(w.heat[index])), Fan: config.Known(math.Round(max(30, 1.4*w.heat[index]-35))),
 		Power: config.Known(math.Round(watts)), PowerLimit: config.Known(c.watts), Energy: config.Known(w.joules[index]),
 		SMClock: config.Known(clock), MaxSMClock: config.Known(c.clock), MemoryClock: config.Known(10001),
-		ClockEvents: config.Known[monitor.ClockEvents](0), PCIeWidth: config.Known(16), MaxPCIeWidth: config.Known(16),
+		ClockEvents: config.Known[monitor.ClockEvents](0), PCIeWidth: config.Known(16), MaxPCIeWidth: config.Known(16), WidestPCIeWidth: config.Known(16),
 		PCIeReceived: config.Known(traffic), PCIeSent: config.Known(traffic / 8), ECCErrors: config.Known(0),
 	}}
 }

@@ -162,8 +162,8 @@ func notes(g machine.GPU) []string {
 	if g.ECCErrors.Value > 0 {
 		notes = append(notes, text.Count(g.ECCErrors.Value, "ECC error"))
 	}
-	if g.Xid.Known {
-		notes = append(notes, "Xid "+strconv.Itoa(g.Xid.Value.Code))
+	if g.WorstXid.Known {
+		notes = append(notes, "Xid "+strconv.Itoa(g.WorstXid.Value.Code))
 	}
 	return notes
 }

@@ -25,8 +25,10 @@ var Root = sync.OnceValue(func() string {
 var Tools = sync.OnceValues(func() (string, error) {
 	sources := filepath.Join(Root(), "internal", "testing", "rig", "c")
 	files, err := filepath.Glob(filepath.Join(sources, "*"))
+	reader, readerErr := filepath.Glob(filepath.Join(sources, "..", "from", "*.go"))
+	err = errors.Join(err, readerErr)
 	digest := sha256.New()
-	for _, file := range files {
+	for _, file := range append(files, reader...) {
 		content, readErr := os.ReadFile(file)
 		err = errors.Join(err, readErr)
 		digest.Write(content)

@@ -85,7 +85,8 @@ func (m *Machine) Command(program string, args ...string) *exec.Cmd {
 		program = built
 	}
 	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.Env = m.Dir, m.Env
+	cmd.Dir = m.Dir
+	cmd.Env = m.Env
 	return cmd
 }
 
@@ -109,7 +110,8 @@ func (m *Machine) Try(program string, args ...string) Result {
 	m.t.Helper()
 	var stdout, stderr bytes.Buffer
 	cmd := m.Command(program, args...)
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		m.check(err)
 	}

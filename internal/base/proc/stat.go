@@ -1,0 +1,74 @@
+package proc
+
+import (
+	"bytes"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Find looks a PID up. It finds zombies too.
+func Find(pid int) (Process, bool) {
+	stat, found := OpenStat(pid)
+	if !found {
+		return Process{}, false
+	}
+	defer stat.Close()
+	return stat.Read()
+}
+
+// A Stat is an open /proc/PID/stat. It stays with its process even if the PID is given to another,
+// and reading it again costs less than opening it.
+type Stat struct {
+	pid, fd int
+}
+
+// OpenStat fails when there is no such process.
+func OpenStat(pid int) (Stat, bool) {
+	fd, err := unix.Open(file(pid, "stat"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	return Stat{pid, fd}, err == nil
+}
+
+// Read fails once the process has ended and been collected.
+func (s Stat) Read() (Process, bool) {
+	var line [1024]byte
+	n, _ := unix.Pread(s.fd, line[:], 0)
+	p, ok := parseStat(line[:max(0, n)])
+	p.PID = s.pid
+	return p, ok
+}
+
+// Close must be called once.
+func (s Stat) Close() { _ = unix.Close(s.fd) }
+
+func parseStat(line []byte) (Process, bool) {
+	// The name may hold anything, parentheses included.
+	opens := bytes.IndexByte(line, '(')
+	closes := bytes.LastIndexByte(line, ')')
+	if opens < 0 || closes < opens {
+		return Process{}, false
+	}
+	const state, parent, session, userTime, systemTime, threads, start, pages = 0, 1, 3, 11, 12, 17, 19, 21
+	fields := strings.SplitN(strings.TrimSpace(string(line[closes+1:])), " ", pages+2)
+	if len(fields) <= pages {
+		return Process{}, false
+	}
+	number := func(field int) int {
+		n, _ := strconv.Atoi(fields[field])
+		return n
+	}
+	return Process{
+		ID:       ID{Start: time.Duration(number(start)) * tick},
+		Parent:   number(parent),
+		Session:  number(session),
+		Name:     string(line[opens+1 : closes]),
+		Resident: int64(number(pages)) * int64(os.Getpagesize()),
+		CPU:      time.Duration(number(userTime)+number(systemTime)) * tick,
+		Blocked:  fields[state] == "D",
+		// A process whose first thread has exited looks like a zombie while the others run.
+		Dead: (fields[state] == "Z" || fields[state] == "X") && number(threads) <= 1,
+	}, true
+}
