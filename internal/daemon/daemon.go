@@ -126,11 +126,7 @@ func newDaemon(ctx context.Context, options Options, q *queue.Queue, now func() 
 	d.settingsReader = startSettingsReader(d.loop.ctx, paths)
 	d.settingsReader.catchUp(ctx, waitForSettings)
 	d.settings = d.settingsReader.latest.Load()
-	d.readings = &readings{
-		open:     options.OpenMonitor,
-		release:  func(source monitor.Source) { d.loop.background.Go(source.Close) },
-		interval: d.settings.Monitor.Interval,
-	}
+	d.readings = openReadings(options.OpenMonitor, d.settings.Monitor.Interval)
 	d.gate = admit.NewGate(paths, d.settings.Settings)
 	d.clusters = slurm.NewFleet(d.loop.ctx, paths, d.settings.Settings, func() { d.loop.post(d.replan) })
 	d.estimates = newEstimates(paths)
@@ -162,7 +158,7 @@ func (d *daemon) run(checkFiles func()) {
 		case <-d.loop.ctx.Done():
 		case work := <-d.loop.inbox:
 			work()
-		case snapshot := <-d.readings.snapshots():
+		case snapshot := <-d.readings.source.Snapshots():
 			planAgain = d.alarm(d.onSnapshot(snapshot))
 		case <-planAgain:
 			d.replan()
@@ -202,7 +198,8 @@ func (d *daemon) onSnapshot(snapshot monitor.Snapshot) (next time.Time) {
 		d.recallDemand()
 	}
 	d.readings.arrived(d.hasWork() || inUse(view, d.settings.Admission.IdleUtil), d.now())
-	if d.readings.hasLetGo() {
+	d.readings.letGoOfClosed(view)
+	if d.readings.hasLetGo {
 		d.gate.LedgerChanged() // so that only a later change makes it look in
 	}
 	d.recorder.Add(view)
@@ -228,7 +225,7 @@ func (d *daemon) onTick(now time.Time) {
 	d.gate.Heartbeat()
 	d.settingsReader.poll()
 	d.readings.tick(now)
-	if d.readings.hasLetGo() && d.gate.LedgerChanged() {
+	if d.readings.hasLetGo && d.gate.LedgerChanged() {
 		d.readings.refresh()
 	}
 	d.cleaner.tick(d.settings, now)
@@ -240,7 +237,7 @@ func (d *daemon) hasWork() bool {
 
 // replan asks for a plan, unless that would take hold of the driver for nothing.
 func (d *daemon) replan() {
-	if d.hasWork() || !d.readings.hasLetGo() {
+	if d.hasWork() || !d.readings.hasLetGo {
 		d.askForPlan()
 	}
 }
@@ -298,9 +295,9 @@ func (d *daemon) afterCommit(changes []queue.Change) {
 
 func (d *daemon) close() {
 	d.guard.dismiss()
-	d.readings.close()
 	d.loop.background.Wait()
 	d.attempts.saveUsage()
 	d.gate.Close()
+	d.readings.source.Close()
 	d.recorder.Close()
 }

@@ -11,35 +11,25 @@ import (
 // readings are the daemon's source of snapshots. An open driver keeps a GPU from being reset, and a laptop's from
 // sleeping, so they let go of it when there is nothing to follow, and only look in from time to time.
 type readings struct {
-	open func(interval time.Duration) monitor.Source
-	// release closes a source without holding up the loop.
-	release  func(monitor.Source)
+	open     func(interval time.Duration) monitor.Source
+	source   monitor.Source
 	interval time.Duration
 
-	source monitor.Source // nil while it has let go
-	// ever says that there has been a snapshot, and current that there has been one since it last let go.
+	// ever says that there has been a snapshot, and current that there has been one since they last let go.
 	ever, current bool
 	neededAt      time.Time
+	hasLetGo      bool
 	lookAt        time.Time
 	lookAfter     time.Duration
 }
 
-// snapshots is nil, and so blocks, while it has let go.
-func (r *readings) snapshots() <-chan monitor.Snapshot {
-	if r.source == nil {
-		return nil
-	}
-	return r.source.Snapshots()
+func openReadings(open func(time.Duration) monitor.Source, interval time.Duration) *readings {
+	return &readings{open: open, source: open(interval), interval: interval}
 }
-
-func (r *readings) hasLetGo() bool { return r.source == nil }
 
 // refresh asks for a snapshot, and takes hold of the driver if it must.
 func (r *readings) refresh() {
-	if r.source == nil {
-		r.source = r.open(r.interval)
-		return
-	}
+	r.setLetGo(false)
 	r.source.Refresh()
 }
 
@@ -47,11 +37,9 @@ func (r *readings) setInterval(interval time.Duration) {
 	if interval == r.interval {
 		return
 	}
+	go r.source.Close() // which may wait for the driver
+	r.source = r.open(interval)
 	r.interval = interval
-	if r.source != nil {
-		r.release(r.source)
-		r.source = r.open(interval)
-	}
 }
 
 // arrived is told of each snapshot, and whether the daemon has a use for more.
@@ -60,33 +48,56 @@ func (r *readings) arrived(needed bool, now time.Time) {
 		r.neededAt = now
 		r.lookAfter = r.scaled(firstLookAfter)
 	}
-	r.ever = true
-	r.current = true
-	if now.Sub(r.neededAt) < r.scaled(letGoAfter) {
-		return
+	if !r.hasLetGo {
+		r.lookAt = now.Add(r.lookAfter)
 	}
-	r.close()
-	r.lookAt = now.Add(r.lookAfter)
-	r.lookAfter = min(2*r.lookAfter, r.scaled(longestLookAfter))
+	r.setLetGo(now.Sub(r.neededAt) >= r.scaled(letGoAfter))
+	r.ever = true
+	r.current = !r.hasLetGo
 }
 
 // tick looks in when it is time to.
 func (r *readings) tick(now time.Time) {
-	if r.source == nil && !now.Before(r.lookAt) {
-		r.refresh()
+	if !r.hasLetGo || now.Before(r.lookAt) {
+		return
 	}
+	r.lookAfter = min(2*r.lookAfter, r.scaled(longestLookAfter))
+	r.lookAt = now.Add(r.lookAfter)
+	r.source.Refresh()
 }
 
 func (r *readings) scaled(d time.Duration) time.Duration {
 	return time.Duration(d.Seconds() * float64(min(r.interval, time.Second)))
 }
 
-func (r *readings) close() {
-	if r.source != nil {
-		r.release(r.source)
+func (r *readings) setLetGo(letGo bool) {
+	if driver, holdsOne := r.source.(monitor.Releaser); holdsOne {
+		r.hasLetGo = letGo
+		driver.ReleaseDriver(letGo)
 	}
-	r.source = nil
-	r.current = false
+}
+
+// letGoOfClosed leaves each closed card alone, so that it can be reset, once none of this queue's jobs runs on it.
+func (r *readings) letGoOfClosed(view machine.View) {
+	driver, holdsOne := r.source.(monitor.Releaser)
+	if !holdsOne {
+		return
+	}
+	var uuids []string
+	for _, card := range view.GPUs {
+		if card.Closed.Known && !card.Slice.Known && !runsOurJob(view, card.Index) {
+			uuids = append(uuids, card.UUID)
+		}
+	}
+	driver.ReleaseGPUs(uuids)
+}
+
+// runsOurJob covers a card's MIG slices, which share its index.
+func runsOurJob(view machine.View, index int) bool {
+	ours := func(claim machine.Claim) bool { return claim.JobID.Known }
+	return slices.ContainsFunc(view.GPUs, func(gpu machine.GPU) bool {
+		return gpu.Index == index && slices.ContainsFunc(gpu.Claims, ours)
+	})
 }
 
 // inUse reports whether anyone has a claim or work on a GPU. A desktop that only holds memory is no work.

@@ -41,12 +41,12 @@ func cotenant(b *testing.B, slots int) queuer {
 }
 
 // fill queues jobs that are all different, as a long queue's are.
-func (q queuer) fill(count int) {
+func (q queuer) fill(count int, flags ...string) {
 	var lines strings.Builder
 	for i := range count {
 		fmt.Fprintf(&lines, "true train.py --config runs/%d.yaml --seed %[1]d\n", i)
 	}
-	q.Run("add", "--file", q.Write("jobs.txt", lines.String()))
+	q.Run(append([]string{"add", "--file", q.Write("jobs.txt", lines.String())}, flags...)...)
 }
 
 func taskSpooler(b *testing.B, slots int) queuer {

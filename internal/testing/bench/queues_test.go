@@ -35,6 +35,14 @@ func BenchmarkAddAndList(b *testing.B) {
 	bound("its resident memory", figure{usage.Resident * 1.048576, "MB"}, 100)
 }
 
+func BenchmarkManyKinds(b *testing.B) {
+	q := cotenant(b, 1)
+	q.block()
+	q.fill(50_000, "--mem", "auto")
+	cpu, _ := atRest(q.Machine, rig.JSON[api.Status](q.Machine, "daemon", "status").PID)
+	bound("the daemon, with 50,000 distinct `--mem auto` kinds waiting", cpu, 1)
+}
+
 func BenchmarkGap(b *testing.B) {
 	gap := func(q queuer) figure {
 		unblock := q.block()
