@@ -11,42 +11,45 @@ import (
 type class struct {
 	need Need
 	next *class // with the same hash
-	// quotes has one for each node, where there are several.
-	quotes []quote
-	verdicts
+	// costs has one for each node, where there are several.
+	costs []cachedCost
+	classPlan
 }
 
-// verdicts hold for one plan.
-type verdicts struct {
-	plan      int
-	failedIn  int // the round
-	drainable config.Maybe[bool]
-	reason    Reason
-	// candidate is the need as rivals should see it, once offered is set; nil if they should not.
+// classPlan is what has been worked out for a class in one plan.
+type classPlan struct {
+	plan     int
+	failedIn int // the round
+	// drainHelps is whether a job would start if every claim ended.
+	drainHelps config.Maybe[bool]
+	reason     Reason
+	// candidate is the need as rivals should see it, once narrowed is set; nil if they should not.
 	candidate *Need
-	offered   bool
+	narrowed  bool
 	retried   bool // without the rivals' candidates
-	weighed   int  // one more than its place in the demand
+	inDemand  int  // one more than its place in the demand
 }
 
-func (p *Planner) classOf(rank int) *class {
-	e := &p.queue[rank]
-	if e.class != nil {
-		return e.class
-	}
-	hash := e.hash()
-	c := p.classes[hash]
-	for c != nil && !c.need.equal(&e.Need) {
+// classes has every class so far, by its need's hash.
+type classes struct{ byHash map[uint64]*class }
+
+// of gives a need's class, without what was worked out for it in earlier plans.
+func (all *classes) of(need *Need, plan int) *class {
+	hash := need.hash()
+	c := all.byHash[hash]
+	for c != nil && !c.need.equal(need) {
 		c = c.next
 	}
 	if c == nil {
-		c = &class{need: e.Need, next: p.classes[hash]}
-		p.classes[hash] = c
+		if all.byHash == nil {
+			all.byHash = map[uint64]*class{}
+		}
+		c = &class{need: *need, next: all.byHash[hash]}
+		all.byHash[hash] = c
 	}
-	if c.plan != p.plan {
-		c.verdicts = verdicts{plan: p.plan}
+	if c.plan != plan {
+		c.classPlan = classPlan{plan: plan}
 	}
-	e.class = c
 	return c
 }
 
@@ -68,13 +71,3 @@ func (need *Need) equal(other *Need) bool {
 		need.Cluster == other.Cluster && need.TimeLimit == other.TimeLimit && need.Urgent == other.Urgent &&
 		slices.Equal(need.On, other.On) && slices.Equal(need.Models, other.Models)
 }
-
-// A lane is the jobs that can wait behind one another: those for one destination, with GPUs or without.
-type lane struct {
-	cluster string
-	gpus    bool
-}
-
-var localGPUs = lane{gpus: true}
-
-func (need *Need) lane() lane { return lane{need.Cluster, need.GPUs > 0} }

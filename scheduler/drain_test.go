@@ -27,7 +27,8 @@ func TestAStarvingJobGetsADrain(t *testing.T) {
 	if d := r.Drain.Value; d.Job != 1 || !slices.Equal(d.GPUs, []string{"GPU-0"}) {
 		t.Errorf("the drain is %+v", d)
 	}
-	if s.Queue.StarveAfter = 0; Plan(s, halfPast).Drain.Known {
+	s.Queue.StarveAfter = 0
+	if Plan(s, halfPast).Drain.Known {
 		t.Error("starve_after = 0 drained")
 	}
 }
@@ -107,7 +108,8 @@ func TestRoomGoesToWhoHoldsLeast(t *testing.T) {
 	}
 	s.Rivals = []Rival{rival("bob", noon, Need{GPUs: 2})}
 	expect(t, s, noon, "[1]") // never to a rival that does not fit
-	s.Rivals, s.Waiting[0].GPUs = []Rival{rival("bob", noon, whole)}, 2
+	s.Rivals = []Rival{rival("bob", noon, whole)}
+	s.Waiting[0].GPUs = 2
 	if got := Plan(s, noon).Yielded; got != nil {
 		t.Errorf("yielded to %v, with no job that could have used the room", got)
 	}
@@ -151,11 +153,13 @@ func TestCandidates(t *testing.T) {
 	if got := ids(s); !slices.Equal(got, []int{1, 2, 3, 4, 5, 6, 7, 21}) {
 		t.Errorf("mmu offers %v", got)
 	}
-	s.Queue.Policy, s.Queue.MaxGPUs = config.FIFO, 1
+	s.Queue.Policy = config.FIFO
+	s.Queue.MaxGPUs = 1
 	if got := Plan(s, noon).Candidates; len(got) != 1 || !slices.Equal(got[0].On, []string{"GPU-0"}) {
 		t.Errorf("fifo at max_gpus offers %+v, want its head on its own GPU", got)
 	}
-	if s.Queue.MaxRunning = 1; ids(s) != nil {
+	s.Queue.MaxRunning = 1
+	if ids(s) != nil {
 		t.Errorf("at max_running it offers %v", ids(s))
 	}
 }
@@ -165,7 +169,8 @@ func clusters(waiting ...Need) State {
 	s.Queue.Placement = config.LeastFragmentation
 	for _, cluster := range []string{"a", "a", "b", "b"} {
 		node := workstation(4).Nodes[0]
-		node.Cluster, node.Name = cluster, "n"
+		node.Cluster = cluster
+		node.Name = "n"
 		s.Nodes = append(s.Nodes, node)
 	}
 	return s

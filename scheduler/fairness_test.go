@@ -35,7 +35,9 @@ type labRun struct {
 
 func (l *lab) join(user string, settings config.Queue) *labQueue {
 	q := &labQueue{State: workstation(0)}
-	q.ID, q.User, q.Queue = fmt.Sprint("q", len(l.queues)), user, settings
+	q.ID = fmt.Sprint("q", len(l.queues))
+	q.User = user
+	q.Queue = settings
 	l.queues = append(l.queues, q)
 	return q
 }
@@ -48,7 +50,8 @@ func (l *lab) add(q *labQueue, need Need) int {
 
 // plan lets one queue start its jobs, and gives their number.
 func (l *lab) plan(q *labQueue, runTime func(id int) time.Duration) int {
-	q.Nodes, q.Rivals = workstation(l.gpus).Nodes, nil
+	q.Nodes = workstation(l.gpus).Nodes
+	q.Rivals = nil
 	node := &q.Nodes[0]
 	for _, r := range l.running {
 		node.Tenants = append(node.Tenants, Tenant{Own: r.queue == q, CPUs: r.need.CPUs, RAM: r.need.RAM})
@@ -66,7 +69,10 @@ func (l *lab) plan(q *labQueue, runTime func(id int) time.Duration) int {
 		l.running = append(l.running, labRun{q, start, q.job(start.Job).Need, l.now.Add(runTime(start.Job))})
 		q.apply(start)
 	}
-	q.Drain, q.Served, q.last, q.published = r.Drain, r.Served, r, Rival{q.ID, q.User, r.Candidates, r.Drain}
+	q.Drain = r.Drain
+	q.Served = r.Served
+	q.last = r
+	q.published = Rival{q.ID, q.User, r.Candidates, r.Drain}
 	return len(r.Starts)
 }
 
@@ -111,7 +117,8 @@ func TestAStreamOfSmallJobsStarvesNobody(t *testing.T) {
 		settings.KeepFree = min(settings.KeepFree, l.gpus-1)
 		ann := l.join("ann", settings)
 		large := pick(d, shared(18*G, 10), whole, shared(4*G, 95), Need{GPUs: 2}, with(shared(G, 10), func(n *Need) { n.RAM = 60 * G }))
-		if ann.Nodes = workstation(l.gpus).Nodes; Refuse(ann.State, large) != nil {
+		ann.Nodes = workstation(l.gpus).Nodes
+		if Refuse(ann.State, large) != nil {
 			large = shared(18*G, 10)
 		}
 		streams := pick(d, []*labQueue{ann}, nil)
@@ -121,7 +128,8 @@ func TestAStreamOfSmallJobsStarvesNobody(t *testing.T) {
 			streams = append(streams, l.join(pick(d, "bob", "ann"), theirs))
 			ann.Queue.KeepFree = 0 // which a rival's stream could never leave it
 		}
-		small, backlog := with(shared(4*G, 10), func(n *Need) { n.RAM = G }), pick(d, 1, 8)
+		small := with(shared(4*G, 10), func(n *Need) { n.RAM = G })
+		backlog := pick(d, 1, 8)
 		var id int
 		for minute := 0; minute < 12*60; minute += 5 {
 			for _, q := range streams {
@@ -132,7 +140,8 @@ func TestAStreamOfSmallJobsStarvesNobody(t *testing.T) {
 			if minute == 60 {
 				id = l.add(ann, large)
 			}
-			if l.step(5*time.Minute, staggered); id > 0 && !ann.waits(id) {
+			l.step(5*time.Minute, staggered)
+			if id > 0 && !ann.waits(id) {
 				return
 			}
 		}
@@ -145,7 +154,8 @@ func TestALongSweepDoesNotShutOutAColleague(t *testing.T) {
 	for _, gpus := range []int{1, 2, 4} {
 		for _, need := range []Need{whole, shared(8*G, 30)} {
 			l := &lab{gpus: gpus, now: noon}
-			ann, bob := l.join("ann", config.Default().Queue), l.join("bob", config.Default().Queue)
+			ann := l.join("ann", config.Default().Queue)
+			bob := l.join("bob", config.Default().Queue)
 			for range 100 {
 				l.add(ann, need)
 			}
@@ -157,7 +167,8 @@ func TestALongSweepDoesNotShutOutAColleague(t *testing.T) {
 			pass(5 * time.Hour)
 			id := l.add(bob, need)
 			// On one GPU both hold nothing when a job ends, and the sweep has waited longer, once.
-			if pass(runTime); gpus == 1 {
+			pass(runTime)
+			if gpus == 1 {
 				pass(runTime)
 			}
 			if bob.waits(id) {

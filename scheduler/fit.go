@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"math"
 	"slices"
 
 	"cotenant/config"
@@ -32,15 +31,8 @@ const (
 	atCoreLimit
 	lacksCores
 	lacksRAM
-	heldForDrain
+	keptForDrain
 )
-
-// An ask is a job that looks for a place.
-type ask struct {
-	*Job
-	rival *Rival // nil for this queue's
-	rank  int    // its place in this queue's order
-}
 
 // serves reports whether a job may be sent to a node at all.
 func (n *Node) serves(need *Need) bool {
@@ -56,15 +48,19 @@ func (g *GPU) named(need *Need) bool {
 }
 
 // suits reports whether a GPU could ever serve a job. One that has never answered may be of any size.
-func (n *node) suits(g *gpu, a ask) bool {
-	return g.named(&a.Need) && (!g.Excluded || a.rival != nil) && (!g.Slice || a.GPUs == 1) &&
-		(a.Memory.Bytes <= g.Usable-n.rules.Headroom || g.Usable == 0 && g.Unavailable != "")
+func (n *node) suits(g *gpu, w waiter) bool {
+	if g.Excluded && w.rival == nil || g.Slice && w.GPUs != 1 {
+		return false
+	}
+	return g.named(&w.Need) && (w.Memory.Bytes <= g.Usable-n.rules.Headroom || g.sizeUnknown())
 }
 
+func (g *GPU) sizeUnknown() bool { return g.Usable == 0 && g.Unavailable != "" }
+
 // gpuObstacle applies the admission rule.
-func (n *node) gpuObstacle(g *gpu, a ask) obstacle {
+func (n *node) gpuObstacle(g *gpu, w waiter) obstacle {
 	switch {
-	case !n.suits(g, a):
+	case !n.suits(g, w):
 		return unsuited
 	case g.Unavailable != "":
 		return unavailable
@@ -72,19 +68,19 @@ func (n *node) gpuObstacle(g *gpu, a ask) obstacle {
 		return takenWhole
 	case g.Exclusive && (len(g.claims) > 0 || g.attached):
 		return inExclusiveUse
-	case !a.shares() && (len(g.claims) > 0 || g.heldOutside || g.busyOutside && !a.Urgent):
+	case !w.shares() && (len(g.claims) > 0 || g.heldOutside || g.busyOutside && !w.Urgent):
 		return notIdle
-	case a.shares() && g.claimFor(&a.Need) > n.roomFor(g, &a.Need):
+	case w.shares() && g.claimFor(&w.Need) > n.roomFor(g, &w.Need):
 		return lacksMemory
 	case g.Temperature.Known && g.Temperature.Value > n.rules.MaxTemperature:
 		return tooHot
-	case a.Urgent:
+	case w.Urgent:
 		return none
-	case !g.idle() && g.load+a.Util > n.rules.MaxUtil+epsilon:
+	case !g.idle() && g.load+w.Util > n.rules.MaxUtil+epsilon:
 		return overloaded
-	case a.MaxUtil.Known && min(g.busy, 100) > a.MaxUtil.Value:
+	case w.MaxUtil.Known && min(g.busy, 100) > w.MaxUtil.Value:
 		return busierThanAsked
-	case g.Occupancy.Known && g.Occupancy.Value > n.occupancyLimit(g, &a.Need):
+	case g.Occupancy.Known && g.Occupancy.Value > n.occupancyLimit(g, &w.Need):
 		return tooOccupied
 	}
 	return none
@@ -108,9 +104,11 @@ func (n *node) occupancyLimit(g *gpu, need *Need) float64 {
 
 // limitObstacle applies this queue's own limits on jobs and cores, as if it also ran another job.
 func (n *node) limitObstacle(need *Need, also *Job) obstacle {
-	running, cpus := n.running+1, n.ownCPUs+need.CPUs
+	running := n.running + 1
+	cpus := n.ownCPUs + need.CPUs
 	if also != nil {
-		running, cpus = running+1, cpus+also.CPUs
+		running++
+		cpus += also.CPUs
 	}
 	switch {
 	case need.Urgent:
@@ -124,83 +122,65 @@ func (n *node) limitObstacle(need *Need, also *Job) obstacle {
 }
 
 // hostObstacle checks all but the GPUs. A job that a drain bars must leave the drain's job its share of the host too.
-func (n *node) hostObstacle(a ask, barred bool) obstacle {
-	if a.rival == nil {
-		if o := n.limitObstacle(&a.Need, nil); o != none {
+func (n *node) hostObstacle(w waiter, barred bool) obstacle {
+	if w.rival == nil {
+		if o := n.limitObstacle(&w.Need, nil); o != none {
 			return o
 		}
 	}
 	switch {
-	case a.CPUs > 0 && a.CPUs > n.cpus+epsilon && !a.Urgent:
+	case w.CPUs > 0 && w.CPUs > n.cpus+epsilon && !w.Urgent:
 		return lacksCores
-	case a.RAM > n.ram:
+	case w.RAM > n.ram:
 		return lacksRAM
-	case !barred:
-		return none
-	}
-	owner := n.hold.owner
-	if a.CPUs > 0 && owner.CPUs > 0 && a.CPUs+owner.CPUs > n.cpus+epsilon || a.RAM > 0 && owner.RAM > 0 && a.RAM+owner.RAM > n.ram ||
-		a.rival == nil && owner.rival == nil && n.limitObstacle(&a.Need, owner.Job) != none {
-		return heldForDrain
+	case barred && !n.leavesHostFor(w, n.drain.owner):
+		return keptForDrain
 	}
 	return none
 }
 
-// A budget says how many more GPUs max_gpus allows, and how many idle ones keep_free does.
-type budget struct{ fresh, idle int }
-
-// budget counts the GPUs of this queue's own drain as taken, for a job that the drain bars.
-func (n *node) budget(a ask, barred bool) budget {
-	b := budget{math.MaxInt, math.MaxInt}
-	if a.rival != nil || n.limits.MaxGPUs == 0 && n.limits.KeepFree == 0 {
-		return b
+// leavesHostFor reports whether a job would leave another its cores, its RAM and its place under the queue's limits.
+func (n *node) leavesHostFor(w, other waiter) bool {
+	switch {
+	case w.CPUs > 0 && other.CPUs > 0 && w.CPUs+other.CPUs > n.cpus+epsilon:
+		return false
+	case w.RAM > 0 && other.RAM > 0 && w.RAM+other.RAM > n.ram:
+		return false
+	case w.rival != nil || other.rival != nil:
+		return true
 	}
-	var own, idle, kept int
+	return n.limitObstacle(&w.Need, other.Job) == none
+}
+
+// appendOpen adds the GPUs that a job fits to a list.
+func (n *node) appendOpen(gpus []int, w waiter, barred bool) []int {
+	if w.GPUs <= 0 {
+		return gpus
+	}
 	for i := range n.gpus {
 		g := &n.gpus[i]
-		keep := barred && g.drained && n.hold.owner.rival == nil && kept < n.hold.owner.GPUs
-		if keep {
-			kept++
+		// The first two tests only save time: most GPUs of a busy machine fail one.
+		if g.whole || w.Memory.Bytes > g.room || barred && g.drained {
+			continue
 		}
-		if g.own || keep {
-			own++
-		} else if g.idle() && g.Unavailable == "" {
-			idle++
+		if n.gpuObstacle(g, w) == none {
+			gpus = append(gpus, i)
 		}
 	}
-	if n.limits.MaxGPUs > 0 {
-		b.fresh = n.limits.MaxGPUs - own
-	}
-	if n.limits.KeepFree > 0 {
-		b.idle = idle - n.limits.KeepFree
-	}
-	return b
+	return gpus
 }
 
-// allows is false for every GPU once the queue is over max_gpus, so that it falls back under it.
-func (b budget) allows(g *gpu) bool {
-	return b.fresh >= 0 && (g.own || b.fresh > 0 && (b.idle > 0 || !g.idle() && !g.opened))
-}
+// usualGPUs is as many as a list of a node's GPUs holds without an allocation.
+const usualGPUs = 16
 
-func (b *budget) spend(g *gpu) {
-	if !g.own {
-		b.fresh--
+// fits reports whether a job can start on the node.
+func (n *node) fits(w waiter) bool {
+	barred := n.bars(w)
+	if !n.serves(&w.Need) || n.hostObstacle(w, barred) != none {
+		return false
 	}
-	if g.idle() || g.opened {
-		b.idle--
-	}
-}
-
-// afford keeps the first of some GPUs that the budget allows, at most count of them.
-func (n *node) afford(gpus []int, count int, b budget) []int {
-	kept := gpus[:0]
-	for _, i := range gpus {
-		if g := &n.gpus[i]; len(kept) < count && b.allows(g) {
-			b.spend(g)
-			kept = append(kept, i)
-		}
-	}
-	return kept
+	open := n.appendOpen(make([]int, 0, usualGPUs), w, barred)
+	return n.affords(open, w.GPUs, n.budget(w, barred))
 }
 
 // Fits reports whether a start is still safe in a state that has every claim but its own.
@@ -212,11 +192,11 @@ func Fits(s State, start Start, need Need) bool {
 	var n node
 	n.load(&s, start.Node)
 	need.Memory = config.Memory{Bytes: start.Memory}
-	a := ask{Job: &Job{Need: need}}
+	w := waiter{Job: &Job{Need: need}}
 	for _, i := range start.GPUs {
-		if i < 0 || i >= len(n.gpus) || n.gpuObstacle(&n.gpus[i], a) != none {
+		if i < 0 || i >= len(n.gpus) || n.gpuObstacle(&n.gpus[i], w) != none {
 			return false
 		}
 	}
-	return n.hostObstacle(a, false) == none && len(n.afford(slices.Clone(start.GPUs), need.GPUs, n.budget(a, false))) == need.GPUs
+	return n.hostObstacle(w, false) == none && n.affords(slices.Clone(start.GPUs), need.GPUs, n.budget(w, false))
 }

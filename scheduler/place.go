@@ -8,149 +8,173 @@ import (
 	"cotenant/config"
 )
 
-// A quote is what a class's jobs would cost on a node, as of one version of the node and of the demand.
-type quote struct {
-	version, epoch int32
-	cost           float64 // infinite if they do not fit
+// A placer chooses among the nodes and GPUs that a job fits.
+type placer struct {
+	state   *State
+	nodes   []node
+	demand  demand
+	balance balance
+	cached  int // costs, in all classes
+
+	// These are reused from one call to the next.
+	chosen   []int
+	gpuCosts []float64
+	gaps     []int
 }
 
-// mostQuotes bounds the memory that a trace of many different jobs takes.
-const mostQuotes = 4 << 20
+func newPlacer(s *State, nodes []node, q *queue) placer {
+	return placer{state: s, nodes: nodes, demand: demand{state: s, nodes: nodes, queue: q}}
+}
+
+// A cachedCost is what a class's jobs would cost on a node, as of one version of the node and of the demand.
+type cachedCost struct {
+	stamp
+	cost float64 // infinite if they do not fit
+}
+
+// mostCachedCosts bounds the memory that a trace of many different jobs takes.
+const mostCachedCosts = 4 << 20
 
 // place finds the node where a job costs least, or nil if it fits none. Ties go to the first. Its class may be nil.
-func (p *Planner) place(a ask, c *class) (best *node, least float64) {
-	if len(p.nodes) == 1 && a.Cluster == "" {
-		if p.fits(&p.nodes[0], a) {
-			best = &p.nodes[0]
+func (p *placer) place(w waiter, c *class) (best *node, least float64) {
+	if len(p.nodes) == 1 && w.Cluster == "" {
+		if p.nodes[0].fits(w) {
+			return &p.nodes[0], 0
 		}
-		return best, 0
+		return nil, 0
 	}
-	if c != nil && c.quotes == nil && p.quotes < mostQuotes {
-		c.quotes = make([]quote, len(p.nodes))
-		p.quotes += len(p.nodes)
-	}
+	cache := p.cacheOf(c)
+	epoch := p.demand.update()
+	measured := false
 	least = math.Inf(1)
-	epoch, balanced := p.demandEpoch(), false
 	for i := range p.nodes {
 		n := &p.nodes[i]
 		var cost float64
-		if c == nil || c.quotes == nil || p.bars(n, a) {
-			cost = p.offer(n, a)
+		if cache == nil || n.bars(w) {
+			cost = p.costOn(n, w)
 		} else {
-			q := &c.quotes[i]
-			if q.version != n.version || q.epoch != epoch && !math.IsInf(q.cost, 1) {
-				*q = quote{n.version, epoch, p.offer(n, a)}
+			if cache[i].stale(n, epoch) {
+				cache[i] = cachedCost{stamp: stamp{version: n.version, epoch: epoch}, cost: p.costOn(n, w)}
 			}
-			cost = q.cost
+			cost = cache[i].cost
 		}
 		switch {
 		case math.IsInf(cost, 1):
 			continue
 		case p.state.Queue.Placement == Random:
-			cost = p.lot(a, n, -1)
-		case p.balances(a):
-			if !balanced {
+			cost = randomCost(p.state.Seed, w, n, -1)
+		case p.balances(&w.Need):
+			if !measured {
 				p.balance.measure(p.nodes)
-				balanced = true
+				measured = true
 			}
-			cost += imbalanceWeight * p.balance.varianceAfter(n, a)
+			cost += imbalanceWeight * p.balance.varianceAfter(n, w)
 		}
 		if cost < least-epsilon/1000 {
-			best, least = n, cost
+			best = n
+			least = cost
 		}
 	}
 	return best, least
 }
 
-// gpusOn gives the best GPUs of a node that a job fits.
-func (p *Planner) gpusOn(n *node, a ask) []int {
-	p.choose(n, a)
-	gpus := append([]int(nil), p.chosen...)
+// cacheOf is nil without a class, and once the caches are too large.
+func (p *placer) cacheOf(c *class) []cachedCost {
+	if c == nil {
+		return nil
+	}
+	if c.costs == nil && p.cached < mostCachedCosts {
+		c.costs = make([]cachedCost, len(p.nodes))
+		p.cached += len(p.nodes)
+	}
+	return c.costs
+}
+
+// stale ignores the demand for jobs that do not fit, since it cannot make them.
+func (c *cachedCost) stale(n *node, epoch int32) bool {
+	return c.version != n.version || c.epoch != epoch && !math.IsInf(c.cost, 1)
+}
+
+// balances reports whether a job's cost includes how unevenly it would leave the clusters loaded.
+func (p *placer) balances(need *Need) bool {
+	return need.Cluster == AnyCluster && p.state.Queue.Placement == config.LeastFragmentation
+}
+
+// gpusOn gives the best GPUs of a node that a job fits, ascending.
+func (p *placer) gpusOn(n *node, w waiter) []int {
+	chosen, _ := p.choose(n, w)
+	gpus := append([]int(nil), chosen...)
 	slices.Sort(gpus)
 	return gpus
 }
 
-// open lists the GPUs of a node that a job fits, in p.chosen.
-func (p *Planner) open(n *node, a ask, barred bool) []int {
-	p.chosen = p.chosen[:0]
-	for i := range n.gpus {
-		g := &n.gpus[i]
-		// The first two tests only save time: most GPUs of a busy machine fail one.
-		if a.GPUs > 0 && !g.whole && a.Memory.Bytes <= g.room && (!barred || !g.drained) && n.gpuObstacle(g, a) == none {
-			p.chosen = append(p.chosen, i)
-		}
-	}
-	return p.chosen
-}
-
-// fits reports whether a job can start on a node.
-func (p *Planner) fits(n *node, a ask) bool {
-	barred := p.bars(n, a)
-	return n.serves(&a.Need) && n.hostObstacle(a, barred) == none &&
-		len(n.afford(p.open(n, a, barred), a.GPUs, n.budget(a, barred))) == a.GPUs
-}
-
-// offer is the cost of a job's best GPUs on a node, which is infinite if it does not fit.
-func (p *Planner) offer(n *node, a ask) float64 {
-	if !p.choose(n, a) {
+// costOn is the cost of a job's best GPUs on a node, which is infinite if it does not fit.
+func (p *placer) costOn(n *node, w waiter) float64 {
+	gpus, enough := p.choose(n, w)
+	if !enough {
 		return math.Inf(1)
 	}
-	return p.cost(n, a, p.chosen)
+	return p.cost(n, w, gpus)
 }
 
-// choose leaves a job's best GPUs on a node in p.chosen, and reports whether they are enough.
-func (p *Planner) choose(n *node, a ask) bool {
-	barred := p.bars(n, a)
-	if !n.serves(&a.Need) || n.hostObstacle(a, barred) != none || len(p.open(n, a, barred)) < a.GPUs {
-		return false
+// choose gives a job's best GPUs on a node. The list is valid until the next call.
+func (p *placer) choose(n *node, w waiter) (gpus []int, enough bool) {
+	barred := n.bars(w)
+	if !n.serves(&w.Need) || n.hostObstacle(w, barred) != none {
+		return nil, false
 	}
-	if len(p.chosen) > a.GPUs {
-		p.sortChosen(n, a)
+	p.chosen = n.appendOpen(p.chosen[:0], w, barred)
+	if len(p.chosen) < w.GPUs {
+		return nil, false
 	}
-	p.chosen = n.afford(p.chosen, a.GPUs, n.budget(a, barred))
-	return len(p.chosen) == a.GPUs
+	if len(p.chosen) > w.GPUs {
+		p.sortBestFirst(n, w, p.chosen)
+	}
+	gpus = n.afford(p.chosen, w.GPUs, n.budget(w, barred))
+	return gpus, len(gpus) == w.GPUs
 }
 
-func (p *Planner) sortChosen(n *node, a ask) {
+func (p *placer) sortBestFirst(n *node, w waiter, gpus []int) {
 	placement := p.state.Queue.Placement
-	p.costs = slices.Grow(p.costs[:0], len(n.gpus))[:len(n.gpus)]
-	for k, i := range p.chosen {
+	p.gpuCosts = resize(p.gpuCosts, len(n.gpus))
+	costs := p.gpuCosts
+	for k, i := range gpus {
 		g := &n.gpus[i]
 		switch {
 		case placement == Random:
-			p.costs[i] = p.lot(a, n, i)
-		case k > 0 && g.like(&n.gpus[p.chosen[k-1]]):
-			p.costs[i] = p.costs[p.chosen[k-1]]
-		case placement == config.MostRoom, placement == config.LeastFragmentation && !a.shares():
+			costs[i] = randomCost(p.state.Seed, w, n, i)
+		case k > 0 && g.interchangeable(&n.gpus[gpus[k-1]]):
+			costs[i] = costs[gpus[k-1]]
+		case placement == config.MostRoom, placement == config.LeastFragmentation && !w.shares():
 			// Nobody knows how much memory a job for a whole GPU needs, so the roomiest is the safest.
-			p.costs[i] = -float64(g.room)
-		case placement == config.LeastFragmentation, placement == FGD && a.shares():
-			p.costs[i] = p.cost(n, a, p.chosen[k:k+1])
+			costs[i] = -float64(g.room)
+		case placement == config.LeastFragmentation, placement == FGD && w.shares():
+			costs[i] = p.cost(n, w, gpus[k:k+1])
 		case len(g.claims) == 0 && !g.heldOutside:
-			p.costs[i] = float64(g.room + config.TiB) // a small idle GPU is still idle
+			costs[i] = float64(g.room + config.TiB) // a small idle GPU is still idle
 		default:
-			p.costs[i] = float64(g.room)
+			costs[i] = float64(g.room)
 		}
 	}
-	slices.SortStableFunc(p.chosen, func(i, j int) int {
-		return cmp.Or(cmp.Compare(p.costs[i], p.costs[j]), cmp.Compare(n.gpus[i].load, n.gpus[j].load))
+	slices.SortStableFunc(gpus, func(i, j int) int {
+		return cmp.Or(cmp.Compare(costs[i], costs[j]), cmp.Compare(n.gpus[i].load, n.gpus[j].load))
 	})
 }
 
-// like reports whether no placement could tell two GPUs apart.
-func (g *gpu) like(h *gpu) bool {
+// interchangeable reports whether no placement could tell two GPUs apart.
+func (g *gpu) interchangeable(h *gpu) bool {
 	return g.room == h.room && g.size == h.size && g.load == h.load && g.idle() == h.idle() && g.Model == h.Model
 }
 
 // cost ranks the places that a job fits.
-func (p *Planner) cost(n *node, a ask, gpus []int) float64 {
+func (p *placer) cost(n *node, w waiter, gpus []int) float64 {
 	switch p.state.Queue.Placement {
 	case config.LeastFragmentation:
-		return p.addedWaste(n, a, gpus)
+		return p.demand.addedWaste(n, w, gpus)
 	case FGD:
-		return -p.fgdScore(n, a, gpus)
+		return -p.fgdScore(n, w, gpus)
 	case BestFit:
-		return -bestFitScore(n, a, gpus)
+		return -bestFitScore(n, w, gpus)
 	case config.MostRoom:
 		return -roomAround(n, gpus)
 	default:

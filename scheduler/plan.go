@@ -1,76 +1,44 @@
 package scheduler
 
-import (
-	"cmp"
-	"slices"
-	"time"
-
-	"cotenant/config"
-)
+import "time"
 
 // Plan decides which waiting jobs start where. The same arguments always give the same result.
 //
-// It goes down the queue once, in the policy's order. Before each job, the rivals whose turn it is get their room (rivals.go).
-// A job starts if the admission rule lets it (fit.go) and no drain is in its way (drain.go), on the GPUs that the placement
-// likes best (place.go). Then each job that is left gets its reason (explain.go).
+// It goes down the queue once, in the policy's order (queue.go). Before each job, the rivals whose turn it is get their
+// room (turns.go). A job starts if the admission rule lets it (fit.go) and no drain is in its way (drain.go), on the GPUs
+// that the placement likes best (place.go). Then each job that is left gets its reason (explain.go).
 func Plan(s State, now time.Time) Result {
 	p := NewPlanner(&s)
-	p.Plan(now)
-	p.result.Waits = p.explain()
-	p.result.Candidates = p.candidates(p.result.Served)
-	return p.result
+	result := p.Plan(now)
+	explainer := explainer{nodes: p.nodes, queue: &p.queue, drains: &p.drains, firstYield: p.turns.firstYield}
+	result.Waits = explainer.waits()
+	result.Candidates = candidates(&p.queue, p.nodes, p.drains.own, result.Served)
+	return result
 }
 
 // A Planner plans again and again over thousands of GPUs, of which few change in between. It decides as Plan does, but
 // remembers what it has worked out. Between plans the caller may change the state's Waiting, Drain and Served freely,
 // and its Nodes and History if it says so.
 type Planner struct {
-	state   *State
-	nodes   []node
-	classes map[uint64]*class
-	quotes  int // in all classes
-	demand  demand
-	balance balance
+	state *State
 
-	// The rest is for one plan.
-	plan int
-	now  time.Time
-	// queue has the waiting jobs in the policy's order.
-	queue []entry
-	// round goes up when a drain lifts. Within a round room only shrinks, so a job that failed would fail again.
-	round int
-	// heads has the jobs that the rest of their lanes wait behind.
-	heads []head
-	// starved is this queue's drain on this machine; holds are the drains in force anywhere.
-	starved *hold
-	holds   []*hold
-	turns   turns
-	result  Result
+	// Each part uses only those above it. Only the planner starts a job.
+	nodes  []node // what there is room for
+	queue  queue  // who comes next
+	placer placer // where a job is best put
+	drains drains // which GPUs are kept for whom
+	turns  turns  // which rivals go first
 
-	chosen []int
-	costs  []float64
-	gaps   []int
-}
-
-// An entry is a waiting job.
-type entry struct {
-	*Job
-	class   *class
-	arrival int
-	started bool
-}
-
-type head struct {
-	lane
-	rank int
+	starts  []Start
+	started []*Job // as in starts
 }
 
 // NewPlanner reads a state, and keeps the pointer.
 func NewPlanner(s *State) *Planner {
-	p := &Planner{state: s, nodes: make([]node, len(s.Nodes)), classes: map[uint64]*class{}}
-	for i := range p.nodes {
-		p.NodeChanged(i)
-	}
+	p := &Planner{state: s, nodes: loadNodes(s)}
+	p.placer = newPlacer(s, p.nodes, &p.queue)
+	p.drains = drains{state: s, nodes: p.nodes, queue: &p.queue}
+	p.turns = turns{state: s, placer: &p.placer, drains: &p.drains}
 	return p
 }
 
@@ -78,120 +46,184 @@ func NewPlanner(s *State) *Planner {
 func (p *Planner) NodeChanged(i int) { p.nodes[i].load(p.state, i) }
 
 // HistoryChanged reads the history again.
-func (p *Planner) HistoryChanged() { p.demand.lasting = false }
+func (p *Planner) HistoryChanged() { p.placer.demand.fromHistoryAlone = false }
 
 // Plan gives all of a Result but its Waits and Candidates.
 func (p *Planner) Plan(now time.Time) Result {
-	p.begin(now)
-	p.starved = p.firstStarved(0, p.state.Served)
-	p.guard()
-	p.beginTurns()
-	for rank := range p.queue {
-		if _, blocked := p.behind(rank); blocked || p.queue[rank].started || p.try(rank) {
+	p.starts = nil
+	p.started = p.started[:0]
+	p.queue.begin(p.state, now)
+	p.drains.begin()
+	p.turns.begin(&p.queue, p.nodes)
+	for rank := range p.queue.entries {
+		if !p.queue.hasTurn(rank) {
 			continue
 		}
-		// A job without a GPU has nothing to drain, so once it starves it stops those behind it instead.
-		if e := &p.queue[rank]; p.strict() || e.GPUs == 0 && p.starves(e.Since) && p.drainable(rank) {
-			p.heads = append(p.heads, head{e.lane(), rank})
+		started := p.try(rank)
+		if !started && p.stopsItsLane(rank) {
+			p.queue.stopLaneAt(rank)
 		}
 	}
-	p.noteServed()
-	p.publishDrain()
-	p.dropYields()
-	return p.result
-}
-
-func (p *Planner) begin(now time.Time) {
-	p.plan++
-	p.now, p.round, p.heads = now, 1, p.heads[:0]
-	p.result = Result{Served: p.state.Served}
-	waiting := p.state.Waiting
-	p.queue = slices.Grow(p.queue[:0], len(waiting))[:len(waiting)]
-	sorted := true
-	for i := range waiting {
-		p.queue[i] = entry{Job: &waiting[i], arrival: i}
-		sorted = sorted && (i == 0 || p.precedence(&waiting[i-1], &waiting[i]) <= 0)
-	}
-	if !sorted {
-		slices.SortFunc(p.queue, func(a, b entry) int { return cmp.Or(p.precedence(a.Job, b.Job), a.arrival-b.arrival) })
-	}
-}
-
-func (p *Planner) precedence(a, b *Job) int {
-	switch policy := p.state.Queue.Policy; {
-	case a.Urgent && !b.Urgent:
-		return -1
-	case b.Urgent && !a.Urgent:
-		return 1
-	case a.Priority == b.Priority || policy == config.FIFO || policy == config.MMU:
-		return 0
-	}
-	return cmp.Compare(b.Priority, a.Priority)
-}
-
-// strict reports whether the policy lets no job pass one that does not fit.
-func (p *Planner) strict() bool {
-	return p.state.Queue.Policy == config.FIFO || p.state.Queue.Policy == config.PriorityFIFO
-}
-
-func (p *Planner) ask(rank int) ask { return ask{Job: p.queue[rank].Job, rank: rank} }
-
-// behind gives the rank of the job that one must wait behind, if any.
-func (p *Planner) behind(rank int) (int, bool) {
-	e := &p.queue[rank]
-	for _, h := range p.heads {
-		if h.lane == e.lane() {
-			return h.rank, h.rank < rank && !e.Urgent
+	result := Result{Starts: p.starts, Served: p.served()}
+	result.Drain = p.drains.published(result.Served)
+	if len(p.turns.yielded) > 0 {
+		p.undoYields()
+		if p.yieldsCostSomething() {
+			result.Yielded = p.turns.yielded
 		}
 	}
-	return 0, false
+	return result
 }
 
 // try starts a job if it fits. Over several clusters, jobs a little behind it that suit the free room better start first.
 func (p *Planner) try(rank int) bool {
 	for {
-		n, cost := p.find(rank)
-		if n == nil {
+		first := p.find(rank)
+		if first.node == nil {
 			return false
 		}
-		best, n := p.lookAhead(rank, n, cost)
-		if p.start(best, n); best == rank {
+		best := p.lookAhead(first)
+		p.start(best.rank, best.node)
+		if best.rank == rank {
 			return true
 		}
 	}
 }
 
-// find gives the best node for one of this queue's jobs, or nil.
-func (p *Planner) find(rank int) (*node, float64) {
-	c, a := p.classOf(rank), p.ask(rank)
-	if c.failedIn == p.round {
-		return nil, 0
+// An option is the best place for one of this queue's jobs.
+type option struct {
+	rank int
+	node *node // nil if it fits none
+	cost float64
+}
+
+func (p *Planner) find(rank int) option {
+	class := p.queue.classOf(rank)
+	if class.failedIn == p.queue.round {
+		return option{rank: rank}
 	}
-	if a.lane() == localGPUs && !p.entitled(a) {
-		p.yield()
+	w := p.queue.waiter(rank)
+	// Rivals yield to an urgent job and to a drain's, whatever its user holds, so those yield to nobody.
+	if w.lane() == localGPUs && !w.Urgent && !p.drains.readyFor(w) {
+		p.turns.yield()
 	}
-	n, cost := p.place(a, c)
+	n, cost := p.placer.place(w, class)
 	if n == nil {
-		c.failedIn = p.round
+		class.failedIn = p.queue.round
 	}
-	return n, cost
+	return option{rank: rank, node: n, cost: cost}
+}
+
+// How far lookAhead goes. Each job that it passes moves it towards lookAheadLimit, and each better one moves it back.
+const (
+	lookAheadLimit = 10.0
+	equalJobWeight = 0.05
+)
+
+// lookAhead gives the job to start next: the first, or one soon after it that costs less.
+// A job that has waited too long is never passed.
+func (p *Planner) lookAhead(first option) option {
+	q := &p.queue
+	job := q.entries[first.rank].Job
+	if !p.placer.balances(&job.Need) || q.strict() || job.GPUs == 0 || q.starves(job.Since) {
+		return first
+	}
+	best := first
+	left := lookAheadLimit
+	for rank := first.rank + 1; rank < len(q.entries) && left > 0; rank++ {
+		e := &q.entries[rank]
+		if q.precedence(job, e.Job) != 0 {
+			break
+		}
+		if e.started || e.lane() != job.lane() {
+			continue
+		}
+		next := p.find(rank)
+		switch {
+		case next.node == nil || next.cost > best.cost+epsilon:
+			left--
+		case next.cost < best.cost-epsilon:
+			best = next
+			left++
+		default:
+			left -= equalJobWeight
+		}
+	}
+	return best
 }
 
 func (p *Planner) start(rank int, n *node) {
-	e := &p.queue[rank]
-	e.started = true
-	gpus := p.gpusOn(n, p.ask(rank))
-	memory := n.take(e.Job, gpus, p.state.User, true)
-	p.result.Starts = append(p.result.Starts, Start{Job: e.ID, Node: n.index, GPUs: gpus, Memory: memory})
-	p.turns.noteStart(e.Job, n, gpus, memory)
-	switch {
-	case p.starved != nil && p.starved.owner.Job == e.Job:
-		p.starved = p.firstStarved(rank+1, p.now)
-	case p.holdOf(e.Job) == nil:
-		return
+	w := p.queue.waiter(rank)
+	p.queue.entries[rank].started = true
+	gpus := p.placer.gpusOn(n, w)
+	memory := n.take(w.Job, gpus, p.state.User, true)
+	p.starts = append(p.starts, Start{Job: w.ID, Node: n.index, GPUs: gpus, Memory: memory})
+	p.started = append(p.started, w.Job)
+	p.turns.noteStart(n, gpus, memory)
+	if lifted := p.drains.noteStart(w); lifted {
+		p.queue.round++
+		p.turns.reconsider()
 	}
-	// Its drain is over.
-	p.round++
-	p.turns.reconsider()
-	p.guard()
+}
+
+// stopsItsLane reports whether the jobs behind one that does not fit must wait for it.
+func (p *Planner) stopsItsLane(rank int) bool {
+	if p.queue.strict() {
+		return true
+	}
+	// A job without a GPU has nothing to drain, so once it starves it stops those behind it instead.
+	e := &p.queue.entries[rank]
+	return e.GPUs == 0 && p.queue.starves(e.Since) && p.drains.couldHelp(rank)
+}
+
+// served counts it as the queue's turn if a job started that did not pass one for which a drain could work.
+func (p *Planner) served() time.Time {
+	if len(p.starts) == 0 {
+		return p.state.Served
+	}
+	for rank := range p.queue.entries {
+		e := &p.queue.entries[rank]
+		if e.lane() != localGPUs {
+			continue
+		}
+		if e.started {
+			return p.queue.now
+		}
+		if p.drains.couldHelp(rank) {
+			break
+		}
+	}
+	return p.state.Served
+}
+
+// undoYields takes the rivals' candidates off the nodes again, so that reasons speak only of jobs that run.
+func (p *Planner) undoYields() {
+	for i := range p.nodes {
+		p.NodeChanged(i)
+	}
+	for i, start := range p.starts {
+		p.nodes[start.Node].take(p.started[i], start.GPUs, p.state.User, true)
+	}
+}
+
+// yieldsCostSomething reports whether a job waits that the rivals may have kept from starting.
+// A yield that cost nothing is no reason to pass a rival over later.
+func (p *Planner) yieldsCostSomething() bool {
+	for rank := range p.queue.entries {
+		if !p.queue.hasTurn(rank) || p.queue.entries[rank].lane() != localGPUs {
+			continue
+		}
+		if p.drains.anyForRival() {
+			return true
+		}
+		class := p.queue.classOf(rank)
+		if class.retried {
+			continue
+		}
+		class.retried = true
+		if n, _ := p.placer.place(p.queue.waiter(rank), nil); n != nil {
+			return true
+		}
+	}
+	return false
 }

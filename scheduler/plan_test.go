@@ -121,7 +121,8 @@ func TestAdmission(t *testing.T) {
 			[]string{"GPU 0 is too hot: 93 C, and max_temperature is 90"}},
 		{"occupancy", 1, []Need{shared(G, 5)}, func(s *State) {
 			s.outsider(0, "sim", 2*G, 20)
-			s.gpu(0).Occupancy, s.Admission.MaxOccupancy = config.Known(85.0), 70
+			s.gpu(0).Occupancy = config.Known(85.0)
+			s.Admission.MaxOccupancy = 70
 		}, []string{"GPU 0 is at 85% occupancy (sim, guest), above the limit of 70%"}},
 		{"unreported occupancy stops nothing", 1, []Need{with(shared(G, 5), func(n *Need) { n.MaxOccupancy = config.Known(0.0) })}, nil, []string{"[0]"}},
 		{"max-util counts jobs that are starting", 1, []Need{shared(G, 30), with(shared(G, 5), func(n *Need) { n.MaxUtil = config.Known(20.0) })},
@@ -153,7 +154,8 @@ func TestAdmission(t *testing.T) {
 			s.Nodes[0].RAMAvailable, s.Nodes[0].Tenants = config.Known(40*G), []Tenant{{RAM: 32 * G, RAMUse: 2 * G}}
 		}, []string{"the host has 10G of RAM to spare, and it needs 20G"}},
 		{"unified memory is the host's RAM", 1, []Need{{RAM: 10 * G}, shared(10*G, 5), shared(10*G, 5), {RAM: 10 * G}}, func(s *State) {
-			s.gpu(0).Unified, s.Nodes[0].RAM = true, 24*G
+			s.gpu(0).Unified = true
+			s.Nodes[0].RAM = 24 * G
 		}, []string{"[]", "[0]", "GPU 0 has 3.5G of room: job2 (ann) claims 10G; --mem 3.5G would fit", "the host has 4G of RAM to spare, and it needs 10G"}},
 		{"names cannot reach the terminal", 1, []Need{shared(20*G, 5)}, func(s *State) { s.outsider(0, "a\x1b[2Jb", 23*G+G/2, 0) },
 			[]string{"GPU 0 has no room: " + text.Clean("a\x1b[2Jb") + " (guest) holds 23.5G"}},
@@ -173,7 +175,8 @@ func TestPolicies(t *testing.T) {
 		config.FIFO: {1, 5}, config.MMU: {1, 3, 5}, config.PriorityFIFO: {4, 1, 5}, config.PriorityMMU: {4, 1, 5},
 	} {
 		s := workstation(1, shared(12*G, 5), shared(20*G, 5), shared(8*G, 5), shared(8*G, 5), Need{CPUs: 1})
-		s.Queue.Policy, s.Waiting[3].Priority = policy, 1
+		s.Queue.Policy = policy
+		s.Waiting[3].Priority = 1
 		if got := started(Plan(s, noon)); !slices.Equal(got, want) {
 			t.Errorf("%s started %v, want %v", policy, got, want)
 		}
@@ -194,7 +197,8 @@ func TestPlacements(t *testing.T) {
 	// GPU 0 has just the room that the history's jobs need, GPU 1 has more, and GPU 2 is idle.
 	for placement, want := range map[config.Placement]string{config.Pack: "[0]", config.MostRoom: "[2]", config.LeastFragmentation: "[1]"} {
 		s := workstation(3, shared(4*G, 5))
-		s.Queue.Placement, s.History = placement, []Demand{{shared(10*G, 5), 20}}
+		s.Queue.Placement = placement
+		s.History = []Demand{{shared(10*G, 5), 20}}
 		s.claim(0, Claim{Memory: 13 * G})
 		s.claim(1, Claim{Memory: 9 * G})
 		expect(t, s, noon, want)
@@ -241,7 +245,8 @@ func TestFitsSeesARacingClaim(t *testing.T) {
 			t.Errorf("%+v does not fit an empty machine", need)
 		}
 		s.claim(0, Claim{Memory: 10 * G, Util: 30})
-		if s.Nodes[0].Tenants[0].RAM = 30 * G; Fits(s, start, need) {
+		s.Nodes[0].Tenants[0].RAM = 30 * G
+		if Fits(s, start, need) {
 			t.Errorf("%+v fits after another has claimed its room", need)
 		}
 	}

@@ -45,7 +45,8 @@ var (
 func (d dice) need() Need {
 	need := Need{GPUs: pick(d, 1, 1, 1, 2, 0, 3), Urgent: d.rarely(), CPUs: pick(d, 0.0, 0, 1, 6), RAM: pick(d, 0, 0, 4*G, 30*G)}
 	need.Memory = pick(d, config.Memory{Bytes: d.gib(24) + G/2}, config.Memory{Bytes: 4 * G}, config.Memory{}, config.Memory{Percent: 50})
-	need.Util, need.TimeLimit = pick(d, 10.0, 0, 50, 100), pick(d, 0, 0, time.Minute, 3*time.Hour)
+	need.Util = pick(d, 10.0, 0, 50, 100)
+	need.TimeLimit = pick(d, 0, 0, time.Minute, 3*time.Hour)
 	if d.rarely() {
 		need.On = []string{fmt.Sprint("GPU-", d.upTo(3))}
 	}
@@ -57,8 +58,12 @@ func (d dice) need() Need {
 
 func (d dice) queue() config.Queue {
 	q := config.Default().Queue
-	q.Policy, q.Placement = pick(d, policies...), pick(d, placements...)
-	q.MaxGPUs, q.KeepFree, q.MaxRunning, q.CPUs = pick(d, 0, 0, 0, 1, 2), pick(d, 0, 0, 0, 1), pick(d, 0, 0, 0, 3), pick(d, 0.0, 0, 0, 8)
+	q.Policy = pick(d, policies...)
+	q.Placement = pick(d, placements...)
+	q.MaxGPUs = pick(d, 0, 0, 0, 1, 2)
+	q.KeepFree = pick(d, 0, 0, 0, 1)
+	q.MaxRunning = pick(d, 0, 0, 0, 3)
+	q.CPUs = pick(d, 0.0, 0, 0, 8)
 	return q
 }
 
@@ -74,17 +79,24 @@ func (d dice) jobs(most int) (jobs []Job) {
 // state has no rivals.
 func (d dice) state() State {
 	s := workstation(1 + d.upTo(3))
-	s.Queue, s.Waiting, s.History = d.queue(), d.jobs(12), []Demand{{d.need(), d.upTo(9)}}
+	s.Queue = d.queue()
+	s.Waiting = d.jobs(12)
+	s.History = []Demand{{d.need(), d.upTo(9)}}
 	for i := range s.Nodes[0].GPUs {
 		g := s.gpu(i)
 		g.Usable = pick(d, 24*G, 24*G, 12*G, 48*G)
-		g.Free, g.Excluded, g.Exclusive, g.Slice = g.Usable, d.rarely(), d.rarely(), d.rarely()
+		g.Free = g.Usable
+		g.Excluded = d.rarely()
+		g.Exclusive = d.rarely()
+		g.Slice = d.rarely()
 		if d.rarely() {
 			g.Unavailable = "is lost"
 		}
 		for range d.upTo(2) {
 			c := Claim{User: pick(d, "ann", "bob", "cat"), Name: "run", Memory: d.gib(10) + G, Use: min(g.Free, d.gib(10)), Util: pick(d, 10.0, 40)}
-			c.Own, c.Whole, c.Deadline = c.User == "ann", d.rarely(), pick(d, time.Time{}, noon.Add(time.Hour))
+			c.Own = c.User == "ann"
+			c.Whole = d.rarely()
+			c.Deadline = pick(d, time.Time{}, noon.Add(time.Hour))
 			s.claim(i, c)
 		}
 		if d.upTo(3) == 3 {
@@ -110,7 +122,8 @@ func (s *State) job(id int) Job {
 
 // apply makes a start a claim that has yet to allocate.
 func (s *State) apply(start Start) {
-	job, node := s.job(start.Job), &s.Nodes[start.Node]
+	job := s.job(start.Job)
+	node := &s.Nodes[start.Node]
 	for _, i := range start.GPUs {
 		node.GPUs[i].Claims = append(node.GPUs[i].Claims, Claim{User: s.User, Own: true, Whole: start.Memory == 0, Memory: start.Memory, Util: job.Util})
 	}
@@ -120,11 +133,18 @@ func (s *State) apply(start Start) {
 
 // violation checks a start by rules written apart from the planner's.
 func violation(s State, start Start) string {
-	job, node := s.job(start.Job), s.Nodes[0]
-	ram, cpus, ownCPUs, running := job.RAM, job.CPUs, job.CPUs, 1
+	job := s.job(start.Job)
+	node := s.Nodes[0]
+	ram := job.RAM
+	cpus := job.CPUs
+	ownCPUs := job.CPUs
+	running := 1
 	for _, t := range node.Tenants {
-		if ram, cpus = ram+t.RAM, cpus+t.CPUs; t.Own {
-			running, ownCPUs = running+1, ownCPUs+t.CPUs
+		ram = ram + t.RAM
+		cpus = cpus + t.CPUs
+		if t.Own {
+			running = running + 1
+			ownCPUs = ownCPUs + t.CPUs
 		}
 	}
 	over := func(n, limit float64) bool { return limit > 0 && n > limit }
@@ -142,10 +162,12 @@ func violation(s State, start Start) string {
 		var held, outside config.Bytes
 		var load float64
 		for _, c := range g.Claims {
-			held, load = held+max(c.Memory, c.Use), load+c.Util
+			held = held + max(c.Memory, c.Use)
+			load = load + c.Util
 		}
 		for _, o := range g.Outsiders {
-			outside, load = outside+o.Peak, load+o.Util
+			outside = outside + o.Peak
+			load = load + o.Util
 		}
 		isIdle := len(g.Claims) == 0 && outside <= G && load <= 10 && g.Unavailable == ""
 		if taken || slices.ContainsFunc(g.Claims, func(c Claim) bool { return c.Own }) {
@@ -200,7 +222,8 @@ func TestPlanIsPureAndAccountsForEveryJob(t *testing.T) {
 			s.gpu(0).Claims = spare[:0]
 		}
 		before, _ := json.Marshal(s)
-		first, second := Plan(s, noon), Plan(s, noon)
+		first := Plan(s, noon)
+		second := Plan(s, noon)
 		if after, _ := json.Marshal(s); string(before) != string(after) || spare[0] != (Claim{}) {
 			t.Fatal("planning changed the state")
 		}
@@ -216,7 +239,8 @@ func TestPlanIsPureAndAccountsForEveryJob(t *testing.T) {
 func TestNoJobWaitsForNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s := dice{t}.state()
-		s.Queue.Policy, s.Queue.StarveAfter = config.MMU, 0
+		s.Queue.Policy = config.MMU
+		s.Queue.StarveAfter = 0
 		r := Plan(s, noon)
 		for _, start := range r.Starts {
 			s.apply(start)
@@ -240,7 +264,8 @@ func TestNoJobWaitsForNothing(t *testing.T) {
 func TestRefusesExactlyWhatAnEmptyMachineCannotRun(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		d := dice{t}
-		s, need := d.state(), d.need()
+		s := d.state()
+		need := d.need()
 		need.Urgent = false
 		for i := range s.Nodes[0].GPUs {
 			s.gpu(i).Unavailable = ""
@@ -248,9 +273,12 @@ func TestRefusesExactlyWhatAnEmptyMachineCannotRun(t *testing.T) {
 		err := Refuse(s, need)
 		for i := range s.Nodes[0].GPUs {
 			g := s.gpu(i)
-			g.Claims, g.Outsiders, g.Free = nil, nil, g.Usable
+			g.Claims = nil
+			g.Outsiders = nil
+			g.Free = g.Usable
 		}
-		s.Nodes[0].Tenants, s.Waiting = nil, []Job{{ID: 1, Since: noon, Need: need}}
+		s.Nodes[0].Tenants = nil
+		s.Waiting = []Job{{ID: 1, Since: noon, Need: need}}
 		if r := Plan(s, noon); (len(r.Starts) == 0) != (err != nil) {
 			t.Fatalf("%+v: Refuse says %v, and the plan %q", need, err, outcome(s, r))
 		}
@@ -264,7 +292,8 @@ func TestAPlannerDecidesAsAFreshPlanDoes(t *testing.T) {
 		s.Queue = d.queue()
 		s.Queue.Placement = pick(d, config.LeastFragmentation, config.Pack, FGD, BestFit, Random)
 		needs := []Need{d.need(), d.need(), d.need()}
-		p, now := NewPlanner(&s), noon
+		p := NewPlanner(&s)
+		now := noon
 		for id := range 25 {
 			now = now.Add(10 * time.Minute)
 			need := pick(d, needs...)
@@ -280,15 +309,19 @@ func TestAPlannerDecidesAsAFreshPlanDoes(t *testing.T) {
 				}
 				p.NodeChanged(node - 5)
 			}
-			fresh, kept := Plan(s, now), p.Plan(now)
-			if fresh.Waits, fresh.Candidates = nil, nil; !reflect.DeepEqual(fresh, kept) {
+			fresh := Plan(s, now)
+			kept := p.Plan(now)
+			fresh.Waits = nil
+			fresh.Candidates = nil
+			if !reflect.DeepEqual(fresh, kept) {
 				t.Fatalf("fresh %+v\nkept  %+v", fresh, kept)
 			}
 			for _, start := range kept.Starts {
 				s.apply(start)
 				p.NodeChanged(start.Node)
 			}
-			s.Drain, s.Served = kept.Drain, kept.Served
+			s.Drain = kept.Drain
+			s.Served = kept.Served
 		}
 	})
 }

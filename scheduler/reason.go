@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"strconv"
-	"strings"
 
 	"cotenant/config"
 	"cotenant/internal/base/text"
@@ -14,85 +12,6 @@ import (
 // A Reason says why a job waits. Its sentence is made only when asked for, has the most telling part first,
 // and is safe to print. It shares nothing with the state that it came from.
 type Reason interface{ String() string }
-
-// A party is a job or a process.
-type party struct{ name, user string }
-
-const longestName = 24
-
-func (p party) shortName() string {
-	return text.Shorten(text.Clean(cmp.Or(p.name, "an unknown process")), longestName)
-}
-
-func (p party) String() string {
-	if p.user == "" {
-		return p.shortName()
-	}
-	return fmt.Sprintf("%s (%s)", p.shortName(), text.Clean(p.user))
-}
-
-// aside gives " (train.py, guest)", or nothing if nobody is known.
-func (p party) aside() string {
-	switch {
-	case p == party{}:
-		return ""
-	case p.user == "":
-		return " (" + p.shortName() + ")"
-	}
-	return fmt.Sprintf(" (%s, %s)", p.shortName(), text.Clean(p.user))
-}
-
-type holder struct {
-	party
-	verb   string
-	size   config.Bytes
-	others int
-}
-
-func (h holder) String() string {
-	if h.verb == "" {
-		return "the rest is in use"
-	}
-	s := fmt.Sprintf("%s %s %s", h.party, h.verb, h.size)
-	if h.others > 0 {
-		s += ", beside " + text.Count(h.others, "other")
-	}
-	return s
-}
-
-// gpuNames are some of this machine's GPUs, or a cluster's node.
-type gpuNames struct {
-	labels []string
-	node   string
-}
-
-// is gives "GPU 1 is" or "GPUs 1 and 2 are".
-func (g gpuNames) is() string {
-	switch {
-	case g.node != "":
-		return "node " + text.Clean(g.node) + " is"
-	case len(g.labels) == 1:
-		return "GPU " + g.labels[0] + " is"
-	}
-	return "GPUs " + text.List(g.labels) + " are"
-}
-
-// roundDown gives a size that prints as no more than it is, so that a user who types it back gets a job that fits.
-func roundDown(b config.Bytes) config.Bytes {
-	if b < config.GiB {
-		return b / config.MiB * config.MiB
-	}
-	return config.Bytes(math.Round(float64(b*10/config.GiB) / 10 * float64(config.GiB)))
-}
-
-func cores(n float64) string {
-	if n == 1 {
-		return "1 core"
-	}
-	return number(n) + " cores"
-}
-
-func number(n float64) string { return strconv.FormatFloat(math.Round(n*100)/100, 'f', -1, 64) }
 
 type (
 	noGPUs         struct{ why string }
@@ -139,7 +58,7 @@ type (
 	hinted struct {
 		Reason
 		memory config.Bytes
-		label  string // of the GPU that has that room
+		label  string // of the GPU that has that room, where the reason is about another
 	}
 )
 
@@ -191,20 +110,13 @@ func (r tooFewGPUs) String() string {
 	return fmt.Sprintf("it fits %d of the %d GPUs that it needs; %s", r.open, r.need, r.nearest)
 }
 
-func (r besideClosed) String() string {
-	cause, closed := r.Reason.String(), r.closed.String()
-	if strings.Contains(cause, closed) {
-		return cause
-	}
-	return cause + "; " + closed
-}
+func (r besideClosed) String() string { return fmt.Sprintf("%s; %s", r.Reason, r.closed) }
 
 func (r hinted) String() string {
-	cause := r.Reason.String()
-	if r.label == "" || strings.HasPrefix(cause, "GPU "+r.label+" ") {
-		return fmt.Sprintf("%s; --mem %s would fit", cause, r.memory)
+	if r.label == "" {
+		return fmt.Sprintf("%s; --mem %s would fit", r.Reason, r.memory)
 	}
-	return fmt.Sprintf("%s; --mem %s would fit on GPU %s", cause, r.memory, r.label)
+	return fmt.Sprintf("%s; --mem %s would fit on GPU %s", r.Reason, r.memory, r.label)
 }
 
 type (
@@ -299,7 +211,8 @@ func (r rivalsTurn) String() string {
 func (nextPlan) String() string { return "it fits, and is next" }
 
 func (r clusterFull) String() string {
-	switch name := text.Clean(r.cluster); {
+	name := text.Clean(r.cluster)
+	switch {
 	case !r.known && r.cluster == AnyCluster:
 		return "no cluster can be used: " + text.Clean(cmp.Or(r.trouble, "none has answered"))
 	case !r.known:

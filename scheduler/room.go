@@ -8,7 +8,8 @@ func Room(g GPU, rules config.Admission) config.Bytes { return room(&g, g.Claims
 // room works from both the free memory and the sum of the processes, and takes the smaller answer:
 // the two come from separate readings, between which a job may allocate or free.
 func room(g *GPU, claims []Claim, headroom config.Bytes) config.Bytes {
-	fromFree, fromTotal := g.Free, g.Usable
+	fromFree := g.Free
+	fromTotal := g.Usable
 	for i := range claims {
 		c := &claims[i]
 		if c.Whole {
@@ -70,7 +71,8 @@ func Endangers(g GPU, i int) (neighbour Claim, ok bool) {
 			neighbour = c
 		}
 	}
-	own, shortage := g.Claims[i].overrun(), promised-g.Free
+	own := g.Claims[i].overrun()
+	shortage := promised - g.Free
 	if own == 0 || promised == 0 || shortage <= 0 || 2*overruns < shortage || 2*own < worst {
 		return Claim{}, false
 	}

@@ -46,7 +46,7 @@ type Node struct {
 	NoGPUs string
 }
 
-// A Tenant is a running job's hold on a node's cores and RAM. Every running job is one, whatever it claims.
+// A Tenant is what a running job keeps of a node's cores and RAM. Every running job is one, whatever it claims.
 type Tenant struct {
 	Own    bool // started by this queue
 	CPUs   float64
@@ -86,7 +86,7 @@ type GPU struct {
 	Outsiders []Outsider
 }
 
-// A Claim is a running job's hold on one GPU.
+// A Claim is what a running job keeps of one GPU.
 type Claim struct {
 	User  string
 	Name  string

@@ -57,34 +57,38 @@ func (t *tally) total(k *kind, n *node, cpus, ram float64) float64 {
 	return t.waste + stranded + scattered
 }
 
-func (p *Planner) addedWaste(n *node, a ask, gpus []int) float64 {
+func (d *demand) addedWaste(n *node, w waiter, gpus []int) float64 {
 	if len(n.gpus) == 0 {
-		return -float64(len(p.nodes)) // a node without GPUs can strand none
+		return -float64(len(d.nodes)) // a node without GPUs can strand none
 	}
-	first := p.kindOf(n, 0)
-	if n.tallied != (stamp{n.version, first.epoch}) {
-		n.tallied, n.tally = stamp{n.version, first.epoch}, tally{}
+	first := d.kindOf(n, 0)
+	current := stamp{version: n.version, epoch: first.epoch}
+	if n.tallied != current {
+		n.tallied = current
+		n.tally = tally{}
 		for i := range n.gpus {
-			n.tally.count(1, p.kindOf(n, i), &n.gpus[i])
+			n.tally.count(1, d.kindOf(n, i), &n.gpus[i])
 		}
 		n.wasted = n.tally.total(first, n, n.cpus, float64(n.ram))
 	}
 	after := n.tally
 	var cost float64
 	for _, i := range gpus {
-		g, k := &n.gpus[i], p.kindOf(n, i)
-		taken := portion(&a.Need, g.size)
+		g := &n.gpus[i]
+		k := d.kindOf(n, i)
+		taken := portion(&w.Need, g.size)
 		after.count(-1, k, g)
 		cost += scarcityWeight * k.scarcity * taken
-		if !a.shares() {
+		if !w.shares() {
 			continue
 		}
-		if cost += gapWeight * g.free(); g.idle() {
+		cost += gapWeight * g.free()
+		if g.idle() {
 			cost += openingCost
 		}
 		if !g.Exclusive {
 			after.add(1, k, max(0, g.free()-taken))
 		}
 	}
-	return cost + after.total(first, n, n.cpus-a.CPUs, float64(n.ram-a.RAM)) - n.wasted
+	return cost + after.total(first, n, n.cpus-w.CPUs, float64(n.ram-w.RAM)) - n.wasted
 }
