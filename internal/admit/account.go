@@ -52,12 +52,6 @@ func divide(gpu monitor.GPU, book *claimBook, previous map[int]*knownClaim) acco
 	a.spillOver()
 	a.absorb(max(gpu.MemoryUsed.Value-explained, 0), gpu.UUID)
 	a.opaque = a.opaque || !a.occupied
-	if creditsNobody(gpu) {
-		// Or else a busy job would be measured, and learned, as an idle one.
-		for i := range a.claims {
-			a.claims[i].util = config.Maybe[float64]{}
-		}
-	}
 	return a
 }
 
@@ -107,12 +101,6 @@ func (a *account) sharesThroughMPS(uid int) bool {
 	return slices.ContainsFunc(a.mpsServers, func(server monitor.Process) bool {
 		return server.UID.Value == uid || server.UID.Value == 0
 	})
-}
-
-// creditsNobody reports whether a GPU is busy while every process on it reads 0%.
-func creditsNobody(gpu monitor.GPU) bool {
-	credited := func(p monitor.Process) bool { return p.Util.Value > 0 }
-	return gpu.Util.Value > utilNoise && !slices.ContainsFunc(gpu.Processes, credited)
 }
 
 func (s *share) add(process monitor.Process) {

@@ -77,11 +77,18 @@ func (b *bench) busy(util float64) {
 	b.change = func(r *monitor.Reading) { r.Util = config.Known(util) }
 }
 
+// unmeasured is how the monitor gives a process that reads 0% on a busy GPU.
+func unmeasured(p monitor.Process) monitor.Process {
+	p.Util = config.Maybe[float64]{}
+	return p
+}
+
 func TestUncreditedLoadKeepsJobsOff(t *testing.T) {
 	for name, processes := range map[string][]monitor.Process{
 		"no process":                           nil,
-		"an outsider":                          {process(9, g/2, 0)},
-		"a job and an outsider":                {process(7, g, 0), process(9, g/2, 0)},
+		"a desktop":                            {unmeasured(graphics(9, g))},
+		"an outsider":                          {unmeasured(process(9, g/2, 0))},
+		"a job and a desktop":                  {unmeasured(process(7, g, 0)), unmeasured(graphics(9, g))},
 		"a job that is credited with a little": {process(7, g, 10)},
 	} {
 		b := newBench(t, t.TempDir())
@@ -92,7 +99,7 @@ func TestUncreditedLoadKeepsJobsOff(t *testing.T) {
 		if gpu := b.see(0, 0, processes...); gpu.Uncredited < 90 {
 			t.Errorf("%s: the view has %v%%", name, gpu.Uncredited)
 		}
-		b.wantWait(name, lightJob, "100% busy (credited to no process)")
+		b.wantWait(name, lightJob, "100% busy")
 		b.wantWait(name, wholeJob, "is not idle")
 		b.change = nil
 		b.see(time.Minute, 0, processes...)
@@ -104,34 +111,38 @@ func TestAJobThatReadsZeroIsMeasuredByItsGPU(t *testing.T) {
 	b := newBench(t, t.TempDir())
 	b.claim(ledger.Claim{PID: 1007, Memory: 2 * g, Util: 50, UtilAssumed: true})
 	b.busy(60)
-	b.see(0, 0, process(7, g, 0))
-	if util := b.see(11*time.Second, 0, process(7, g, 0)).Claims[0].Util; util != 60 {
+	b.see(0, 0, unmeasured(process(7, g, 0)))
+	if util := b.see(11*time.Second, 0, unmeasured(process(7, g, 0))).Claims[0].Util; util != 60 {
 		t.Errorf("it counts for %v%%", util)
 	}
 	b.wantStart("its load counts once", lightJob)
 }
 
 func TestAnEndedJobLeavesNoUncreditedLoad(t *testing.T) {
-	for name, credited := range map[string]float64{"credited": 95, "never credited": 0} {
-		b := newBench(t, t.TempDir())
-		notebook := process(9, g/2, 0)
-		entry := b.claim(ledger.Claim{PID: 1007, Memory: 2 * g, Util: 95})
-		b.busy(95)
-		b.see(0, 0, process(7, g, credited), notebook)
-		b.see(time.Second, 0, notebook)
-		entry.Release()
-		b.see(time.Millisecond, 0, notebook)
-		b.wantStart(name, wholeJob)
+	for name, ending := range map[string]monitor.Process{"credited": process(7, g, 95), "never credited": unmeasured(process(7, g, 0))} {
+		for _, idle := range []monitor.Process{process(9, g/2, 0), unmeasured(process(9, g/2, 0)), unmeasured(graphics(9, g))} {
+			b := newBench(t, t.TempDir())
+			entry := b.claim(ledger.Claim{PID: 1007, Memory: 2 * g, Util: 95})
+			b.busy(95)
+			b.see(0, 0, ending, idle)
+			b.see(time.Second, 0, idle)
+			entry.Release()
+			b.see(time.Millisecond, 0, idle)
+			b.wantStart(name, wholeJob)
+		}
 	}
 }
 
 func TestANewcomerWaitsOnlyWhileAnEmptyGPUReadsBusy(t *testing.T) {
-	b := newBench(t, t.TempDir())
-	b.busy(100)
-	b.see(0, 2*config.MiB)
-	b.busy(0)
-	b.see(time.Second, 2*config.MiB)
-	b.wantStart("the driver's average has caught up", wholeJob)
+	for name, processes := range map[string][]monitor.Process{"empty": nil, "a desktop": {unmeasured(graphics(9, g))}} {
+		b := newBench(t, t.TempDir())
+		b.busy(100)
+		b.see(0, 2*config.MiB, processes...)
+		b.wantWait(name, wholeJob, "100% busy (credited to no process)")
+		b.busy(0)
+		b.see(time.Second, 2*config.MiB, processes...)
+		b.wantStart(name+", once the driver's average has caught up", wholeJob)
+	}
 }
 
 func TestBurstsThatAreSampledApartAreNoLoad(t *testing.T) {

@@ -68,7 +68,12 @@ func (all *outsiders) observe(gpu monitor.GPU, a account, rules config.Admission
 	for _, process := range a.outside {
 		o := all.track(process.PID, now)
 		o.see(process, gpu.ReadAt, rules)
-		if !process.Util.Known {
+		switch {
+		case process.Util.Known:
+		case process.Graphics:
+			// A desktop would be blamed, for a whole window, for the last moments of every job.
+			o.util.add(gpu.ReadAt, 0, rules.UtilWindow)
+		default:
 			unmeasured = append(unmeasured, o)
 		}
 	}
