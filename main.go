@@ -9,8 +9,9 @@ import (
 	"cotenant/internal/runner/supervisor"
 )
 
+func init() { quiettty.Restore() }
+
 func main() {
-	quiettty.Restore()
 	supervisor.Divert()
 	os.Exit(cli.Main(os.Args[1:]))
 }

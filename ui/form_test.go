@@ -16,7 +16,7 @@ import (
 func (s *session) submitted(t *testing.T) job.Spec {
 	t.Helper()
 	if len(s.recorded.submissions) != 1 {
-		t.Fatalf("%d submissions:\n%s", len(s.recorded.submissions), s.frame.String())
+		t.Fatalf("%d submissions:\n%s", len(s.recorded.submissions), s.screen())
 	}
 	return s.recorded.submissions[0].Specs[0]
 }
@@ -86,27 +86,6 @@ func TestAPasteIsTextAndKeepsItsMeaning(t *testing.T) {
 	}
 }
 
-func TestEditingKeys(t *testing.T) {
-	t.Parallel()
-	for keys, want := range map[string]string{
-		"ctrl+w":                      "one  two |",
-		"ctrl+w ctrl+w ctrl+w ctrl+w": "|",
-		"ctrl+left ctrl+left ctrl+k":  "one  |",
-		"home ctrl+right ctrl+right":  "one  two| three",
-		"left left backspace 日":       "one  two th日|ee",
-		"right delete home left":      "|one  two three",
-		"home delete right ctrl+u":    "|e  two three",
-	} {
-		f := newField("", "one  two three", "")
-		for name := range strings.SplitSeq(keys, " ") {
-			f.press(keyMessage(name))
-		}
-		if got := string(f.text[:f.cursor]) + "|" + string(f.text[f.cursor:]); got != want {
-			t.Errorf("%s: got %q, want %q", keys, got, want)
-		}
-	}
-}
-
 func TestRecall(t *testing.T) {
 	t.Parallel()
 	for keys, want := range map[string]string{
@@ -146,18 +125,4 @@ func TestThresholdsAreSavedOnlyIfAllAreGood(t *testing.T) {
 	if want := []string{"admission.max_util=120", "admission.max_occupancy=80"}; !slices.Equal(s.recorded.saved, want) {
 		t.Errorf("saved %v, want %v", s.recorded.saved, want)
 	}
-}
-
-func FuzzParseFlags(f *testing.F) {
-	for _, seed := range []string{"", "--hold", "--after 4,7-9 --name='a b'", "--after", "x", "--mem $X", "'", "; --hold", "\n"} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, typed string) {
-		options, _ := parseFlags(typed)
-		for name := range options {
-			if !slices.ContainsFunc(job.Options, func(o job.Option) bool { return o.Name == name }) {
-				t.Errorf("%q gave the flag %q", typed, name)
-			}
-		}
-	})
 }

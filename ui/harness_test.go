@@ -19,6 +19,7 @@ import (
 	"cotenant/internal/job/api"
 	"cotenant/monitor"
 	"cotenant/ui/internal/canvas"
+	"cotenant/ui/internal/pane"
 )
 
 func TestMain(m *testing.M) {
@@ -38,15 +39,23 @@ type recordingQueue struct {
 	submissions []job.Submission
 	changes     []api.Change
 	saved       []string
+	reopened    []int
+	remarks     []string
+	log         string // the path of every job's
 }
 
 func (q *recordingQueue) List(context.Context, api.Query) (api.Listing, error) { return q.listing, nil }
 
 func (q *recordingQueue) Show(_ context.Context, id int) (api.Job, error) {
-	if i := slices.IndexFunc(q.listing.Jobs, func(j api.Job) bool { return j.ID == id }); i >= 0 {
-		return q.listing.Jobs[i], nil
+	i := slices.IndexFunc(q.listing.Jobs, func(j api.Job) bool { return j.ID == id })
+	if i < 0 {
+		return api.Job{}, fmt.Errorf("there is no job %d", id)
 	}
-	return api.Job{}, fmt.Errorf("there is no job %d", id)
+	shown := q.listing.Jobs[i]
+	if q.log != "" {
+		shown.Detail = &api.Detail{History: []api.Attempt{{Log: job.Path(q.log)}}}
+	}
+	return shown, nil
 }
 
 func (q *recordingQueue) Source(ctx context.Context, id int) (api.Source, error) {
@@ -70,7 +79,7 @@ func (q *recordingQueue) Change(_ context.Context, c api.Change) (api.Changed, e
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.changes = append(q.changes, c)
-	return api.Changed{IDs: []int{1}}, q.refusal
+	return api.Changed{IDs: []int{1}, Remarks: q.remarks}, q.refusal
 }
 
 func (q *recordingQueue) SetPaused(context.Context, bool) error { return nil }
@@ -80,6 +89,11 @@ func (q *recordingQueue) Save(name, value string) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.saved = append(q.saved, name+"="+value)
+	return nil
+}
+
+func (q *recordingQueue) reopen(index int) error {
+	q.reopened = append(q.reopened, index)
 	return nil
 }
 
@@ -99,15 +113,25 @@ type session struct {
 func newSession(paths config.Paths, width, height int, view machine.View, listing api.Listing) *session {
 	queue := &recordingQueue{listing: listing}
 	options := Options{
-		Machines: []Machine{{}}, Queue: queue, Settings: queue, Paths: paths,
+		Machines: []Machine{{}}, Queue: queue, Settings: queue, Paths: paths, Reopen: queue.reopen,
 		Context: job.Context{Dir: "/home/ada/work", Env: job.Words{"HOME=/home/ada", "SHELL=/bin/bash", "CONDA_DEFAULT_ENV=vision"}},
 	}
 	s := &session{model: newModel(context.Background(), options, noDisplay{}), recorded: queue}
-	s.observe(s.hosts[0], view)
+	s.observe(view)
 	s.send(tea.WindowSizeMsg{Width: width, Height: height})
-	s.run(s.pollQueue())
+	s.poll()
 	return s
 }
+
+func (s *session) observe(view machine.View) { s.hosts[0].Observe(view, time.Now()) }
+
+// poll lists the queue anew.
+func (s *session) poll() {
+	s.queue.Hurry()
+	s.send(pane.Outcome(s.window.RefreshNow))
+}
+
+func (s *session) screen() string { return s.frame.String() }
 
 func sessionOf(t testing.TB, view machine.View, listing api.Listing) *session {
 	return newSession(config.Paths{State: t.TempDir()}, 80, 24, view, listing)
@@ -115,7 +139,6 @@ func sessionOf(t testing.TB, view machine.View, listing api.Listing) *session {
 
 func (s *session) send(msg tea.Msg) {
 	_, cmd := s.Update(msg)
-	s.View()
 	s.run(cmd)
 }
 
@@ -138,8 +161,6 @@ func (s *session) run(cmd tea.Cmd) {
 var namedKeys = map[string]tea.KeyType{
 	"enter": tea.KeyEnter, "esc": tea.KeyEscape, "tab": tea.KeyTab, "up": tea.KeyUp, "down": tea.KeyDown, "left": tea.KeyLeft,
 	"right": tea.KeyRight, "pgup": tea.KeyPgUp, "pgdown": tea.KeyPgDown, "ctrl+u": tea.KeyCtrlU, "ctrl+t": tea.KeyCtrlT,
-	"ctrl+w": tea.KeyCtrlW, "ctrl+k": tea.KeyCtrlK, "ctrl+left": tea.KeyCtrlLeft, "ctrl+right": tea.KeyCtrlRight, "home": tea.KeyHome,
-	"backspace": tea.KeyBackspace, "delete": tea.KeyDelete,
 }
 
 // keyMessage is a named key, or else text that arrives all at once.
@@ -163,15 +184,16 @@ func (s *session) paste(text string) {
 func (s *session) shows(t *testing.T, texts ...string) {
 	t.Helper()
 	for _, text := range texts {
-		if !strings.Contains(s.frame.String(), text) {
-			t.Errorf("the screen lacks %q:\n%s", text, s.frame.String())
+		if !strings.Contains(s.screen(), text) {
+			t.Errorf("the screen lacks %q:\n%s", text, s.screen())
 		}
 	}
 }
 
 // busyMachine has GPUs of 24G, each with a claim and so many processes.
 func busyMachine(gpus, processesEach int, name string) machine.View {
-	known, now := config.Known[config.Bytes], time.Now()
+	known := config.Known[config.Bytes]
+	now := time.Now()
 	view := machine.View{System: monitor.System{Time: now, Hostname: "lab", Host: monitor.Host{CPUs: 8}}}
 	view.Waiters = []machine.Waiter{{User: name, Name: name, GPUs: 1, Since: now}}
 	for i := range gpus {
@@ -196,9 +218,12 @@ func queueOf(jobs int, name string) api.Listing {
 	listing := api.Listing{Counts: map[job.State]int{job.Queued: jobs}}
 	for id := 1; id <= jobs; id++ {
 		listing.Jobs = append(listing.Jobs, api.Job{
-			ID: id, Name: fmt.Sprintf("%s-%d", name, id), State: choose(id == 1, job.Running, job.Queued), Reason: name, LastLine: name,
+			ID: id, Name: fmt.Sprintf("%s-%d", name, id), State: job.Queued, Reason: name, LastLine: name,
 			Command: []string{"python", name, "--seed", fmt.Sprint(id)}, GPUCount: 1, Memory: config.Known(8 * config.GiB), SubmittedAt: time.Now(),
 		})
+	}
+	if jobs > 0 {
+		listing.Jobs[0].State = job.Running
 	}
 	return listing
 }

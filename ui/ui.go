@@ -6,7 +6,17 @@
 //	keys, mouse, resizing ───────────┼──▶ Update ──▶ panes draw a canvas ──▶ screen sends what changed
 //	queue, logs, files ──▶ outcome ──┘       │
 //	        ▲                                │
-//	        └────── fetch, commit ───────────┘
+//	        └─────── Poll, Commit ───────────┘
+//
+// Of its packages, each row builds on those below:
+//
+//	jobs, processes, views   the views and their pages
+//	form, panel              what several views open or show
+//	hosts, queue             what has been heard
+//	widget                   lists, sheets, fields, dialogs and plots
+//	pane                     what a pane is, and what it may ask for
+//	theme, spell             how things look and read
+//	canvas, screen           cells, and the terminal
 package ui
 
 import (
@@ -37,6 +47,8 @@ type Options struct {
 	Paths config.Paths
 	// Context is where added jobs run.
 	Context job.Context
+	// Reopen opens a closed GPU of this machine to jobs again.
+	Reopen func(index int) error
 }
 
 // A Machine is a workstation to show.
@@ -80,7 +92,7 @@ func Run(ctx context.Context, options Options) error {
 	m := newModel(ctx, options, terminal)
 	program := tea.NewProgram(m, tea.WithContext(ctx), tea.WithoutRenderer(), tea.WithoutSignalHandler(), tea.WithoutCatchPanics())
 	for i, source := range options.Machines {
-		go watch(ctx, m.hosts[i], source, options, program.Send)
+		go watch(ctx, source, options, m.hosts[i], program.Send)
 	}
 	go reportResizing(ctx, terminal, program.Send)
 	_, err = program.Run()
@@ -89,7 +101,7 @@ func Run(ctx context.Context, options Options) error {
 	}
 	terminal.Close()
 	stop() // so that Ctrl-C can end the wait
-	return errors.Join(err, m.commits.finish())
+	return errors.Join(err, m.window.FinishCommits())
 }
 
 func reportResizing(ctx context.Context, terminal *screen.Screen, send func(tea.Msg)) {

@@ -3,9 +3,11 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"runtime"
 	"runtime/debug"
+	"strconv"
 	"sync"
 	"time"
 
@@ -74,27 +76,42 @@ func (d dashboard) run(ctx context.Context) error {
 		return err
 	}
 	queue := &dashboardQueue{
-		Client: api.NewClient(d.paths, api.StartAlways), watcher: api.NewClient(d.paths, api.StartIfUsed),
-		observer: admit.NewObserver(d.paths, settings.Current()), settings: settings,
+		Client:   api.NewClient(d.paths, api.StartAlways),
+		watcher:  api.NewClient(d.paths, api.StartIfUsed),
+		settings: settings,
+		observer: admit.NewObserver(d.paths, settings.Current()),
+	}
+	machines := []ui.Machine{d.thisMachine(ctx, queue.observe)}
+	for _, host := range d.hosts {
+		machines = append(machines, ui.Machine{Name: host, Views: remote.Watch(ctx, host, settings.Current().Monitor.Interval)})
+	}
+	return ui.Run(ctx, ui.Options{
+		Label:    d.label,
+		Machines: machines,
+		Queue:    queue,
+		Settings: settings,
+		Paths:    d.paths,
+		Context:  d.context,
+		Reopen:   queue.reopen,
+	})
+}
+
+func (d dashboard) thisMachine(ctx context.Context, observe func(monitor.Snapshot) machine.View) ui.Machine {
+	var past []machine.View
+	for _, snapshot := range d.past {
+		past = append(past, observe(snapshot))
 	}
 	views := make(chan machine.View, 1)
-	machines := []ui.Machine{{Views: views}}
-	for _, snapshot := range d.past {
-		machines[0].Past = append(machines[0].Past, queue.observe(snapshot))
-	}
 	go func() {
 		for snapshot := range d.source.Snapshots() {
 			select {
-			case views <- queue.observe(snapshot):
+			case views <- observe(snapshot):
 			case <-ctx.Done():
 				return
 			}
 		}
 	}()
-	for _, host := range d.hosts {
-		machines = append(machines, ui.Machine{Name: host, Views: remote.Watch(ctx, host, settings.Current().Monitor.Interval)})
-	}
-	return ui.Run(ctx, ui.Options{Label: d.label, Machines: machines, Queue: queue, Settings: settings, Paths: d.paths, Context: d.context})
+	return ui.Machine{Views: views, Past: past}
 }
 
 // dashboardQueue starts the daemon for a change, but for a look only if there is a queue.
@@ -126,6 +143,15 @@ func (q *dashboardQueue) Preview(spec job.Spec, context job.Context) api.Preview
 	return q.observer.Preview(spec, context)
 }
 
+func (q *dashboardQueue) reopen(index int) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if err := q.observer.Reopen(strconv.Itoa(index)); err != nil {
+		return fmt.Errorf("GPU %d: %w", index, err)
+	}
+	return nil
+}
+
 func (q *dashboardQueue) observe(snapshot monitor.Snapshot) machine.View {
 	settings := q.settings.Current()
 	q.mu.Lock()
@@ -147,7 +173,8 @@ func (s *followedSettings) load() error {
 	settings, err := config.Load(s.paths)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.loadedAt = time.Now(); err == nil {
+	s.loadedAt = time.Now()
+	if err == nil {
 		s.settings = settings
 	}
 	return err

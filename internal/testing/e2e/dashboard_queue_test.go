@@ -165,7 +165,7 @@ func TestDashboardPassesNoControlsToTheTerminal(t *testing.T) {
 	m.Run("add", "--name", hostile, "--", "sh", "-c", `echo "$0"; exec "$0" job --work 600 >/dev/null`, program)
 	term := m.Terminal(rig.Window{Columns: 200, Rows: 50})
 	for _, view := range [][2]string{
-		{"", "job --work"}, {rig.Enter, "Last output"}, {"l", "following"}, {"1d", "Queue a copy"},
+		{"", "1 running"}, {"", "job --work"}, {rig.Enter, "Last output"}, {"l", "following"}, {"1d", "Queue a copy"},
 		{rig.CtrlC + "x", "Cancel job"}, {"n2\r", "Share of the GPU"}, {"4", "Claims"}, {"7", "Timeline"},
 	} {
 		term.Type(view[0])

@@ -1,5 +1,7 @@
 // Package canvas is a grid of terminal cells to draw on. All text goes through Put, which cleans and clips it,
 // so no pane can spill over its edge or pass a control character to the terminal.
+//
+// Panes draw on it, and not into Lip Gloss's strings, because that is much cheaper: see BenchmarkTable.
 package canvas
 
 import (
@@ -12,31 +14,6 @@ import (
 
 	"cotenant/internal/base/text"
 )
-
-// A Style is at most one colour, with any attributes.
-type Style uint8
-
-// The colours are the terminal's own, so they suit its background without our asking what that is.
-const (
-	Plain Style = iota
-	Red
-	Green
-	Yellow
-	Blue
-	Magenta
-	Cyan
-)
-
-// The attributes.
-const (
-	Bold Style = 8 << iota
-	Faint
-	Reverse
-	Underline
-)
-
-// Colour is the style without its attributes.
-func (s Style) Colour() Style { return s & (Bold - 1) }
 
 // A Cell holds one character. The cell after a wide one has no Rune.
 type Cell struct {
@@ -52,11 +29,14 @@ var Blank = Cell{Rune: ' '}
 type Canvas struct {
 	Width, Height int
 	Cells         []Cell
+
+	targets []target
 }
 
 // Clear blanks the canvas at a size, and returns all of it.
 func (c *Canvas) Clear(width, height int) Area {
 	c.Width, c.Height = max(width, 0), max(height, 0)
+	c.ForgetClicks()
 	if size := c.Width * c.Height; size != len(c.Cells) {
 		c.Cells = make([]Cell, size)
 	}
@@ -111,8 +91,10 @@ func (a Area) Sub(x, y, width, height int) Area {
 
 // Scrolled is an endless area, of which this one shows the lines from offset on.
 func (a Area) Scrolled(offset int) Area {
-	a.first, a.end = max(a.first, a.top), min(a.end, a.top+a.Height)
-	a.top, a.Height = a.top-offset, math.MaxInt32
+	a.first = max(a.first, a.top)
+	a.end = min(a.end, a.top+a.Height)
+	a.top -= offset
+	a.Height = math.MaxInt32
 	return a
 }
 
@@ -136,13 +118,11 @@ func (a Area) Columns(x, width int) Area { return a.Sub(x, 0, width, a.Height) }
 // Inset leaves out columns on both sides.
 func (a Area) Inset(margin int) Area { return a.Columns(margin, a.Width-2*margin) }
 
-// Contains takes a position on the canvas.
-func (a Area) Contains(x, y int) bool {
-	return x >= a.left && x < a.left+a.Width && a.row(y-a.top) != nil
+func (a Area) set(x, y int, cell Cell) {
+	a.setIn(a.row(y), x, cell)
 }
 
-func (a Area) set(x, y int, cell Cell) {
-	row := a.row(y)
+func (a *Area) setIn(row []Cell, x int, cell Cell) {
 	if x < 0 || x >= a.Width || row == nil {
 		return
 	}
@@ -159,8 +139,9 @@ func (a Area) set(x, y int, cell Cell) {
 
 // Repeat draws one of our own glyphs n times, and returns the column after the last.
 func (a Area) Repeat(x, y, n int, glyph rune, style Style) int {
+	row := a.row(y)
 	for end := x + n; x < end; x++ {
-		a.set(x, y, Cell{Rune: glyph, Style: style})
+		a.setIn(row, x, Cell{Rune: glyph, Style: style})
 	}
 	return x
 }
@@ -175,10 +156,12 @@ func (a Area) Erase() {
 // Restyle gives all of the area one style.
 func (a Area) Restyle(style Style) {
 	for y := range a.Height {
-		if row := a.row(y); row != nil {
-			for x := range a.Width {
-				row[a.left+x].Style = style
-			}
+		row := a.row(y)
+		if row == nil {
+			continue
+		}
+		for x := range a.Width {
+			row[a.left+x].Style = style
 		}
 	}
 }
@@ -206,15 +189,16 @@ func (a Area) Put(x, y int, style Style, untrusted string) int {
 			continue
 		case x+width > a.Width:
 			if x <= a.Width {
-				a.set(a.Width-1, y, Cell{Rune: '…', Style: style})
+				a.setIn(row, a.Width-1, Cell{Rune: '…', Style: style})
 			}
 			return max(x, a.Width+1)
 		}
-		a.set(x, y, Cell{Rune: r, Style: style})
+		a.setIn(row, x, Cell{Rune: r, Style: style})
 		if width == 2 {
-			a.set(x+1, y, Cell{Style: style})
+			a.setIn(row, x+1, Cell{Style: style})
 		}
-		last, x = x, x+width
+		last = x
+		x += width
 	}
 	return x
 }

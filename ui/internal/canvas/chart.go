@@ -12,10 +12,11 @@ func (a Area) Chart(share func(column int) float64, style Style) {
 		}
 		eighths := int(math.Round(min(max(value, 0), 1) * float64(8*a.Height)))
 		if eighths == 0 {
-			a.set(x, a.Height-1, Cell{Rune: '▁', Style: Faint})
+			a.set(x, a.Height-1, Cell{Rune: '▁', Style: faint})
 		}
-		for y := a.Height - 1; eighths > 0; y, eighths = y-1, eighths-8 {
+		for y := a.Height - 1; eighths > 0; y-- {
 			a.set(x, y, Cell{Rune: '▁' + rune(min(eighths, 8)-1), Style: style})
+			eighths -= 8
 		}
 	}
 }
@@ -32,7 +33,8 @@ func (a Area) Bar(total float64, parts ...Part) {
 	if total <= 0 {
 		return
 	}
-	x, sum := 0, 0.0
+	x := 0
+	sum := 0.0
 	for _, part := range parts {
 		sum += max(part.Amount, 0)
 		end := int(math.Round(min(sum/total, 1) * float64(a.Width)))

@@ -3,7 +3,6 @@ package canvas
 import (
 	"strings"
 
-	"github.com/charmbracelet/lipgloss"
 	"github.com/charmbracelet/x/ansi"
 )
 
@@ -25,7 +24,7 @@ func (l Line) Add(style Style, text string) Line { return append(l, Span{style, 
 // Then continues the line with another, and a gap if both have text.
 func (l Line) Then(gap string, next Line) Line {
 	if len(l) > 0 && len(next) > 0 {
-		l = l.Add(Faint, gap)
+		l = l.Add(faint, gap)
 	}
 	return append(l, next...)
 }
@@ -55,35 +54,17 @@ func (a Area) WriteRight(y int, line Line) int {
 
 // Rule draws a line across the top of the area, with a title, and a note on the right if there is room.
 func (a Area) Rule(title, note Line) {
-	a.Repeat(0, 0, a.Width, '─', Faint)
+	a.Repeat(0, 0, a.Width, '─', faint)
 	x := 0
 	if len(title) > 0 {
 		x = a.Write(1, 0, padded(title))
 	}
-	if note = padded(note); len(note) > 2 && x+note.Width() < a.Width {
-		a.Columns(0, a.Width-1).WriteRight(0, note)
+	if len(note) > 0 && x+note.Width()+2 < a.Width {
+		a.Columns(0, a.Width-1).WriteRight(0, padded(note))
 	}
 }
 
 func padded(line Line) Line { return append(Plain.Text(" "), line...).Add(Plain, " ") }
-
-// Box blanks a framed rectangle in the middle of the area, and returns its inside.
-func (a Area) Box(title string, width, height int, style Style) Area {
-	width, height = min(width+4, a.Width), min(height+2, a.Height)
-	left, top := (a.Width-width)/2, (a.Height-height)/2
-	a.Restyle(Faint)
-	a.Sub(left-1, top, width+2, height).Erase()
-	box, border := a.Sub(left, top, width, height), lipgloss.RoundedBorder()
-	for y := range height {
-		box.Put(0, y, style, border.Left)
-		box.Put(width-1, y, style, border.Right)
-	}
-	across := max(width-2, 0)
-	box.Put(0, 0, style, border.TopLeft+strings.Repeat(border.Top, across)+border.TopRight)
-	box.Put(0, height-1, style, border.BottomLeft+strings.Repeat(border.Bottom, across)+border.BottomRight)
-	box.Inset(2).Put(0, 0, style|Bold, " "+title+" ")
-	return box.Sub(2, 1, width-4, height-2)
-}
 
 // Wrap breaks untrusted text into lines, between words where it can.
 func Wrap(untrusted string, width int) []string {

@@ -24,9 +24,10 @@ func (a Area) Table(columns []Column, rows [][]Line, marked int) []Area {
 		if i < len(columns)-1 {
 			width = column.width(rows, i)
 		}
-		cells, style := a.Columns(x, width), Faint
+		cells := a.Columns(x, width)
+		style := faint
 		if i == marked {
-			style = Bold | Underline
+			style = bold | underline
 		}
 		column.write(cells, 0, style.Text(column.Title))
 		for y, row := range rows {

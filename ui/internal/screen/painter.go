@@ -1,13 +1,10 @@
 package screen
 
 import (
-	"io"
-	"strconv"
+	"fmt"
 	"strings"
 
-	"github.com/charmbracelet/lipgloss"
 	"github.com/charmbracelet/x/ansi"
-	"github.com/muesli/termenv"
 
 	"cotenant/internal/base/text"
 	"cotenant/ui/internal/canvas"
@@ -16,7 +13,6 @@ import (
 // A painter knows what the terminal shows, and spells the difference to the next frame.
 type painter struct {
 	ascii, colour bool
-	renderer      *lipgloss.Renderer
 	sequences     map[canvas.Style]string
 
 	shown canvas.Canvas
@@ -24,13 +20,10 @@ type painter struct {
 }
 
 func newPainter(getenv func(string) string) *painter {
-	// The profile is set, not detected: detection drops bold and reverse with the colours, and gives TERM=screen none.
-	renderer := lipgloss.NewRenderer(io.Discard)
-	renderer.SetColorProfile(termenv.ANSI)
 	return &painter{
-		ascii:    !text.InUTF8(getenv),
-		colour:   getenv("NO_COLOR") == "",
-		renderer: renderer, sequences: map[canvas.Style]string{},
+		ascii:     !text.InUTF8(getenv),
+		colour:    getenv("NO_COLOR") == "",
+		sequences: map[canvas.Style]string{},
 	}
 }
 
@@ -40,7 +33,8 @@ const shortJump = 4
 func (p *painter) update(out []byte, next *canvas.Canvas, whole bool) []byte {
 	if whole || next.Width != p.shown.Width || next.Height != p.shown.Height {
 		p.shown.Clear(next.Width, next.Height)
-		out, p.style = append(out, ansi.ResetStyle+ansi.EraseEntireScreen...), canvas.Plain
+		out = append(out, ansi.ResetStyle+ansi.EraseEntireScreen...)
+		p.style = canvas.Plain
 	}
 	for y := range next.Height {
 		was, row := p.shown.Row(y), next.Row(y)
@@ -57,7 +51,8 @@ func (p *painter) update(out []byte, next *canvas.Canvas, whole bool) []byte {
 				out = moveTo(out, x, y)
 			}
 			wide := x+1 < len(row) && row[x+1].Rune == 0
-			out, cursor = p.cell(out, cell, wide), x+1
+			out = p.cell(out, cell, wide)
+			cursor = x + 1
 			if wide || cell.Mark != 0 {
 				cursor = -1 // terminals disagree about these
 			}
@@ -77,13 +72,13 @@ func (p *painter) plainASCII(cells []canvas.Cell) bool {
 }
 
 func moveTo(out []byte, x, y int) []byte {
-	out = strconv.AppendInt(append(out, "\x1b["...), int64(y+1), 10)
-	return append(strconv.AppendInt(append(out, ';'), int64(x+1), 10), 'H')
+	return fmt.Appendf(out, "\x1b[%d;%dH", y+1, x+1)
 }
 
 func (p *painter) cell(out []byte, cell canvas.Cell, wide bool) []byte {
 	if cell.Style != p.style {
-		out, p.style = append(out, p.sequence(cell.Style)...), cell.Style
+		out = append(out, p.sequence(cell.Style)...)
+		p.style = cell.Style
 	}
 	switch {
 	case !p.ascii:
@@ -98,10 +93,9 @@ func (p *painter) sequence(style canvas.Style) string {
 	if known, ok := p.sequences[style]; ok {
 		return known
 	}
-	look := p.renderer.NewStyle().Bold(style&canvas.Bold != 0).Faint(style&canvas.Faint != 0).
-		Reverse(style&canvas.Reverse != 0).Underline(style&canvas.Underline != 0)
-	if p.colour && style.Colour() != canvas.Plain {
-		look = look.Foreground(lipgloss.ANSIColor(style.Colour()))
+	look := style.Look()
+	if !p.colour {
+		look = look.UnsetForeground()
 	}
 	opening, _, _ := strings.Cut(look.Render("x"), "x")
 	p.sequences[style] = ansi.ResetStyle + opening

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"cotenant/ui/internal/canvas"
+	"cotenant/ui/internal/theme"
 )
 
 func TestMain(m *testing.M) {
@@ -35,7 +36,7 @@ func TestTheTerminalEndsUpShowingEachFrame(t *testing.T) {
 		for range 12 {
 			area.Columns(rapid.IntRange(0, 4).Draw(t, "left"), rapid.IntRange(0, width).Draw(t, "width")).Put(
 				rapid.IntRange(0, width).Draw(t, "x"), rapid.IntRange(0, height).Draw(t, "y"),
-				rapid.SampledFrom([]canvas.Style{canvas.Plain, canvas.Red | canvas.Bold}).Draw(t, "style"),
+				rapid.SampledFrom([]canvas.Style{canvas.Plain, theme.Bad.Bold()}).Draw(t, "style"),
 				rapid.StringOf(rapid.RuneFrom([]rune("ab 日█\x1b\n"))).Draw(t, "text"))
 			_, _ = terminal.Write(p.update(nil, &frame, false))
 			if got, want := strings.TrimRight(terminal.String(), "\n"), strings.TrimRight(frame.String(), "\n"); got != want {
@@ -61,7 +62,7 @@ func TestOnlyChangesAreSent(t *testing.T) {
 func TestNoColourKeepsTheAttributes(t *testing.T) {
 	t.Parallel()
 	for noColour, want := range map[string]string{"": "\x1b[m\x1b[7;36m", "1": "\x1b[m\x1b[7m"} {
-		if got := painterFor(map[string]string{"NO_COLOR": noColour}).sequence(canvas.Cyan | canvas.Reverse); got != want {
+		if got := painterFor(map[string]string{"NO_COLOR": noColour}).sequence(theme.Chosen); got != want {
 			t.Errorf("NO_COLOR=%s: got %q, want %q", noColour, got, want)
 		}
 	}

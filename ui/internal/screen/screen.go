@@ -47,11 +47,14 @@ func Open(in, out *os.File) (*Screen, error) {
 	return s, s.take()
 }
 
-func (s *Screen) take() (err error) {
-	if s.cooked, err = term.MakeRaw(int(s.in.Fd())); err != nil {
+func (s *Screen) take() error {
+	cooked, err := term.MakeRaw(int(s.in.Fd()))
+	if err != nil {
 		return fmt.Errorf("take over the terminal: %w", err)
 	}
-	s.wake, s.painted = make(chan struct{}, 1), make(chan struct{})
+	s.cooked = cooked
+	s.wake = make(chan struct{}, 1)
+	s.painted = make(chan struct{})
 	go s.paint()
 	return nil
 }
@@ -113,7 +116,8 @@ func (s *Screen) Suspend() error {
 func (s *Screen) paint() {
 	defer close(s.painted)
 	_, _ = s.out.WriteString(enter)
-	painter, mouse := newPainter(os.Getenv), false
+	painter := newPainter(os.Getenv)
+	mouse := false
 	var out []byte
 	for range s.wake {
 		s.mu.Lock()
@@ -124,7 +128,8 @@ func (s *Screen) paint() {
 		case !s.mouse && mouse:
 			out = append(out, mouseOff...)
 		}
-		s.redraw, mouse = false, s.mouse
+		s.redraw = false
+		mouse = s.mouse
 		s.mu.Unlock()
 		if len(out) > len(beginFrame) {
 			out = append(out, endFrame...)
@@ -135,5 +140,6 @@ func (s *Screen) paint() {
 }
 
 func copyInto(to, from *canvas.Canvas) {
-	to.Width, to.Height, to.Cells = from.Width, from.Height, append(to.Cells[:0], from.Cells...)
+	to.Width, to.Height = from.Width, from.Height
+	to.Cells = append(to.Cells[:0], from.Cells...)
 }

@@ -1,0 +1,237 @@
+package jobs
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"cotenant/config"
+	"cotenant/internal/base/text"
+	"cotenant/internal/job"
+	"cotenant/internal/job/api"
+	"cotenant/ui/internal/canvas"
+	"cotenant/ui/internal/spell"
+	"cotenant/ui/internal/theme"
+	"cotenant/ui/internal/widget"
+)
+
+// A row is a job, or a sweep with a made-up job that sums it up. The zero row is no job at all.
+type row struct {
+	*api.Job
+	sweep            *api.Sweep
+	nested, unfolded bool
+}
+
+func sweepRow(sweep *api.Sweep, members []row) row {
+	sum := &api.Job{ID: sweep.FirstID, Sweep: sweep.ID, Name: sweep.Name, Reason: sweep.Reason, State: sweep.State()}
+	for _, member := range members {
+		if member.State == job.Running {
+			sum.GPUs = append(sum.GPUs, member.GPUs...)
+			sum.Priority = member.Priority
+		}
+		if member.EndedAt.Value.After(sum.EndedAt.Value) {
+			sum.EndedAt = member.EndedAt
+		}
+	}
+	slices.Sort(sum.GPUs)
+	sum.GPUs = slices.Compact(sum.GPUs)
+	return row{Job: sum, sweep: sweep}
+}
+
+func (r row) same(other row) bool {
+	return r.Job != nil && r.ID == other.ID && (r.sweep == nil) == (other.sweep == nil)
+}
+
+func (r row) isSweep(id int) bool { return r.sweep != nil && r.Sweep == id }
+
+func (r row) id() string {
+	if r.sweep != nil {
+		return "s" + strconv.Itoa(r.Sweep)
+	}
+	return strconv.Itoa(r.ID)
+}
+
+func (r row) title() string {
+	kind := "job"
+	if r.sweep != nil {
+		kind = "sweep"
+	}
+	return fmt.Sprintf("%s %s (%s)", kind, r.id(), text.Shorten(r.Name, 40))
+}
+
+func (r row) has(state job.State) bool {
+	if r.sweep != nil {
+		return r.sweep.Counts[state] > 0
+	}
+	return r.Job != nil && r.State == state
+}
+
+func (r row) targets() api.Targets {
+	if r.sweep != nil {
+		return api.SweepTarget(r.Sweep)
+	}
+	return api.JobTarget(r.ID)
+}
+
+func (r row) matches(filter widget.Filter) bool {
+	if filter.Empty() {
+		return true
+	}
+	var space [16]string // on the stack, for a filter over thousands of jobs
+	texts := append(space[:0], r.Name, string(r.State), r.id())
+	return filter.Matches(append(texts, r.Command...)...)
+}
+
+// elapsed is how long a job has waited, has run, or ran.
+func elapsed(j *api.Job, now time.Time) config.Maybe[time.Duration] {
+	switch {
+	case j.State.Waiting() && !j.SubmittedAt.IsZero():
+		return config.Known(now.Sub(j.SubmittedAt))
+	case j.StartedAt.Known && j.State == job.Running:
+		return config.Known(now.Sub(j.StartedAt.Value))
+	case j.StartedAt.Known && j.EndedAt.Known:
+		return config.Known(j.EndedAt.Value.Sub(j.StartedAt.Value))
+	}
+	return config.Maybe[time.Duration]{}
+}
+
+func (r row) style() canvas.Style {
+	if r.State.Ended() {
+		return theme.Faint
+	}
+	return theme.Plain
+}
+
+func (r row) cells(now time.Time, width int) []canvas.Line {
+	style := r.style()
+	timeStyle := theme.Faint
+	if r.State == job.Running {
+		timeStyle = theme.Plain
+	}
+	var where, priority string
+	if r.Cluster != "" || !r.State.Waiting() {
+		where = cmp.Or(r.Cluster, text.Numbers(r.GPUs))
+	}
+	if r.Priority != 0 {
+		priority = fmt.Sprintf("%+d", r.Priority)
+	}
+	news := r.news(now)
+	// A narrow table has no column for the priority.
+	if priority != "" && width < columns[byPriority].Needs+3 && r.State.Waiting() {
+		news = theme.Accent.Text(priority).Then(" ", news)
+	}
+	return []canvas.Line{
+		style.Text(r.id()),
+		theme.State(r.State).Text(string(r.State)),
+		r.name(),
+		style.Text(where),
+		r.memory(),
+		style.Text(priority),
+		timeStyle.Text(text.IfKnown(elapsed(r.Job, now), spell.Duration)),
+		style.Text(text.IfKnown(r.Energy, text.Energy)),
+		news,
+	}
+}
+
+func (r row) name() canvas.Line {
+	var mark canvas.Line
+	switch {
+	case r.unfolded:
+		mark = theme.Accent.Text("▾ ")
+	case r.sweep != nil:
+		mark = theme.Accent.Text("▸ ")
+	case r.nested:
+		mark = theme.Faint.Text("└ ")
+	}
+	return mark.Add(r.style(), r.Name)
+}
+
+// claimed is the memory that a job has claimed, or else what it asks for.
+func claimed(j *api.Job) string {
+	if j.Memory.Known {
+		return spell.Size(j.Memory)
+	}
+	return j.Asked
+}
+
+func (r row) memory() canvas.Line {
+	use := r.PeakMemory
+	if r.State == job.Running {
+		use = r.UsedMemory
+	}
+	unused := r.State.Waiting() || !use.Known
+	switch {
+	case r.sweep != nil:
+		return r.progress()
+	case r.GPUCount == 0:
+		return theme.Faint.Text("no GPU")
+	case unused && r.GPUCount > 1:
+		return r.style().Text(strconv.Itoa(r.GPUCount) + "×" + claimed(r.Job))
+	case unused:
+		return r.style().Text(claimed(r.Job))
+	case !r.Memory.Known:
+		return r.style().Text(spell.Size(use))
+	case use.Value > r.Memory.Value:
+		return theme.Warning.Text(spell.OutOf(use, claimed(r.Job)))
+	}
+	return r.style().Text(spell.OutOf(use, claimed(r.Job)))
+}
+
+func (r row) progress() canvas.Line {
+	const width = 6
+	done := min(max(r.sweep.Ended()*width/max(r.sweep.Total, 1), 0), width)
+	if done == 0 && r.sweep.Ended() > 0 {
+		done = 1
+	}
+	style := theme.Good
+	if r.State.Ended() {
+		style = theme.Faint
+	}
+	return style.Text(strings.Repeat("■", done)).Add(theme.Faint, strings.Repeat("·", width-done))
+}
+
+// news is a job's last line of output or its reason, or how far a sweep has come.
+func (r row) news(now time.Time) canvas.Line {
+	if r.sweep != nil {
+		return r.sweepNews(now)
+	}
+	if r.State == job.Running && r.Reason == "" {
+		return theme.Plain.Text(r.LastLine)
+	}
+	return r.reason()
+}
+
+func (r row) reason() canvas.Line {
+	switch {
+	case r.Reason == "":
+		return nil
+	case r.State == job.Running, r.State == job.Held:
+		return theme.Warning.Text(r.Reason)
+	case r.State == job.Failed:
+		return theme.Bad.Text(r.Reason)
+	}
+	return theme.Faint.Text(r.Reason)
+}
+
+func (r row) sweepNews(now time.Time) canvas.Line {
+	sweep := r.sweep
+	news := r.style().Text(fmt.Sprintf("%d/%d done", sweep.Ended(), sweep.Total))
+	if failed := sweep.Counts[job.Failed]; failed > 0 {
+		news = news.Then(", ", theme.Bad.Text(fmt.Sprintf("%d failed", failed)))
+	}
+	if sweep.EstimatedEnd.Known {
+		news = news.Then(", ", theme.Plain.Text("ends about "+text.Moment(sweep.EstimatedEnd.Value, now)))
+	}
+	running := sweep.Counts[job.Running]
+	if running == 0 {
+		return news.Then("; ", r.reason())
+	}
+	news = news.Add(theme.Faint, fmt.Sprintf(", %d running", running))
+	if sweep.Limit > 0 {
+		news = news.Add(theme.Faint, fmt.Sprintf(" of at most %d", sweep.Limit))
+	}
+	return news
+}

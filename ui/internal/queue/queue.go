@@ -1,0 +1,188 @@
+// Package queue keeps the latest listing of the user's queue, and makes the changes that the user asks for.
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"cotenant/internal/base/text"
+	"cotenant/internal/job"
+	"cotenant/internal/job/api"
+	"cotenant/ui/internal/pane"
+	"cotenant/ui/internal/spell"
+)
+
+const (
+	endedListed  = 50
+	mostRemarks  = 3
+	slowAnswer   = 3 * time.Second
+	settlingTime = 2 * time.Second
+	// Decoding costs some 10 µs a job, so this pause keeps a long queue near 0.3% of a core.
+	pausePerJob  = 3 * time.Millisecond
+	longestPause = 30 * time.Second
+)
+
+// A Client reaches the daemon. List answers api.ErrNoDaemon when there is none.
+type Client interface {
+	List(context.Context, api.Query) (api.Listing, error)
+	Submit(context.Context, job.Submission) (api.Receipt, error)
+	Change(context.Context, api.Change) (api.Changed, error)
+	SetPaused(ctx context.Context, paused bool) error
+}
+
+// A Queue is the user's own, as it was last listed.
+type Queue struct {
+	Listing api.Listing
+	// Version counts the listings, so it is 0 until the first has come.
+	Version int
+	// Unfolded are the sweeps whose jobs are all listed.
+	Unfolded []int
+	// LastAdded is the job that the user queued last from here.
+	LastAdded int
+
+	window    *pane.Window
+	client    Client
+	poller    pane.Poller
+	absent    bool  // there is no daemon
+	err       error // why the listing is out of date
+	changedAt time.Time
+}
+
+// New gives a queue that is empty until it has been refreshed.
+func New(window *pane.Window, client Client) *Queue {
+	return &Queue{window: window, client: client}
+}
+
+// Refresh asks for a listing, if one is due.
+func (q *Queue) Refresh() {
+	query := api.Query{Ended: endedListed, Fold: true, Unfold: slices.Clone(q.Unfolded)}
+	list := func(ctx context.Context) (api.Listing, error) { return q.client.List(ctx, query) }
+	pane.Poll(q.window, &q.poller, list, q.listed)
+}
+
+func (q *Queue) listed(listing api.Listing, err error) time.Duration {
+	absent := errors.Is(err, api.ErrNoDaemon)
+	if absent {
+		err = nil
+	}
+	if absent && q.absent {
+		q.window.SkipFrame()
+	}
+	q.absent = absent
+	q.err = err
+	if err == nil {
+		q.Listing = listing
+		q.Version++
+	}
+	return min(pane.NextTick+time.Duration(len(listing.Jobs))*pausePerJob, longestPause)
+}
+
+// Hurry has the next Refresh ask, whether or not a listing is due.
+func (q *Queue) Hurry() { q.poller.Hurry() }
+
+// Settling is whether a change was made so lately that its effects are worth looking for often.
+func (q *Queue) Settling() bool { return q.window.Now().Sub(q.changedAt) < settlingTime }
+
+// Current is whether the last request was answered with a listing.
+func (q *Queue) Current() bool { return q.Version > 0 && q.err == nil }
+
+// Trouble is what is wrong with the daemon, or "".
+func (q *Queue) Trouble() string {
+	if q.err != nil {
+		return "The queue cannot be read: " + q.err.Error()
+	}
+	if waited := q.poller.Waited(q.window.Now()); waited > slowAnswer {
+		return "The daemon has not answered for " + spell.Duration(waited) + "."
+	}
+	return q.Listing.Problem
+}
+
+// ToggleFold lists all jobs of a sweep, or stops doing so.
+func (q *Queue) ToggleFold(sweep int) {
+	if i := slices.Index(q.Unfolded, sweep); i >= 0 {
+		q.Unfolded = slices.Delete(q.Unfolded, i, i+1)
+	} else {
+		q.Unfolded = append(q.Unfolded, sweep)
+	}
+	q.Hurry()
+}
+
+func (q *Queue) commit(change func(context.Context) error, then func(error)) {
+	q.window.Commit(change, func(err error) {
+		q.changedAt = q.window.Now()
+		q.Hurry()
+		then(err)
+	})
+}
+
+// TogglePause pauses the queue, or resumes it.
+func (q *Queue) TogglePause() {
+	pause := !q.Listing.Paused
+	news := "The queue is running again."
+	if pause {
+		news = "The queue is paused: running jobs go on, and no other starts."
+	}
+	q.commit(func(ctx context.Context) error { return q.client.SetPaused(ctx, pause) }, q.window.Announce(news))
+}
+
+// SetLimit limits a sweep to so many jobs at once.
+func (q *Queue) SetLimit(sweep, limit int) {
+	set := func(ctx context.Context) error {
+		_, err := q.client.Change(ctx, api.Change{Verb: api.Set, Targets: api.SweepTarget(sweep), Limit: &limit})
+		return err
+	}
+	q.commit(set, q.window.Announce(fmt.Sprintf("Set the limit of sweep s%d to %d.", sweep, limit)))
+}
+
+// Change applies a verb, and tells of it in words such as "Cancelled job 7". failed gets the error if nothing changed.
+func (q *Queue) Change(change api.Change, did string, failed func(error)) {
+	var changed api.Changed
+	apply := func(ctx context.Context) (err error) {
+		changed, err = q.client.Change(ctx, change)
+		if err == nil && len(changed.IDs) == 0 && len(changed.Refusals) > 0 {
+			return errors.New(changed.Refusals[0])
+		}
+		return err
+	}
+	q.commit(apply, func(err error) {
+		if err != nil {
+			failed(err)
+			return
+		}
+		news := fmt.Sprintf("%s %s.", did, text.Count(len(changed.IDs), "job"))
+		if len(changed.IDs) == 1 {
+			news = fmt.Sprintf("%s job %d.", did, changed.IDs[0])
+		}
+		remarks := slices.Concat(changed.Refusals, changed.Remarks)
+		if len(remarks) > 0 {
+			q.window.Warn(append([]string{news}, remarks[:min(len(remarks), mostRemarks)]...)...)
+			return
+		}
+		q.window.Tell(news)
+	})
+}
+
+// Submit queues one job, and tells of it with the remarks given and the daemon's. failed gets the error of a refusal.
+func (q *Queue) Submit(submission job.Submission, remarks []string, failed func(error)) {
+	var receipt api.Receipt
+	submit := func(ctx context.Context) (err error) {
+		receipt, err = q.client.Submit(ctx, submission)
+		return err
+	}
+	q.commit(submit, func(err error) {
+		if err != nil {
+			failed(err)
+			return
+		}
+		q.LastAdded = receipt.IDs[0]
+		if len(remarks)+len(receipt.Remarks) == 0 {
+			q.window.Tell(fmt.Sprintf("Queued job %d. It runs even if you close this terminal.", q.LastAdded))
+			return
+		}
+		news := fmt.Sprintf("Queued job %d, but note:", q.LastAdded)
+		q.window.Warn(slices.Concat([]string{news}, remarks, receipt.Remarks)...)
+	})
+}
