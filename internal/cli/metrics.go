@@ -84,7 +84,8 @@ func serveMetrics(listen string, paths config.Paths, settings config.Settings) e
 	if err != nil {
 		return fmt.Errorf("%w: choose another with --listen", err)
 	}
-	source, observer := monitor.Open(settings.Monitor.Interval), admit.NewObserver(paths, settings)
+	source := monitor.Open(settings.Monitor.Interval)
+	observer := admit.NewObserver(paths, settings)
 	defer source.Close()
 	var latest atomic.Pointer[machine.View]
 	latest.Store(new(observer.Observe(<-source.Snapshots())))

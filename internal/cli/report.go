@@ -37,7 +37,8 @@ ran, their peak against their claimed memory, their energy, and how busy each GP
 		}
 		var listing api.Listing
 		if instance.Used(paths) || instance.Running(paths) {
-			if listing, err = api.NewClient(paths, api.StartAlways).List(cmd.Context(), report.Query(since)); err != nil {
+			listing, err = api.NewClient(paths, api.StartAlways).List(cmd.Context(), report.Query(since))
+			if err != nil {
 				return err
 			}
 		}

@@ -60,7 +60,8 @@ SM activity, occupancy, PCIe traffic and CPU use need two samples, so they come 
 	cmd.Flags().StringArrayVar(&o.hosts, "host", nil, "also show the machine `NAME`, through ssh; repeatable")
 	cmd.MarkFlagsMutuallyExclusive("json", "csv")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		o.json, o.watch = *asJSON, *watch
+		o.json = *asJSON
+		o.watch = *watch
 		for _, host := range o.hosts {
 			if err := remote.CheckHost(host); err != nil {
 				return usageErrorf("--host: %w", err)

@@ -56,7 +56,8 @@ func watchStatus(ctx context.Context, o statusOptions) error {
 			}
 		})
 	}
-	source, observer := monitor.Open(o.watch), admit.NewObserver(paths, settings)
+	source := monitor.Open(o.watch)
+	observer := admit.NewObserver(paths, settings)
 	defer source.Close()
 	follow(func() (machine.View, bool) {
 		view := observer.Observe(<-source.Snapshots())

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,22 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"cotenant/config"
-	"cotenant/internal/base/text"
-	"cotenant/internal/insight/report"
-	"cotenant/internal/job"
+	"cotenant/internal/insight/why"
 	"cotenant/internal/job/api"
 	"cotenant/internal/job/when"
 )
-
-// A question is what `why` was asked.
-type question struct {
-	paths    config.Paths
-	settings config.Settings
-	asked    time.Time
-	gpus     []string // as typed
-	pid      int
-	job      config.Maybe[api.Job]
-}
 
 func whyCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -48,37 +35,48 @@ It needs no daemon, but only the daemon keeps the history that --at reads.`,
 	pid := cmd.Flags().Int("pid", 0, "only the process with this `PID`, and its descendants")
 	at := cmd.Flags().String("at", "", "look at a past `TIME`: 03:00, 2h or a date")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		q := question{asked: time.Now(), pid: *pid}
-		if q.gpus, err = config.ParseGPUs(*gpus); err != nil {
+		q := why.Question{Asked: time.Now(), PID: *pid}
+		q.GPUs, err = config.ParseGPUs(*gpus)
+		if err != nil {
 			return usageErrorf("--gpu: %w", err)
 		}
 		if cmd.Flags().Changed("pid") && (*pid <= 0 || len(args) > 0) {
 			return usageErrorf("--pid takes the id of a process, and does not go with a job's id")
 		}
-		var moment time.Time
 		if cmd.Flags().Changed("at") {
-			if moment, err = pastFlag("at", *at); err != nil {
+			q.At, err = pastFlag("at", *at)
+			if err != nil {
 				return err
 			}
 		}
-		if q.paths, q.settings, err = loadSettings(); err != nil {
-			return err
-		}
-		if len(args) > 0 {
-			if err := q.findJob(cmd.Context(), args[0]); err != nil {
-				return err
-			}
-		}
-		a, err := q.answer(moment)
+		q.Paths, q.Settings, err = loadSettings()
 		if err != nil {
 			return err
 		}
-		if *asJSON {
-			return printJSON(a)
+		if len(args) > 0 {
+			j, err := jobToExplain(cmd.Context(), q.Paths, args[0])
+			if err != nil {
+				return err
+			}
+			q.Job = config.Known(j)
 		}
-		return printLines(a.lines(terminalWidth()))
+		return printAnswer(q, *asJSON)
 	}
 	return cmd
+}
+
+func printAnswer(q why.Question, asJSON bool) error {
+	answer, err := q.Answer()
+	if errors.As(err, new(why.UnknownGPUError)) {
+		return usageErrorf("%w", err)
+	}
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return printJSON(answer)
+	}
+	return printLines(answer.Lines(terminalWidth()))
 }
 
 // pastFlag reads a flag's value as a time that has been.
@@ -94,61 +92,19 @@ func pastFlag(name, typed string) (time.Time, error) {
 	return moment, nil
 }
 
-func (q *question) findJob(ctx context.Context, typed string) error {
+func jobToExplain(ctx context.Context, paths config.Paths, typed string) (api.Job, error) {
 	id, err := strconv.Atoi(typed)
 	if err != nil || id <= 0 {
-		return usageErrorf("%q is not a job's id: give one, such as 41, or use --gpu or --pid", typed)
+		return api.Job{}, usageErrorf("%q is not a job's id: give one, such as 41, or use --gpu or --pid", typed)
 	}
-	j, err := api.NewClient(q.paths, api.StartIfUsed).Show(ctx, id)
+	j, err := api.NewClient(paths, api.StartIfUsed).Show(ctx, id)
 	if errors.Is(err, api.ErrNoDaemon) {
-		// Jobs outlive the daemon, and a running one can be found by its claim.
-		j, err = api.Job{ID: id}, nil
+		return api.Job{ID: id}, nil // jobs outlive the daemon
 	}
-	q.job = config.Known(j)
+	return j, err
+}
+
+func printLines(lines []string) error {
+	_, err := fmt.Println(strings.Join(lines, "\n"))
 	return err
-}
-
-func (q question) answer(moment time.Time) (a answer, err error) {
-	switch j := q.job.Value; {
-	case !moment.IsZero():
-		a, err = q.at(moment)
-	case j.State != "" && j.State.Ended():
-		a, err = q.whileItRan()
-	case j.State == job.Held || j.Cluster != "":
-		a = newAnswer(q.asked)
-	default:
-		a, err = q.now()
-	}
-	if j := q.job.Value; j.State != "" && moment.IsZero() {
-		a.Job = &askedJob{j.ID, text.Clean(j.Name), j.State, text.Clean(j.Reason), append([]string{}, report.LogOf(j).Lines...)}
-	}
-	return a, err
-}
-
-// A namedGPU is a card or a MIG slice by its two names.
-type namedGPU struct{ label, uuid string }
-
-// choose gives the labels of the GPUs that --gpu names, or of all without it. A card brings its slices.
-func (q question) choose(all []namedGPU) (labels []string, err error) {
-	var known []string
-	for _, gpu := range all {
-		known = append(known, gpu.label)
-	}
-	if len(q.gpus) == 0 || len(all) == 0 {
-		return known, nil
-	}
-	for _, name := range q.gpus {
-		i := slices.IndexFunc(all, func(gpu namedGPU) bool {
-			return gpu.label == name || strings.HasPrefix(strings.ToUpper(gpu.uuid), strings.ToUpper(name))
-		})
-		if i < 0 {
-			return nil, usageErrorf("there is no GPU %s: this machine has %s", name, text.List(known))
-		}
-		for _, label := range known {
-			if label == all[i].label || strings.HasPrefix(label, all[i].label+":") {
-				labels = append(labels, label)
-			}
-		}
-	}
-	return labels, nil
 }

@@ -40,7 +40,8 @@ func (s scene) gpu() *machine.GPU { return &s.GPUs[1] }
 func (s scene) runOn(index, pid int, util float64, memory config.Bytes) *machine.Process {
 	gpu := &s.GPUs[index]
 	gpu.Util.Value = min(gpu.Util.Value+util, 100)
-	gpu.SMActivity.Value, gpu.Occupancy.Value = 0.9*gpu.Util.Value, 0.4*gpu.Util.Value
+	gpu.SMActivity.Value = 0.9 * gpu.Util.Value
+	gpu.Occupancy.Value = 0.4 * gpu.Util.Value
 	gpu.MemoryUsed.Value += memory
 	gpu.MemoryFree.Value -= memory
 	gpu.Processes = append(gpu.Processes, machine.Process{Process: monitor.Process{
@@ -58,7 +59,9 @@ func (s scene) run(pid int, util float64, memory config.Bytes) *machine.Process 
 func (s scene) claim(index int, memory config.Bytes, processes ...*machine.Process) {
 	claim := machine.Claim{ID: "c", User: "ada", Name: "resnet", JobID: config.Known(7), Memory: config.Known(memory), Since: epoch}
 	for _, p := range processes {
-		p.ClaimID, p.JobID, claim.Use = "c", claim.JobID, config.Known(claim.Use.Value+p.Memory.Value)
+		p.ClaimID = "c"
+		p.JobID = claim.JobID
+		claim.Use = config.Known(claim.Use.Value + p.Memory.Value)
 	}
 	s.GPUs[index].Claims = append(s.GPUs[index].Claims, claim)
 }
@@ -126,7 +129,8 @@ func TestFindings(t *testing.T) {
 			}
 		}},
 		{"a rival that has left", 20, "", "", func(s scene) {
-			if s.run(10, 50, gib); s.second < 20 {
+			s.run(10, 50, gib)
+			if s.second < 20 {
 				s.run(11, 50, gib)
 			}
 		}},
@@ -147,7 +151,8 @@ func TestFindings(t *testing.T) {
 		}},
 		{"old, and busy on the CPU", 2, "", "", func(s scene) {
 			p := s.run(10, 0, 20*gib)
-			p.Started.Value, p.CPU.Value = epoch.Add(-9*time.Hour), 100
+			p.Started.Value = epoch.Add(-9 * time.Hour)
+			p.CPU.Value = 100
 		}},
 		{"a reused PID", 700, "", "", func(s scene) {
 			if p := s.run(10, 0, 20*gib); s.second > 500 {
@@ -177,7 +182,10 @@ func TestFindings(t *testing.T) {
 
 		{"bound by its loader", 20, "1:input-starved", "its workers 400%", func(s scene) { bursty(s).ChildCPU = config.Known(400.0) }},
 		{"bound by the disk", 20, "1:input-starved", "waited for I/O", func(s scene) { bursty(s).WaitsForIO = true }},
-		{"bound by a crowded host", 20, "1:input-starved", "25% of a core", func(s scene) { bursty(s).CPU.Value, s.Host.Load = 25, config.Known(32.0) }},
+		{"bound by a crowded host", 20, "1:input-starved", "25% of a core", func(s scene) {
+			bursty(s).CPU.Value = 25
+			s.Host.Load = config.Known(32.0)
+		}},
 		{"bursts of a server that sleeps", 20, "", "", func(s scene) { bursty(s) }},
 		{"bursts of a container", 20, "1?input-starved", "not visible", func(s scene) { bursty(s).Visible = false; s.claim(1, gib) }},
 		{"one checkpoint", 30, "", "", func(s scene) {
@@ -205,7 +213,8 @@ func TestFindings(t *testing.T) {
 		}},
 		{"a stray context", 9, "", "", func(s scene) { s.runOn(0, 10, 0, gib/2); s.run(10, 90, gib) }},
 		{"a job that is ending", 9, "", "", func(s scene) {
-			if s.claim(1, 2*gib, s.run(10, 20, gib)); s.second == 9 {
+			s.claim(1, 2*gib, s.run(10, 20, gib))
+			if s.second == 9 {
 				s.gpu().Claims = nil
 			}
 		}},
@@ -214,7 +223,8 @@ func TestFindings(t *testing.T) {
 		{"a container with a claim", 9, "", "", func(s scene) { s.run(10, 20, 6*gib).Visible = false; s.claim(1, 8*gib) }},
 		{"memory per process hidden", 9, "1?unexplained-memory", "no telling", func(s scene) { s.run(10, 20, 6*gib).Memory = config.Maybe[config.Bytes]{} }},
 		{"an exit between two calls", 9, "", "", func(s scene) {
-			if s.run(10, 20, 6*gib); s.second == 9 {
+			s.run(10, 20, 6*gib)
+			if s.second == 9 {
 				s.gpu().Processes = nil
 			}
 		}},
@@ -224,6 +234,7 @@ func TestFindings(t *testing.T) {
 			s.runOn(0, 11, 50, gib)
 			s.GPUs[0].Bandwidth.Value = 90
 			s.gpu().Error = "lost: it has fallen off the bus; reboot"
+			s.gpu().Fault = monitor.Lost
 		}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -239,13 +250,14 @@ func TestFindings(t *testing.T) {
 func TestAWindowCarriesOnFromAnother(t *testing.T) {
 	t.Parallel()
 	holds := func(s scene) { s.run(10, 0, 20*gib) }
-	first, second := NewWindow(), NewWindow()
+	first := NewWindow()
+	second := NewWindow()
 	watch(first, 0, 700, holds)
-	var quiet []Quiet
-	if stored, err := json.Marshal(first.Quiet()); err != nil || json.Unmarshal(stored, &quiet) != nil {
-		t.Fatalf("cannot store %v: %v", first.Quiet(), err)
+	var past Past
+	if stored, err := json.Marshal(first.Past()); err != nil || json.Unmarshal(stored, &past) != nil {
+		t.Fatalf("cannot store %v: %v", first.Past(), err)
 	}
-	second.Recall(quiet)
+	second.Recall(past)
 	if f, _ := watch(second, 710, 712, holds).Worst("1"); f.Short != "held but idle for 11m52s" {
 		t.Errorf("the second window found %+v", f)
 	}
@@ -272,7 +284,8 @@ func TestNarrowLeavesOutANeighboursOwnTroubles(t *testing.T) {
 		s.runOn(0, 12, 20, 23*gib)
 		s.run(10, 0, 8*gib)
 		s.claim(1, 2*gib, s.run(11, 90, gib))
-		s.gpu().ClockEvents.Value, s.Host.CPU.Value = monitor.Thermal, 99
+		s.gpu().ClockEvents.Value = monitor.Thermal
+		s.Host.CPU.Value = 99
 	})
 	for want, focus := range map[string]Focus{
 		"1:throttled :host-pressure": {Labels: []string{"1"}, JobID: 7},
@@ -291,14 +304,18 @@ func TestFindingsAreWellFormedWhateverTheReadings(t *testing.T) {
 		percent := rapid.Map(rapid.SampledFrom([]float64{-1, 0, 50, 100}), func(p float64) config.Maybe[float64] {
 			return config.Maybe[float64]{Value: max(p, 0), Known: p >= 0}
 		})
-		w, settings := NewWindow(), config.Default()
+		w := NewWindow()
+		settings := config.Default()
 		settings.Diagnose.IdleAfter = time.Second
 		for second := range rapid.IntRange(1, 8).Draw(t, "views") {
 			w.Add(viewAt(second, rapid.IntRange(2, 3).Draw(t, "gpus"), func(s scene) {
 				for pid := range rapid.IntRange(0, 3).Draw(t, "processes") {
 					p := s.run(pid+1, 0, config.Bytes(rapid.IntRange(0, 8).Draw(t, "memory"))*gib)
-					p.Name, p.User = "a\x1b[2Jb\n"+monitor.Text(strings.Repeat("c", 500)), "\x07"
-					p.Util, p.CPU, p.Visible = percent.Draw(t, "share"), percent.Draw(t, "cpu"), rapid.Bool().Draw(t, "visible")
+					p.Name = "a\x1b[2Jb\n" + monitor.Text(strings.Repeat("c", 500))
+					p.User = "\x07"
+					p.Util = percent.Draw(t, "share")
+					p.CPU = percent.Draw(t, "cpu")
+					p.Visible = rapid.Bool().Draw(t, "visible")
 					p.ClaimID = rapid.SampledFrom([]monitor.Text{"", "c"}).Draw(t, "claim")
 				}
 				s.claim(rapid.IntRange(0, 1).Draw(t, "claimed"), gib)
@@ -320,7 +337,8 @@ func TestFindingsAreWellFormedWhateverTheReadings(t *testing.T) {
 
 // BenchmarkSecond is what the dashboard pays each second for 8 GPUs with 8 processes each, all time-sliced.
 func BenchmarkSecond(b *testing.B) {
-	w, second := NewWindow(), 0
+	w := NewWindow()
+	second := 0
 	for b.Loop() {
 		second++
 		b.StopTimer()

@@ -45,6 +45,12 @@ const (
 	Hint     Severity = "hint"     // worth a look
 )
 
+// rank is higher for what is worse, and 0 for no severity.
+func (s Severity) rank() int { return slices.Index([]Severity{Hint, Warning, Critical}, s) + 1 }
+
+// longestShort is what fits beside a GPU.
+const longestShort = 29
+
 // A Place is the GPU that something concerns. It is all unknown for the machine as a whole.
 type Place struct {
 	GPU   config.Maybe[int] `json:"gpu"`
@@ -54,6 +60,14 @@ type Place struct {
 
 func placeOf(gpu *machine.GPU) Place {
 	return Place{config.Known(gpu.Index), monitor.Text(gpu.Label()), monitor.Text(gpu.UUID)}
+}
+
+// Where is "GPU 2", or "Machine".
+func (p Place) Where() string {
+	if p.Label == "" {
+		return "Machine"
+	}
+	return "GPU " + string(p.Label)
 }
 
 // A Finding is one thing that is wrong. Its text is safe to print.
@@ -71,6 +85,22 @@ type Finding struct {
 	Advice  string `json:"advice"`
 }
 
+// A Subject is what stays the same while a finding's figures, culprits and severity change.
+type Subject struct {
+	Kind  Kind   `json:"kind"`
+	Label string `json:"gpu_label"`
+	// Short tells the machine's own findings apart, whose short forms have no figures.
+	Short string `json:"short"`
+}
+
+// Subject is equal for two findings when one is the other at another time.
+func (f Finding) Subject() Subject {
+	if f.Label == "" {
+		return Subject{Kind: f.Kind, Short: f.Short}
+	}
+	return Subject{Kind: f.Kind, Label: string(f.Label)}
+}
+
 // A Remark is no fault: a reading that a finding would need is missing, or a busy card runs at its power cap.
 type Remark struct {
 	Kind Kind `json:"kind,omitzero"`
@@ -86,9 +116,8 @@ type Diagnosis struct {
 
 // Compare orders findings worst first.
 func Compare(a, b Finding) int {
-	severities := []Severity{Critical, Warning, Hint}
 	return cmp.Or(
-		cmp.Compare(slices.Index(severities, a.Severity), slices.Index(severities, b.Severity)),
+		cmp.Compare(b.Severity.rank(), a.Severity.rank()),
 		cmp.Compare(slices.Index(worstFirst, a.Kind), slices.Index(worstFirst, b.Kind)),
 		cmp.Compare(a.GPU.Or(-1), b.GPU.Or(-1)),
 	)
@@ -106,7 +135,9 @@ func (d Diagnosis) Worst(label string) (Finding, bool) {
 
 // add fills in the finding's lists from its culprits.
 func (d *Diagnosis) add(f Finding, culprits ...*tenant) {
-	f.PIDs, f.JobIDs, f.Blocks = []int{}, []int{}, append([]int{}, f.Blocks...)
+	f.PIDs = []int{}
+	f.JobIDs = []int{}
+	f.Blocks = append([]int{}, f.Blocks...)
 	for _, t := range culprits {
 		if t.PID != 0 && !slices.Contains(f.PIDs, t.PID) {
 			f.PIDs = append(f.PIDs, t.PID)

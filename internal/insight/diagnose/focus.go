@@ -1,6 +1,9 @@
 package diagnose
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // A Focus is what someone asks about: some GPUs, or work that runs on them, or a job that waits for them.
 type Focus struct {
@@ -28,7 +31,7 @@ func (f Focus) Concerns(finding Finding) bool {
 		return finding.Severity == Critical // busy cores slow a job, but do not keep it from starting
 	case finding.Label == "":
 		return !f.Idle || finding.Kind == DeviceFault
-	case !slices.Contains(f.Labels, string(finding.Label)):
+	case !f.covers(finding.Place):
 		return false
 	case f.JobID == 0 && len(f.PIDs) == 0:
 		return true
@@ -44,10 +47,15 @@ func (f Focus) Concerns(finding Finding) bool {
 	return true
 }
 
+// covers reports whether a place is in focus. A card is when one of its MIG slices is.
+func (f Focus) covers(place Place) bool {
+	card := string(place.Label)
+	return slices.ContainsFunc(f.Labels, func(label string) bool { return label == card || strings.HasPrefix(label, card+":") })
+}
+
 // Narrow keeps what concerns the focus.
 func (d Diagnosis) Narrow(f Focus) Diagnosis {
-	return Diagnosis{
-		Findings: append([]Finding{}, filter(d.Findings, f.Concerns)...),
-		Remarks:  append([]Remark{}, filter(d.Remarks, func(r Remark) bool { return !f.Waiting && slices.Contains(f.Labels, string(r.Label)) })...),
-	}
+	findings := filter(d.Findings, f.Concerns)
+	remarks := filter(d.Remarks, func(r Remark) bool { return !f.Waiting && f.covers(r.Place) })
+	return Diagnosis{Findings: append([]Finding{}, findings...), Remarks: append([]Remark{}, remarks...)}
 }

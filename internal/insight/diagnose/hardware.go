@@ -3,9 +3,11 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"cotenant/config"
 	"cotenant/internal/admit/machine"
 	"cotenant/internal/base/text"
 	"cotenant/monitor"
@@ -16,57 +18,37 @@ const (
 	loadedUtil = 30
 	// An Xid is an event and not a state, so it is reported for this long.
 	xidMatters = time.Hour
+	// containedXid is a memory error that the card kept to one program.
+	containedXid = 94
 )
 
 func (d *Diagnosis) driverFault(view *machine.View) {
-	if view.Error != "" {
-		d.add(Finding{
-			Kind: DeviceFault, Severity: Critical, Short: "no GPU can be read",
-			Summary: "No GPU can be read: " + strings.TrimSuffix(text.Clean(view.Error), ".") + ".",
-			Advice:  "`cotenant doctor` checks the driver.",
-		})
+	if view.Error == "" {
+		return
 	}
+	d.add(Finding{
+		Kind: DeviceFault, Severity: Critical,
+		Short:   "no GPU can be read",
+		Summary: "No GPU can be read: " + sentence(view.Error),
+		Advice:  "`cotenant doctor` checks the driver.",
+	})
 }
 
-func (d *Diagnosis) deviceFault(g *device) {
-	var faults []Finding
-	if g.Error != "" {
-		// The monitor's errors read "state: cause; cure".
-		state, rest, _ := strings.Cut(text.Clean(g.Error), ": ")
-		cause, cure, _ := strings.Cut(rest, "; ")
-		summary := fmt.Sprintf("%s is %s: %s.", g.name, state, cmp.Or(cause, "it cannot be read"))
-		if state == "not permitted" { // as in a container that was given the other GPUs
-			d.remark(DeviceFault, g, summary)
-			return
-		}
-		faults = append(faults, Finding{
-			Severity: Critical, Short: text.Shorten(state, 29), Summary: summary,
-			Advice: "No job starts on it until it answers again: " + cmp.Or(cure, "look in dmesg") + ".",
-		})
+// deviceFault joins all of a GPU's faults into one finding, which the worst of them leads.
+func (d *Diagnosis) deviceFault(g *device, past CardPast) {
+	// A container may have been given only the other GPUs.
+	if g.Fault == monitor.NotPermitted || g.Fault == monitor.Released && !g.Closed.Known {
+		d.remark(DeviceFault, g, g.name+" is "+sentence(g.Error))
 	}
-	if errors := g.ECCErrors.Value; errors > 0 {
-		faults = append(faults, Finding{
-			Severity: Critical, Short: text.Count(errors, "ECC error"),
-			Summary: fmt.Sprintf("%s has had %s in its memory since the driver loaded.", g.name, text.Count(errors, "uncorrected ECC error")),
-			Advice:  "Distrust its results. A reset retires the bad pages; if the errors return, the card needs replacing.",
-		})
-	}
-	if xid, ok := g.Xid.Get(); ok && g.now.Sub(xid.Time) < xidMatters {
-		faults = append(faults, xidFault(g, xid))
-	}
-	narrow := g.recent.while(func(s sample) bool { return s.PCIeWidth.Known && s.PCIeWidth.Value < s.MaxPCIeWidth.Value })
-	if g.Error == "" && narrow.average(util).atLeast(loadedUtil) {
-		faults = append(faults, Finding{
-			Severity: Warning, Short: fmt.Sprintf("PCIe link x%d of x%d", g.PCIeWidth.Value, g.MaxPCIeWidth.Value),
-			Summary: fmt.Sprintf("%s's PCIe link runs at x%d under load, and could run at x%d, so copies to and from it are slower.", g.name, g.PCIeWidth.Value, g.MaxPCIeWidth.Value),
-			Advice:  "Reseat the card and any riser, and check whether its slot shares lanes with another.",
-		})
-	}
+	faults := []Finding{closure(g), unreadable(g), failedRemapping(g), xidFault(g, past), memoryErrors(g), narrowedLink(g, past)}
+	faults = slices.DeleteFunc(faults, func(f Finding) bool { return f.Severity == "" })
 	if len(faults) == 0 {
 		return
 	}
+	slices.SortStableFunc(faults, Compare)
 	finding := faults[0]
-	finding.Kind, finding.Place = DeviceFault, g.place
+	finding.Kind = DeviceFault
+	finding.Place = g.place
 	for _, fault := range faults[1:] {
 		finding.Summary += " " + fault.Summary
 		finding.Advice += " " + fault.Advice
@@ -74,67 +56,115 @@ func (d *Diagnosis) deviceFault(g *device) {
 	d.add(finding)
 }
 
-func xidFault(g *device, xid monitor.Xid) Finding {
-	fault := Finding{
-		Severity: Critical, Short: fmt.Sprintf("Xid %d", xid.Code),
-		Summary: fmt.Sprintf("%s reported Xid %d, %s ago.", g.name, xid.Code, text.Duration(g.now.Sub(xid.Time))),
-		Advice:  "`sudo dmesg` has the details, and NVIDIA's Xid catalogue says what the code means.",
+func sentence(untrusted monitor.Text) string {
+	return strings.TrimSuffix(text.Clean(untrusted), ".") + "."
+}
+
+// Each function below gives the zero Finding for a GPU without its fault.
+
+func closure(g *device) Finding {
+	// A slice is closed with its card, which speaks for it.
+	if !g.Closed.Known || g.Slice.Known {
+		return Finding{}
 	}
-	switch xid.Code {
-	case 13, 31, 43, 45:
-		fault.Severity = Warning
+	closed := g.Closed.Value
+	return Finding{
+		Severity: Critical,
+		Short:    text.Shorten("closed: "+closed.Why(), longestShort),
+		Summary:  fmt.Sprintf("%s is %s.", g.name, closed.State(g.now)),
+		Advice:   "No job starts on it: " + closed.Advice(g.Index) + ".",
+	}
+}
+
+func unreadable(g *device) Finding {
+	if g.Error == "" || g.Fault == monitor.NotPermitted || g.Fault == monitor.Released {
+		return Finding{}
+	}
+	return Finding{
+		Severity: Critical,
+		Short:    text.Shorten(text.Clean(cmp.Or(g.Fault, monitor.Unreadable)), longestShort),
+		Summary:  g.name + " is " + sentence(g.Error),
+		Advice:   "No job starts on it until it answers again. `sudo dmesg` has the details.",
+	}
+}
+
+func failedRemapping(g *device) Finding {
+	if !g.RemapFailed.Value || g.Closed.Value.Cause == machine.RemapFailed {
+		return Finding{}
+	}
+	return Finding{
+		Severity: Critical,
+		Short:    "row remapping failed",
+		Summary:  g.name + " could not take a bad row of its memory out of use.",
+		Advice:   "Distrust its results, and have the card replaced.",
+	}
+}
+
+func isFatal(xid monitor.Xid) bool { return xid.Class() >= monitor.XidNeedsReset }
+
+// recentXid is the worst that still matters. A harmless one often follows a fatal one.
+func recentXid(g *device, past CardPast) (monitor.Xid, bool) {
+	for _, xid := range []config.Maybe[monitor.Xid]{g.WorstXid, g.Xid, past.Xid} {
+		if xid.Known && g.now.Sub(xid.Value.Time) < xidMatters {
+			return xid.Value, true
+		}
+	}
+	return monitor.Xid{}, false
+}
+
+func xidFault(g *device, past CardPast) Finding {
+	xid, found := recentXid(g, past)
+	if !found || g.Closed.Value.Cause == machine.FatalXid {
+		return Finding{}
+	}
+	fault := Finding{
+		Severity: Warning,
+		Short:    fmt.Sprintf("Xid %d", xid.Code),
+		Summary:  fmt.Sprintf("%s reported Xid %d, %s ago.", g.name, xid.Code, text.Duration(g.now.Sub(xid.Time))),
+	}
+	switch {
+	case xid.Class() == monitor.XidNeedsReboot:
+		fault.Severity = Critical
+		fault.Advice = "After this code the machine needs a reboot."
+	case xid.Class() == monitor.XidNeedsReset:
+		fault.Severity = Critical
+		fault.Advice = fmt.Sprintf("After this code the card needs `sudo nvidia-smi -r -i %d`.", g.Index)
+	case xid.Class() == monitor.XidApplication:
 		fault.Advice = "This code usually means that a program crashed on the GPU, and not that the card is bad: run it under compute-sanitizer."
+	case xid.Code == containedXid:
+		fault.Advice = "The card kept a memory error to one program. Run that again; the others are unharmed."
+	default:
+		fault.Advice = "The card stays in service. If the code returns, see `sudo dmesg` and NVIDIA's Xid catalogue, which may advise a reset."
 	}
 	return fault
 }
 
-func (d *Diagnosis) throttled(g *device) {
-	if !g.ClockEvents.Known {
-		if g.recent.average(util).atLeast(loadedUtil) {
-			d.remark(Throttled, g, g.name+" does not report what holds its clocks down, so there is no telling whether it is throttled.")
-		}
-		return
+// memoryErrors only warns, because the card takes bad rows out of use. When that fails, or an error spreads, it says so otherwise.
+func memoryErrors(g *device) Finding {
+	count := g.ECCErrors.Value
+	if count == 0 {
+		return Finding{}
 	}
-	// A card at its limit goes in and out of throttling.
-	mostly := func(events monitor.ClockEvents) bool {
-		var share average
-		for _, s := range g.recent {
-			share.count(s.ClockEvents.Value&events != 0)
-		}
-		return share.n > 1 && share.value() >= 30
+	return Finding{
+		Severity: Warning,
+		Short:    text.Count(count, "ECC error"),
+		Summary:  fmt.Sprintf("%s has had %s in its memory since the driver loaded.", g.name, text.Count(count, "uncorrected ECC error")),
+		Advice:   "Run again what crashed then; later work is unharmed. The next reset retires the bad rows. If the count keeps rising, have the card replaced.",
 	}
-	var state []string
-	if g.SMClock.Known && g.MaxSMClock.Known {
-		state = append(state, fmt.Sprintf("%d of %d MHz", g.SMClock.Value, g.MaxSMClock.Value))
+}
+
+// narrowedLink goes by the widest that the link has been, since a card in a narrow slot still reports its own maximum.
+func narrowedLink(g *device, past CardPast) Finding {
+	widest := max(g.WidestPCIeWidth.Value, past.WidestPCIeWidth)
+	narrow := g.all.while(func(s sample) bool { return s.PCIeWidth.Known && s.PCIeWidth.Value < widest })
+	loaded := filter(narrow, func(s sample) bool { return s.Util.Value >= loadedUtil })
+	if g.Error != "" || len(loaded) < enoughSamples {
+		return Finding{}
 	}
-	if g.Temperature.Known {
-		state = append(state, fmt.Sprintf("%.0f C", g.Temperature.Value))
+	return Finding{
+		Severity: Warning,
+		Short:    fmt.Sprintf("PCIe link x%d, was x%d", g.PCIeWidth.Value, widest),
+		Summary:  fmt.Sprintf("%s's PCIe link runs at x%d under load, and ran at x%d before, so copies to and from it are slower.", g.name, g.PCIeWidth.Value, widest),
+		Advice:   "Reseat the card and any riser.",
 	}
-	var evidence string
-	if len(state) > 0 {
-		evidence = ": it runs at " + text.List(state)
-	}
-	finding := Finding{Kind: Throttled, Severity: Warning, Place: g.place}
-	switch {
-	case mostly(monitor.Thermal):
-		finding.Short, finding.Summary = "throttled by heat", "Heat holds "+g.name+"'s clocks down"
-		finding.Advice = "Check its fans, the dust and the air around it, or lower its power limit with `sudo nvidia-smi -pl`."
-	case mostly(monitor.PowerBrake):
-		finding.Short, finding.Summary = "throttled by power brake", "The power supply's brake holds "+g.name+"'s clocks down"
-		finding.Advice = "Check its power cables, and that the supply can feed all the cards at once."
-	case mostly(monitor.HardwareSlowdown):
-		finding.Short, finding.Summary = "hardware slowdown", "A hardware slowdown holds "+g.name+"'s clocks down"
-		finding.Advice = "It comes from heat or from a weak power supply: check the cooling and the power cables."
-	case mostly(monitor.PowerCap) && g.recent.average(util).atLeast(loadedUtil):
-		d.remark(Throttled, g, g.name+" is at its power cap, which is normal under load"+evidence+".")
-		return
-	default:
-		return
-	}
-	workers := g.workers()
-	finding.Summary += evidence + "."
-	if len(workers) > 0 {
-		finding.Summary += " That slows " + list(workers, (*tenant).String) + "."
-	}
-	d.add(finding, workers...)
 }

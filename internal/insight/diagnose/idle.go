@@ -3,7 +3,6 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -18,89 +17,6 @@ const (
 	shortestWatch = time.Second
 	restingCPU    = 10
 )
-
-// A holder is a process on a GPU, or a claim that has none there.
-type holder struct {
-	UUID    string `json:"gpu_uuid"`
-	PID     int    `json:"pid,omitzero"`
-	ClaimID string `json:"claim_id,omitzero"`
-}
-
-// Quiet says since when a holder of memory has done no work. It lets one window carry on from another.
-type Quiet struct {
-	holder
-	Since time.Time `json:"since"`
-	// Worked is false when the watching began at Since, so that the quiet may be older.
-	Worked bool `json:"worked,omitzero"`
-}
-
-// Quiet lists what the window knows of the holders in the latest view.
-func (w *Window) Quiet() []Quiet { return slices.Collect(maps.Values(w.quiet)) }
-
-// Recall takes over what another window knew a moment ago. Call it before the first Add.
-func (w *Window) Recall(quiet []Quiet) {
-	for _, q := range quiet {
-		w.quiet[q.holder] = q
-	}
-}
-
-func (w *Window) followQuiet(view *machine.View) {
-	next := make(map[holder]Quiet, len(w.quiet))
-	follow := func(h holder, started time.Time, busy config.Maybe[float64]) {
-		q, ok := w.quiet[h]
-		// Start times are read in whole seconds.
-		if reused := started.After(q.Since.Add(2 * time.Second)); !ok || reused {
-			q = Quiet{holder: h, Since: view.Time}
-		}
-		if busy.Value > 0 {
-			q.Since, q.Worked = view.Time, true
-		}
-		if ok || busy.Known {
-			next[h] = q
-		}
-	}
-	for i := range view.GPUs {
-		gpu := &view.GPUs[i]
-		for j := range gpu.Processes {
-			p := &gpu.Processes[j]
-			follow(holder{UUID: gpu.UUID, PID: p.PID}, p.Started.Value, working(gpu, p))
-		}
-		for _, claim := range unusedClaims(gpu) {
-			follow(holder{UUID: gpu.UUID, ClaimID: claim.ID}, claim.Since, config.Known(0.0))
-		}
-	}
-	w.quiet = next
-}
-
-// working is above zero when the process may have worked. On a busy card that credits nobody, anyone may have.
-func working(gpu *machine.GPU, p *machine.Process) config.Maybe[float64] {
-	credited := func(other machine.Process) bool { return other.Util.Value > 0 }
-	if p.Util.Known && (p.Util.Value > 0 || gpu.Util.Value < workingUtil || slices.ContainsFunc(gpu.Processes, credited)) {
-		return p.Util
-	}
-	return gpu.Util
-}
-
-// unusedClaims have no process on the GPU, not even one that cannot be matched.
-func unusedClaims(gpu *machine.GPU) (unused []*machine.Claim) {
-	if len(gpu.Claims) == 0 {
-		return nil
-	}
-	used := map[string]bool{}
-	for i := range gpu.Processes {
-		p := &gpu.Processes[i]
-		if p.ClaimID == "" && !p.Visible {
-			return nil
-		}
-		used[string(p.ClaimID)] = true
-	}
-	for i := range gpu.Claims {
-		if !used[gpu.Claims[i].ID] {
-			unused = append(unused, &gpu.Claims[i])
-		}
-	}
-	return unused
-}
 
 // An idler holds memory and does no work.
 type idler struct {
@@ -120,7 +36,8 @@ func (d *Diagnosis) idleHolder(g *device, quiet map[holder]Quiet, waiters []mach
 	blocked := blockedBy(idlers, g, waiters, settings.Admission.IdleMemory)
 	if len(blocked) == 0 {
 		// A claim that nobody waits for does no harm.
-		if idlers = filter(idlers, func(i idler) bool { return i.PID != 0 }); len(idlers) == 0 {
+		idlers = filter(idlers, func(i idler) bool { return i.PID != 0 })
+		if len(idlers) == 0 {
 			return
 		}
 	}
@@ -135,7 +52,8 @@ func (d *Diagnosis) idleHolder(g *device, quiet map[holder]Quiet, waiters []mach
 		finding.Advice = fmt.Sprintf("See whether it hangs with `cotenant logs %d`, and free the memory with `cotenant cancel %d`.", id, id)
 	}
 	if !first.sure {
-		finding.Severity, finding.Short = Hint, "held, and idle now"
+		finding.Severity = Hint
+		finding.Short = "held, and idle now"
 		finding.Advice += " While the daemon runs, it records how long the idling lasts."
 	}
 	if len(blocked) > 0 {
@@ -160,17 +78,18 @@ func (g *device) idlers(quiet map[holder]Quiet, settings config.Settings) (idler
 		q, watched := quiet[h]
 		i := idler{tenant: t, memory: memory, quiet: g.now.Sub(q.Since), age: g.now.Sub(started.Or(g.now))}
 		i.sure = i.quiet >= settings.Diagnose.IdleAfter
-		suspect := !q.Worked && i.age >= settings.Diagnose.IdleAfter && i.quiet >= shortestWatch && t.cpu.value()+t.childCPU.value() < restingCPU
+		neverWorked := !q.Worked && i.quiet >= shortestWatch
+		suspect := neverWorked && i.age >= settings.Diagnose.IdleAfter && t.hostCPU() < restingCPU
 		if watched && i.quiet > 0 && (i.sure || suspect) {
 			idlers = append(idlers, i)
 		}
 	}
 	for _, t := range g.tenants {
 		memory := t.Memory.Value
-		if !t.Memory.Known && !g.Unified && computing(g.GPU) == 1 {
+		if !t.Memory.Known && !g.Unified && countComputing(g.GPU) == 1 {
 			memory = g.MemoryUsed.Value
 		}
-		if !t.Graphics && memory > 0 && memory >= settings.Admission.IdleMemory {
+		if computes(t.Process) && memory > 0 && memory >= settings.Admission.IdleMemory {
 			consider(holder{UUID: g.UUID, PID: t.PID}, t, memory, t.Started)
 		}
 	}
@@ -205,7 +124,8 @@ func (i idler) String() string {
 // blockedBy lists the waiters that do not fit the GPU now, and would without the idlers.
 func blockedBy(idlers []idler, g *device, waiters []machine.Waiter, idleMemory config.Bytes) []machine.Waiter {
 	var freed, others config.Bytes
-	idle, idleClaims := map[*tenant]bool{}, map[*machine.Claim]bool{}
+	idle := map[*tenant]bool{}
+	idleClaims := map[*machine.Claim]bool{}
 	for _, i := range idlers {
 		idle[i.tenant] = true
 		if i.claim == nil {

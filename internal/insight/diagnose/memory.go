@@ -14,12 +14,22 @@ import (
 const (
 	// Inference servers take 90% on purpose, so nearly full is above that.
 	nearlyFull = 0.93
+	// A few seconds of growth on a GPU that is emptier than this is a model being loaded.
+	halfFull = 0.5
+
+	// A slow leak shows only over many minutes, so memory is followed for longer than the window, and more coarsely.
+	trendStep   = 20 * time.Second
+	trendPoints = 31
+	// Growth must be there in each of this many parts of the time watched. Healthy runs rise in a few steps, as when
+	// validation first runs. Where samples are few, fewestParts will do.
+	growthParts = 6
+	fewestParts = 4
+	// Each part must have this share of what it would have if the growth were even.
+	leastOfEven = 0.3
 	// Growth is projected over this many times the span in which it was seen, and no further than farthestForecast.
 	forecastReach    = 100
 	farthestForecast = 12 * time.Hour
 	imminent         = 5 * time.Minute
-	// Less than this is the driver's and the contexts' own.
-	leastUnexplained = config.GiB
 )
 
 // A level is how much of a GPU's memory was in use at one moment.
@@ -50,117 +60,111 @@ func unplanned(s sample) config.Bytes {
 	return used
 }
 
+func (w *Window) followMemory(view *machine.View) {
+	for i := range view.GPUs {
+		gpu := &view.GPUs[i]
+		trend := w.trends[gpu.UUID]
+		due := len(trend) == 0 || view.Time.Sub(trend[len(trend)-1].at) >= trendStep
+		if !due || !gpu.MemoryUsed.Known {
+			continue
+		}
+		if len(trend) == trendPoints {
+			trend = slices.Delete(trend, 0, 1)
+		}
+		w.trends[gpu.UUID] = append(trend, levelOf(sample{view.Time, gpu}))
+	}
+}
+
 func (d *Diagnosis) memoryPressure(g *device, trend []level) {
-	used, free := g.MemoryUsed.Value, g.MemoryFree.Value
-	if !g.MemoryUsed.Known || !g.MemoryFree.Known || used+free == 0 {
+	usable := g.MemoryUsed.Value + g.MemoryFree.Value
+	if !g.MemoryUsed.Known || !g.MemoryFree.Known || usable == 0 {
 		d.remark(MemoryPressure, g, g.name+" does not report its memory, so there is no telling whether it is running out.")
 		return
 	}
-	full := float64(used) / float64(used+free)
-	now := levelOf(sample{g.now, g.GPU})
-	var from level
-	var left time.Duration
-	var growing bool
-	if n := len(trend); n > enoughSamples {
-		from = trend[0]
-		left, growing = forecast([4]level{from, trend[n/3], trend[2*n/3], now}, free)
+	full := float64(g.MemoryUsed.Value) / float64(usable)
+	grown, growing := g.growthOver(len(trend), func(i int) level { return trend[i] })
+	if !growing && full >= halfFull {
+		grown, growing = g.growthOver(len(g.all), func(i int) level { return levelOf(g.all[i]) })
 	}
-	// A few seconds of growth on a GPU that is mostly empty is a model being loaded.
-	if n := len(g.all); !growing && full >= 0.5 && n > enoughSamples {
-		from = levelOf(g.all[0])
-		left, growing = forecast([4]level{from, levelOf(g.all[n/3]), levelOf(g.all[2*n/3]), now}, free)
-	}
-	holders := filter(g.tenants, func(t *tenant) bool { return t.Memory.Value > 0 })
-	finding := Finding{Kind: MemoryPressure, Severity: Warning, Place: g.place}
 	switch {
 	case growing:
-		grown := func(t *tenant) config.Bytes { return t.Memory.Value - from.heldBy(t.PID) }
-		rise := now.unplanned - from.unplanned
-		holders = filter(holders, func(t *tenant) bool { return grown(t) >= rise/10 })
-		slices.SortStableFunc(holders, func(a, b *tenant) int { return cmp.Compare(grown(b), grown(a)) })
-		if left <= imminent {
-			finding.Severity = Critical
-		}
-		finding.Short = "memory full in " + text.Duration(left)
-		finding.Summary = fmt.Sprintf("%s's memory grew by %s in %s, and at that rate the %s that is free is gone in about %s.",
-			g.name, rise, text.Duration(now.at.Sub(from.at)), free, text.Duration(left))
-		if len(holders) > 0 {
-			finding.Summary += " It went to " + list(holders, func(t *tenant) string { return fmt.Sprintf("%s with %s", t, grown(t)) }) + "."
-		}
-		finding.Advice = "Unless it is still loading, save a checkpoint and look for a leak, such as tensors that are kept from every step."
+		d.growingMemory(g, grown)
 	case full >= nearlyFull:
-		slices.SortStableFunc(holders, func(a, b *tenant) int { return cmp.Compare(b.Memory.Value, a.Memory.Value) })
-		finding.Short = fmt.Sprintf("memory %.0f%% full", 100*full)
-		finding.Summary = fmt.Sprintf("%s has only %s of %s free", g.name, free, used+free)
-		if len(holders) > 0 {
-			finding.Summary += ": " + list(holders, func(t *tenant) string { return fmt.Sprintf("%s holds %s", t, t.Memory.Value) })
-		}
-		finding.Summary += "."
-		finding.Advice = "The next large allocation will fail. Lower the batch size, or move a process to a GPU with room."
-	default:
-		return
+		d.fullMemory(g, full, usable)
 	}
-	d.add(finding, holders...)
 }
 
-// forecast says how long the free memory will last, if use rose from each mark to the next. One large allocation is no trend.
-func forecast(marks [4]level, free config.Bytes) (left time.Duration, growing bool) {
-	rise, span := marks[3].unplanned-marks[0].unplanned, marks[3].at.Sub(marks[0].at)
-	for i := range 3 {
-		if step := marks[i+1].unplanned - marks[i].unplanned; step <= 0 || step < rise/10 {
-			return 0, false
-		}
-	}
-	seconds := span.Seconds() * float64(free) / float64(rise)
-	if seconds > min(forecastReach*span, farthestForecast).Seconds() {
-		return 0, false
-	}
-	return time.Duration(seconds * float64(time.Second)), true
+// A growth is a steady rise of the memory in use.
+type growth struct {
+	from level
+	rise config.Bytes
+	span time.Duration
+	// left is how long the free memory lasts at this rate.
+	left time.Duration
 }
 
-func (d *Diagnosis) unexplainedMemory(g *device) {
-	if g.Unified || len(g.all) < 2 {
-		return
+// growthOver looks for a steady rise through n levels, oldest first. The GPU as it is now stands in for the last.
+func (g *device) growthOver(n int, levelAt func(int) level) (growth, bool) {
+	if n <= fewestParts {
+		return growth{}, false
 	}
-	// Memory and processes come from two calls, and a process may start or end between them.
-	least := g.MemoryUsed.Value
-	for _, s := range g.all[max(0, len(g.all)-enoughSamples):] {
-		least = min(least, unexplained(s))
+	from := levelAt(0)
+	now := levelOf(sample{g.now, g.GPU})
+	grown := growth{from: from, rise: now.unplanned - from.unplanned, span: now.at.Sub(from.at)}
+	if grown.rise <= 0 {
+		return growth{}, false
 	}
-	if least < leastUnexplained {
-		return
+	parts := min(growthParts, n-1)
+	least := leastOfEven * float64(grown.rise) / float64(parts)
+	end := now
+	for part := parts - 1; part >= 0; part-- {
+		start := levelAt(part * (n - 1) / parts)
+		if float64(end.unplanned-start.unplanned) < least {
+			return growth{}, false
+		}
+		end = start
 	}
-	if slices.ContainsFunc(g.tenants, func(t *tenant) bool { return t.Visible && !t.Memory.Known }) {
-		d.remark(UnexplainedMemory, g, g.name+" does not report each process's memory, so there is no telling who holds how much.")
-		return
+	seconds := grown.span.Seconds() * float64(g.MemoryFree.Value) / float64(grown.rise)
+	if seconds > min(forecastReach*grown.span, farthestForecast).Seconds() {
+		return growth{}, false
 	}
-	unseen := filter(g.tenants, func(t *tenant) bool { return !t.Visible })
+	grown.left = time.Duration(seconds * float64(time.Second))
+	return grown, true
+}
+
+func (d *Diagnosis) growingMemory(g *device, grown growth) {
+	riseOf := func(t *tenant) config.Bytes { return t.Memory.Value - grown.from.heldBy(t.PID) }
+	growers := filter(g.tenants, func(t *tenant) bool { return t.Memory.Value > 0 && riseOf(t) >= grown.rise/10 })
+	slices.SortStableFunc(growers, func(a, b *tenant) int { return cmp.Compare(riseOf(b), riseOf(a)) })
 	finding := Finding{
-		Kind: UnexplainedMemory, Severity: Warning, Place: g.place,
-		Short:   fmt.Sprintf("%s held by nobody visible", least),
-		Summary: fmt.Sprintf("%s of %s's memory is in use, and no visible process holds it.", least, g.name),
-		Advice:  "It belongs to a container, or to the workers of a process that crashed: `sudo fuser -v /dev/nvidia*` lists them.",
+		Kind: MemoryPressure, Severity: Warning, Place: g.place,
+		Short: "memory full in " + text.Duration(grown.left),
+		Summary: fmt.Sprintf("%s's memory grew by %s in %s, and at that rate the %s that is free is gone in about %s.",
+			g.name, grown.rise, text.Duration(grown.span), g.MemoryFree.Value, text.Duration(grown.left)),
+		Advice: "Unless it is still loading, save a checkpoint and look for a leak, such as tensors that are kept from every step.",
 	}
-	if len(unseen) > 0 {
-		finding.Severity = Hint
-		finding.Summary += " The driver names " + list(unseen, (*tenant).String) + ", in another PID namespace or hidden from you."
-		finding.Advice = "Look from the host, outside any container, to see whose it is."
+	if grown.left <= imminent {
+		finding.Severity = Critical
 	}
-	d.add(finding, unseen...)
+	if len(growers) > 0 {
+		finding.Summary += " It went to " + list(growers, func(t *tenant) string { return fmt.Sprintf("%s with %s", t, riseOf(t)) }) + "."
+	}
+	d.add(finding, growers...)
 }
 
-func unexplained(s sample) config.Bytes {
-	rest := s.MemoryUsed.Value
-	for i := range s.Processes {
-		if p := &s.Processes[i]; p.Visible || p.ClaimID != "" {
-			rest -= p.Memory.Value
-		}
+// fullMemory is only a hint, because frameworks take a whole card at their start and keep it.
+func (d *Diagnosis) fullMemory(g *device, full float64, usable config.Bytes) {
+	holders := filter(g.tenants, func(t *tenant) bool { return t.Memory.Value > 0 })
+	slices.SortStableFunc(holders, func(a, b *tenant) int { return cmp.Compare(b.Memory.Value, a.Memory.Value) })
+	summary := fmt.Sprintf("%s has only %s of %s free", g.name, g.MemoryFree.Value, usable)
+	if len(holders) > 0 {
+		summary += ": " + list(holders, func(t *tenant) string { return fmt.Sprintf("%s holds %s", t, t.Memory.Value) })
 	}
-	// A job in a container cannot be matched to its claim, which still accounts for that much.
-	for i := range s.Claims {
-		if claim := &s.Claims[i]; !claim.Use.Known {
-			rest -= claim.Memory.Or(max(rest, 0))
-		}
-	}
-	return rest
+	d.add(Finding{
+		Kind: MemoryPressure, Severity: Hint, Place: g.place,
+		Short:   fmt.Sprintf("memory %.0f%% full", 100*full),
+		Summary: summary + ".",
+		Advice: "That is no fault while it does not grow, but no other job fits. TensorFlow and JAX take a whole card " +
+			"unless TF_FORCE_GPU_ALLOW_GROWTH=true or XLA_PYTHON_CLIENT_PREALLOCATE=false is set.",
+	}, holders...)
 }

@@ -33,10 +33,12 @@ func (d *Diagnosis) wrongGPU(g *device, view *machine.View) {
 		return
 	}
 	describe := func(t *tenant) string {
-		named, given := *t, []string{}
+		named := *t
+		given := []string{}
 		for i := range view.GPUs {
 			if claim := claimOn(&view.GPUs[i], string(t.ClaimID)); claim != nil {
-				named.claim, given = claim, append(given, view.GPUs[i].Label())
+				named.claim = claim
+				given = append(given, view.GPUs[i].Label())
 			}
 		}
 		if len(given) == 0 {
@@ -67,7 +69,8 @@ type jobKey struct {
 func (d *Diagnosis) imbalanced(gpus []*device, idleMemory config.Bytes) {
 	for _, parts := range jobsOn(gpus, idleMemory) {
 		byUtil := func(a, b part) int { return cmp.Compare(a.util, b.util) }
-		least, most := slices.MinFunc(parts, byUtil), slices.MaxFunc(parts, byUtil)
+		least := slices.MinFunc(parts, byUtil)
+		most := slices.MaxFunc(parts, byUtil)
 		if least.util > imbalanceRatio*most.util || most.util-least.util < imbalancePoints {
 			continue
 		}
@@ -93,7 +96,9 @@ func jobsOn(gpus []*device, idleMemory config.Bytes) (jobs [][]part) {
 	partOf := func(key jobKey, g *device) *part {
 		i, ok := index[key]
 		if !ok {
-			i, index[key], jobs = len(jobs), len(jobs), append(jobs, nil)
+			i = len(jobs)
+			index[key] = len(jobs)
+			jobs = append(jobs, nil)
 		}
 		if n := len(jobs[i]); n == 0 || jobs[i][n-1].gpu != g {
 			jobs[i] = append(jobs[i], part{gpu: g})
@@ -108,9 +113,10 @@ func jobsOn(gpus []*device, idleMemory config.Bytes) (jobs [][]part) {
 			// Frameworks open a small context on GPUs that they never use.
 			bystander := t.claim == nil && t.util.value() == 0 && t.Memory.Value < idleMemory
 			stray := t.claim == nil && t.ClaimID != ""
-			if !t.Graphics && !bystander && !stray && t.util.n >= enoughSamples {
+			if computes(t.Process) && !bystander && !stray && t.util.n >= enoughSamples {
 				p := partOf(t.job(), g)
-				p.tenants, p.util = append(p.tenants, t), p.util+t.util.value()
+				p.tenants = append(p.tenants, t)
+				p.util = p.util + t.util.value()
 			}
 		}
 	}

@@ -1,11 +1,13 @@
 package diagnose
 
 import (
+	"maps"
 	"slices"
 	"time"
 
 	"cotenant/config"
 	"cotenant/internal/admit/machine"
+	"cotenant/monitor"
 )
 
 const (
@@ -17,17 +19,19 @@ const (
 	closestViews = 80 * time.Millisecond
 	// After a longer gap, what was seen before says nothing about now.
 	longestGap = 5 * time.Minute
-
-	// A slow leak shows only over many minutes, so memory is followed for longer, and more coarsely.
-	trendStep   = 20 * time.Second
-	trendPoints = 31
 )
 
-// A Window remembers the latest views, and since when each process has done no work. It is not safe for concurrent use.
+// A Window remembers the latest views, since when each process has done no work, and which findings are shown.
+// It is not safe for concurrent use.
 type Window struct {
 	views  []*machine.View
 	quiet  map[holder]Quiet
 	trends map[string][]level // by UUID
+	tracks []Track
+	// judged is set once findings have been given, here or by the window that this one carries on from.
+	judged bool
+	// recalled is what that window knew of each card, by UUID.
+	recalled map[string]CardPast
 }
 
 // NewWindow returns an empty window.
@@ -35,48 +39,110 @@ func NewWindow() *Window {
 	return &Window{quiet: map[holder]Quiet{}, trends: map[string][]level{}}
 }
 
+// A Past is what a window needs to carry on from another, so that both show the same findings.
+type Past struct {
+	Quiet  []Quiet             `json:"quiet"`
+	Tracks []Track             `json:"tracks,omitzero"`
+	Judged bool                `json:"judged,omitzero"`
+	Cards  map[string]CardPast `json:"cards,omitzero"` // by UUID
+}
+
+// A CardPast is what only someone who was watching knows of a card.
+type CardPast struct {
+	// Xid is never a fatal one. Those close the GPU, until someone opens it again.
+	Xid             config.Maybe[monitor.Xid] `json:"xid"`
+	WidestPCIeWidth int                       `json:"widest_pcie_width"`
+}
+
+// Past shares nothing that the window will change.
+func (w *Window) Past() Past {
+	past := Past{
+		Quiet:  slices.Collect(maps.Values(w.quiet)),
+		Tracks: slices.Clone(w.tracks),
+		Judged: w.judged,
+		Cards:  map[string]CardPast{},
+	}
+	if len(w.views) == 0 {
+		return past
+	}
+	view := w.latest()
+	for i := range view.GPUs {
+		gpu := &view.GPUs[i]
+		card := CardPast{WidestPCIeWidth: gpu.WidestPCIeWidth.Value}
+		if !isFatal(gpu.Xid.Value) {
+			card.Xid = gpu.Xid
+		}
+		past.Cards[gpu.UUID] = card
+	}
+	return past
+}
+
+// Recall takes over what another window knew a moment ago. Call it before the first Add.
+func (w *Window) Recall(past Past) {
+	for _, q := range past.Quiet {
+		w.quiet[q.holder] = q
+	}
+	w.tracks = past.Tracks
+	w.judged = past.Judged
+	w.recalled = past.Cards
+}
+
+func (w *Window) latest() *machine.View { return w.views[len(w.views)-1] }
+
 // Add takes the next view, which must not be changed afterwards.
 func (w *Window) Add(view machine.View) {
-	if n := len(w.views); n > 0 {
-		if gap := view.Time.Sub(w.views[n-1].Time); gap < 0 || gap > longestGap {
-			*w = *NewWindow()
-		} else if n > 1 && w.views[n-1].Time.Sub(w.views[n-2].Time) < closestViews {
-			w.views = w.views[:n-1]
-		}
+	if w.brokenBy(view.Time) {
+		judged := w.judged
+		*w = *NewWindow()
+		w.judged = judged
+	}
+	n := len(w.views)
+	if n > 1 && w.views[n-1].Time.Sub(w.views[n-2].Time) < closestViews {
+		w.views = w.views[:n-1]
 	}
 	w.views = append(w.views, &view)
-	for len(w.views) > mostViews || len(w.views) > fewestViews && view.Time.Sub(w.views[0].Time) > windowSpan {
+	for w.tooLong() {
 		w.views = slices.Delete(w.views, 0, 1)
 	}
 	w.followQuiet(&view)
 	w.followMemory(&view)
 }
 
-func (w *Window) followMemory(view *machine.View) {
-	for i := range view.GPUs {
-		gpu := &view.GPUs[i]
-		trend := w.trends[gpu.UUID]
-		if !gpu.MemoryUsed.Known || len(trend) > 0 && view.Time.Sub(trend[len(trend)-1].at) < trendStep {
-			continue
-		}
-		if len(trend) == trendPoints {
-			trend = slices.Delete(trend, 0, 1)
-		}
-		w.trends[gpu.UUID] = append(trend, levelOf(sample{view.Time, gpu}))
+// brokenBy reports whether a view of this time comes after a long gap, or after the clock was set back.
+func (w *Window) brokenBy(next time.Time) bool {
+	if len(w.views) == 0 {
+		return false
 	}
+	gap := next.Sub(w.latest().Time)
+	return gap < 0 || gap > longestGap
 }
 
-// Findings judges the machine as it is in the latest view.
-func (w *Window) Findings(settings config.Settings) Diagnosis {
-	d := Diagnosis{Findings: []Finding{}, Remarks: []Remark{}}
-	if len(w.views) == 0 {
-		return d
+func (w *Window) tooLong() bool {
+	if len(w.views) > mostViews {
+		return true
 	}
-	view := w.views[len(w.views)-1]
+	return len(w.views) > fewestViews && w.latest().Time.Sub(w.views[0].Time) > windowSpan
+}
+
+// Findings judges the machine as it is in the latest view. What it gives depends on what it gave before,
+// so that a finding does not come and go with every reading. Call it every few seconds, or only once.
+func (w *Window) Findings(settings config.Settings) Diagnosis {
+	if len(w.views) == 0 {
+		return Diagnosis{Findings: []Finding{}, Remarks: []Remark{}}
+	}
+	d := w.smooth(w.judge(settings), w.latest())
+	slices.SortStableFunc(d.Findings, Compare)
+	return d
+}
+
+// judge goes by the readings alone.
+func (w *Window) judge(settings config.Settings) Diagnosis {
+	d := Diagnosis{Remarks: []Remark{}}
+	view := w.latest()
 	var working []*device
 	for i := range view.GPUs {
 		g := w.device(i)
-		d.deviceFault(g)
+		d.deviceFault(g, w.recalled[g.UUID])
 		if g.Error != "" {
 			continue
 		}
@@ -95,7 +161,7 @@ func (w *Window) Findings(settings config.Settings) Diagnosis {
 	}
 	d.driverFault(view)
 	d.imbalanced(working, settings.Admission.IdleMemory)
-	d.hostPressure(w.views, working)
-	slices.SortStableFunc(d.Findings, Compare)
+	d.scarceRAM(view.Host, working)
+	d.scarceCPU(w.views, working)
 	return d
 }

@@ -65,7 +65,8 @@ func (m *Meter) Add(view machine.View) Split {
 		now := reading{readAt(card.Reading, view.Time), card.Energy, card.Power, weigh(card, view.GPUs)}
 		if before, ok := m.last[card.UUID]; ok {
 			// Who worked is known only at the two ends. The end that drew more power answers for more of the energy.
-			joules, late := drawn(before, now), 0.5
+			joules := drawn(before, now)
+			late := 0.5
 			if sum := before.power.Value + now.power.Value; before.power.Known && now.power.Known && sum > 0 {
 				late = now.power.Value / sum
 			}
@@ -97,7 +98,8 @@ func drawn(before, now reading) float64 {
 }
 
 func (s Split) charge(uuid string, w weights, joules float64) {
-	use, total := s.Cards[uuid], w.total()
+	use := s.Cards[uuid]
+	total := w.total()
 	if total == 0 {
 		use.Idle += joules
 	}

@@ -64,8 +64,19 @@ func TestSplit(t *testing.T) {
 		{"no shares", card(0, 300, map[string]float64{"a": 60, "": 20}), card(300, 300, map[string]float64{"a": 60, "": 20}), 1, func(g *machine.GPU) {
 			g.Processes[0].Util, g.Processes[1].Util = unknown, unknown
 		}, Use{150, 150, 0}, 150},
+		{"load credited to nobody", card(0, 300, map[string]float64{"a": 0}), card(300, 300, map[string]float64{"a": 0}), 1, func(g *machine.GPU) {
+			g.Processes = append(g.Processes, machine.Process{Process: monitor.Process{Visible: true, Graphics: true, Util: config.Known(10.0)}})
+			g.Util.Value = 100
+			g.Uncredited = 90
+		}, Use{270, 30, 0}, 270},
+		{"a client of MPS", card(0, 300, alone), card(300, 300, alone), 1, func(g *machine.GPU) {
+			g.Processes = append(g.Processes, machine.Process{Process: monitor.Process{Visible: true, MPSServer: true, Util: g.Util}})
+			g.Processes[0].Util = unknown
+		}, Use{Claims: 300}, 300},
 		{"a container", card(0, 300, alone), card(300, 300, alone), 1, func(g *machine.GPU) {
-			g.Processes[0].ClaimID, g.Processes[0].Visible, g.Claims[0].Use.Known = "", false, false
+			g.Processes[0].ClaimID = ""
+			g.Processes[0].Visible = false
+			g.Claims[0].Use.Known = false
 		}, Use{Claims: 300}, 300},
 	} {
 		if c.change != nil {
@@ -90,7 +101,10 @@ func TestSlicesShareTheirCardBySize(t *testing.T) {
 		gpus[0].Partitioned, gpus[0].Util = true, unknown
 		for i, size := range []config.Bytes{40, 20, 20} {
 			slice := &gpus[i+1]
-			slice.UUID, slice.Slice, slice.MemoryTotal, slice.Util = "MIG", config.Known(i), config.Known(size*config.GiB), unknown
+			slice.UUID = "MIG"
+			slice.Slice = config.Known(i)
+			slice.MemoryTotal = config.Known(size * config.GiB)
+			slice.Util = unknown
 			for j := range slice.Processes {
 				slice.Processes[j].Util = unknown
 			}
@@ -111,8 +125,10 @@ func TestEveryJouleOfTheCounterGoesSomewhereOnce(t *testing.T) {
 		var seconds, counter, counted float64
 		meter.Add(viewAt(0, card(0, 30, nil)))
 		for range rapid.IntRange(1, 30).Draw(t, "views") {
-			step, watts := rapid.SampledFrom([]float64{0, 0.001, 1, 900}).Draw(t, "step"), rapid.Float64Range(0, 700).Draw(t, "watts")
-			seconds, counter = seconds+step, counter+step*watts
+			step := rapid.SampledFrom([]float64{0, 0.001, 1, 900}).Draw(t, "step")
+			watts := rapid.Float64Range(0, 700).Draw(t, "watts")
+			seconds = seconds + step
+			counter = counter + step*watts
 			work := rapid.MapOf(rapid.SampledFrom([]string{"", "a", "b"}), rapid.SampledFrom([]float64{0, 1, 33})).Draw(t, "work")
 			split := meter.Add(viewAt(seconds, card(counter, watts, work)))
 			counted += split.Claims["a"] + split.Claims["b"] + split.Cards["GPU-0"].Outsiders + split.Cards["GPU-0"].Idle

@@ -40,43 +40,62 @@ func weigh(card *machine.GPU, all []machine.GPU) weights {
 
 func weighDevice(gpu *machine.GPU) weights {
 	w := weights{}
-	var unmatched []string
 	for _, claim := range gpu.Claims {
 		w[claim.ID] = 0
+	}
+	// What is credited to nobody, or to an MPS server, is the work of processes that show none of their own.
+	var silent []*machine.Process
+	rest := gpu.Uncredited
+	for i := range gpu.Processes {
+		p := &gpu.Processes[i]
+		switch {
+		case p.MPSServer:
+			rest += p.Util.Value
+		case p.Util.Value > 0:
+			w.credit(gpu, p, p.Util.Value)
+		case !p.Graphics && (gpu.Util.Known || !p.Util.Known):
+			silent = append(silent, p)
+		}
+	}
+	mayWork := gpu.Util.Value > 0 || !gpu.Util.Known && len(silent) > 0
+	if mayWork && w.total()+rest == 0 {
+		rest = 1
+	}
+	if rest > 0 {
+		w.shareOut(gpu, silent, rest)
+	}
+	return w
+}
+
+// shareOut gives equal parts to the processes or, without any, to the claims, or else all to the outsiders.
+func (w weights) shareOut(gpu *machine.GPU, processes []*machine.Process, weight float64) {
+	switch {
+	case len(processes) > 0:
+		for _, p := range processes {
+			w.credit(gpu, p, weight/float64(len(processes)))
+		}
+	case len(gpu.Claims) > 0 && w.total() == 0:
+		for _, claim := range gpu.Claims {
+			w[claim.ID] += weight / float64(len(gpu.Claims))
+		}
+	default:
+		w[outsiders] += weight
+	}
+}
+
+// credit takes a process in another PID namespace, as in a container, for that of the claims that have none.
+func (w weights) credit(gpu *machine.GPU, p *machine.Process, weight float64) {
+	var unmatched []string
+	for _, claim := range gpu.Claims {
 		if !claim.Use.Known {
 			unmatched = append(unmatched, claim.ID)
 		}
 	}
-	// A process in another PID namespace, as in a container, is most likely that of a claim that has none.
-	add := func(p *machine.Process, weight float64) {
-		if p.ClaimID != "" || p.Visible || len(unmatched) == 0 {
-			w[string(p.ClaimID)] += weight
-			return
-		}
-		for _, id := range unmatched {
-			w[id] += weight / float64(len(unmatched))
-		}
+	if p.ClaimID != "" || p.Visible || len(unmatched) == 0 {
+		w[string(p.ClaimID)] += weight
+		return
 	}
-	for i := range gpu.Processes {
-		add(&gpu.Processes[i], gpu.Processes[i].Util.Or(0))
+	for _, id := range unmatched {
+		w[id] += weight / float64(len(unmatched))
 	}
-	if w.total() > 0 || gpu.Util.Known && gpu.Util.Value == 0 {
-		return w
-	}
-	// The card works, or may, and does not say for whom.
-	for i := range gpu.Processes {
-		if p := &gpu.Processes[i]; !p.Graphics && (gpu.Util.Known || !p.Util.Known) {
-			add(p, 1)
-		}
-	}
-	if w.total() > 0 || !gpu.Util.Known {
-		return w
-	}
-	for _, claim := range gpu.Claims {
-		w[claim.ID] = 1
-	}
-	if len(gpu.Claims) == 0 {
-		w[outsiders] = 1
-	}
-	return w
 }

@@ -41,7 +41,8 @@ func viewAt(d time.Duration, gpus, pid int, util float64) machine.View {
 
 // direct records with no goroutine between, since simulated time would outrun one.
 func direct(t testing.TB, interval time.Duration) (config.Paths, *sampler) {
-	paths, settings := config.Paths{State: t.TempDir()}, config.Default()
+	paths := config.Paths{State: t.TempDir()}
+	settings := config.Default()
 	settings.Monitor.Interval = interval
 	return paths, &sampler{settings: settings, window: diagnose.NewWindow(), emit: func(tier int, r Record) {
 		if err := tiers[tier].append(folder(paths), r); err != nil {
@@ -57,7 +58,8 @@ func read(t testing.TB, paths config.Paths, from, to, resolution time.Duration) 
 		t.Fatal(err)
 	}
 	for i, r := range records {
-		if covered += r.Span(); i > 0 && r.From.Before(records[i-1].To) {
+		covered += r.Span()
+		if i > 0 && r.From.Before(records[i-1].To) {
 			t.Fatalf("the record from %v overlaps the one before", r.From)
 		}
 	}
@@ -89,11 +91,11 @@ func TestEveryResolutionTellsTheSameStory(t *testing.T) {
 		if len(gpu.Tenants) != 1 || gpu.Tenants[0].Name != "train.py" {
 			t.Errorf("at %v: tenants are %+v", resolution, gpu.Tenants)
 		}
-		if len(sum.Findings) != 1 || sum.Findings[0].Kind != diagnose.InputStarved || (sum.Findings[0].Lasted-time.Minute).Abs() > 10*time.Second {
-			t.Errorf("at %v: findings are %+v, want a minute of starving", resolution, sum.Findings)
+		if len(sum.Findings) != 1 || sum.Findings[0].Kind != diagnose.InputStarved || (sum.Findings[0].Lasted-150*time.Second).Abs() > 10*time.Second {
+			t.Errorf("at %v: findings are %+v, want starving, from half a minute into it until two after", resolution, sum.Findings)
 		}
 	}
-	for d, findings := range map[time.Duration]int{11 * time.Minute: 0, 12*time.Minute + 40*time.Second: 1, span + 5*time.Second: 0} {
+	for d, findings := range map[time.Duration]int{11 * time.Minute: 0, 12*time.Minute + 55*time.Second: 1, span + 5*time.Second: 0} {
 		if r, found, err := At(paths, after(d)); err != nil || !found || len(r.Findings) != findings {
 			t.Errorf("at %v: %+v, %v, %v", d, r, found, err)
 		}
@@ -124,7 +126,10 @@ func TestACardIsBusyWhileASliceIs(t *testing.T) {
 	view := viewAt(0, 3, 10, 0)
 	for i := range view.GPUs {
 		gpu := &view.GPUs[i]
-		gpu.Index, gpu.Util.Known, gpu.Partitioned, gpu.Slice = 0, false, i == 0, config.Maybe[int]{Value: i - 1, Known: i > 0}
+		gpu.Index = 0
+		gpu.Util.Known = false
+		gpu.Partitioned = i == 0
+		gpu.Slice = config.Maybe[int]{Value: i - 1, Known: i > 0}
 	}
 	view.GPUs[0].Processes, view.GPUs[1].Processes = nil, nil
 	if gpus := sampleOf(view, epoch, after(1), energy.Split{}, nil).GPUs; gpus[0].Busy != 1 || gpus[1].Busy != 0 || gpus[2].Busy != 1 {
@@ -151,7 +156,8 @@ func TestATornRecordCostsOnlyItself(t *testing.T) {
 	paths, s := direct(t, time.Second)
 	path := tiers[0].segmentAt(folder(paths), epoch).path
 	for d := time.Duration(0); d <= 50*time.Second; d += time.Second {
-		if s.add(viewAt(d, 1, 10, 50)); d == 20*time.Second {
+		s.add(viewAt(d, 1, 10, 50))
+		if d == 20*time.Second {
 			info, err := os.Stat(path)
 			if err != nil || os.Truncate(path, info.Size()-20) != nil {
 				t.Fatal("cannot tear the record", err)
@@ -165,15 +171,18 @@ func TestATornRecordCostsOnlyItself(t *testing.T) {
 
 // It is not parallel, because it measures the heap. The short version samples seldom, which leaves the number of files the same.
 func TestMemoryAndDiskLevelOff(t *testing.T) {
-	interval, gpus := 4*time.Minute, 1
+	interval := 4 * time.Minute
+	gpus := 1
 	if os.Getenv("COTENANT_LONG") != "" {
-		interval, gpus = 10*time.Second, 8
+		interval = 10 * time.Second
+		gpus = 8
 	}
 	paths, s := direct(t, interval)
 	var disk, heap []float64
 	const day = 24 * time.Hour
 	for d := time.Duration(0); d <= 10*day; d += interval {
-		if s.add(viewAt(d, gpus, 1e6+10*int(d/(20*time.Minute)), 50)); d%day != 0 {
+		s.add(viewAt(d, gpus, 1e6+10*int(d/(20*time.Minute)), 50))
+		if d%day != 0 {
 			continue
 		}
 		files, _ := filepath.Glob(filepath.Join(folder(paths), "*"))
@@ -186,7 +195,8 @@ func TestMemoryAndDiskLevelOff(t *testing.T) {
 		var stats runtime.MemStats
 		runtime.GC()
 		runtime.ReadMemStats(&stats)
-		disk, heap = append(disk, float64(size)/1024), append(heap, float64(stats.HeapAlloc)/1024)
+		disk = append(disk, float64(size)/1024)
+		heap = append(heap, float64(stats.HeapAlloc)/1024)
 	}
 	t.Logf("KiB by day: disk %.0f, heap %.0f", disk, heap)
 	if disk[10] > 1.01*disk[7] || heap[10] > heap[1]+48 {
@@ -202,7 +212,8 @@ func TestMemoryAndDiskLevelOff(t *testing.T) {
 
 func TestARecorderKeepsPrivateFilesAndHandsOnWhoIdles(t *testing.T) {
 	t.Parallel()
-	paths, settings := config.Paths{State: t.TempDir()}, config.Default()
+	paths := config.Paths{State: t.TempDir()}
+	settings := config.Default()
 	settings.Diagnose.IdleAfter = time.Minute
 	recorder := NewRecorder(paths, settings, func(err error) { t.Error(err) })
 	for d := time.Duration(0); d <= 95*time.Second; d += 10 * time.Millisecond {

@@ -25,7 +25,8 @@ func Read(paths config.Paths, from, to time.Time, resolution time.Duration) ([]R
 	var records []Record
 	for _, t := range order {
 		var err error
-		if records, err = t.fill(folder(paths), records, from, to); err != nil {
+		records, err = t.fill(folder(paths), records, from, to)
+		if err != nil {
 			return nil, fmt.Errorf("read the history: %w", err)
 		}
 	}
@@ -46,6 +47,16 @@ func At(paths config.Paths, moment time.Time) (Record, bool, error) {
 	return Record{}, false, nil
 }
 
+// LastLook returns the newest record of all, if it ended no longer before the moment than a daemon rests.
+func LastLook(paths config.Paths, moment, now time.Time) (Record, bool, error) {
+	records, err := Read(paths, moment.Add(-longestRest), now, 0)
+	if err != nil || len(records) == 0 {
+		return Record{}, false, err
+	}
+	last := records[len(records)-1]
+	return last, !last.To.After(moment), nil
+}
+
 // Start returns when the oldest record begins, and false if there is none.
 func Start(paths config.Paths) (start time.Time, found bool, err error) {
 	for _, t := range tiers {
@@ -57,7 +68,8 @@ func Start(paths config.Paths) (start time.Time, found bool, err error) {
 			data, _ := os.ReadFile(s.path) // it may just have been pruned
 			decode(data, func(r Record) bool {
 				if !found || r.From.Before(start) {
-					start, found = r.From, true
+					start = r.From
+					found = true
 				}
 				return false
 			})
@@ -75,7 +87,8 @@ func (t tier) fill(dir string, have []Record, from, to time.Time) ([]Record, err
 	records := slices.Clip(have)
 	for _, s := range segments {
 		// A record is filed under its end, so it can begin in the segment before.
-		start, end := later(from, s.start.Add(-2*t.step)), s.start.Add(t.segment)
+		start := later(from, s.start.Add(-2*t.step-longestRest))
+		end := s.start.Add(t.segment)
 		if to.Before(end) {
 			end = to
 		}

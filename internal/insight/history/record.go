@@ -2,7 +2,6 @@
 package history
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -24,6 +23,8 @@ type Record struct {
 	Host     Means     `json:"host"` // CPU and RAM
 	GPUs     []GPU     `json:"gpus"`
 	Findings []Finding `json:"findings,omitzero"` // worst first
+	// Sparse is how much of the record lies between the rare looks of a resting daemon.
+	Sparse time.Duration `json:"sparse,omitzero"`
 }
 
 // Means are averages over a record. A metric that was never known is absent.
@@ -70,7 +71,7 @@ type Tenant struct {
 	Util   float64      `json:"util,omitzero"`   // its mean over the whole record
 }
 
-// A Finding is the latest of its kind on its GPU in a record, and how long it held.
+// A Finding is the worst, and then the latest, of its subject in a record, and how long it was shown.
 type Finding struct {
 	diagnose.Finding
 	Lasted time.Duration `json:"lasted"`
@@ -119,97 +120,4 @@ func Series(records []Record, label string, metric Metric, from, to time.Time, s
 // Overlap is how much of the record lies between two moments.
 func (r Record) Overlap(from, to time.Time) time.Duration {
 	return max(0, min(r.To.Sub(from), to.Sub(r.From), r.Span(), to.Sub(from)))
-}
-
-// Merge sums up records, in order of time, as one. It changes none of them.
-func Merge(records []Record) (sum Record) {
-	var covered time.Duration
-	for _, r := range records {
-		sum.absorb(r, covered)
-		covered += r.Span()
-	}
-	return sum
-}
-
-// absorb adds a later record to one that covers so much time. It keeps no reference into the later one that it would change.
-func (r *Record) absorb(next Record, covered time.Duration) {
-	if r.From.IsZero() {
-		r.From = next.From
-	}
-	r.To = next.To
-	weight := float64(next.Span()) / float64(max(covered+next.Span(), 1))
-	r.Host = r.Host.toward(next.Host, weight)
-	for _, gpu := range next.GPUs {
-		i := slices.IndexFunc(r.GPUs, func(g GPU) bool { return g.Label == gpu.Label })
-		if i < 0 {
-			i, r.GPUs = len(r.GPUs), append(r.GPUs, GPU{Label: gpu.Label})
-		}
-		r.GPUs[i].absorb(gpu, weight)
-	}
-	for _, finding := range next.Findings {
-		i := slices.IndexFunc(r.Findings, finding.same)
-		if i < 0 {
-			i, r.Findings = len(r.Findings), append(r.Findings, Finding{})
-		}
-		r.Findings[i] = Finding{finding.Finding, r.Findings[i].Lasted + finding.Lasted}
-	}
-	slices.SortStableFunc(r.Findings, func(a, b Finding) int { return diagnose.Compare(a.Finding, b.Finding) })
-	r.Findings = r.Findings[:min(len(r.Findings), mostFindings)]
-}
-
-func (f Finding) same(other Finding) bool {
-	return f.Kind == other.Kind && f.Label == other.Label && (f.Label != "" || f.Short == other.Short)
-}
-
-func (g *GPU) absorb(next GPU, weight float64) {
-	g.UUID, g.MemoryTotal = cmp.Or(next.UUID, g.UUID), cmp.Or(next.MemoryTotal, g.MemoryTotal)
-	g.Means = g.Means.toward(next.Means, weight)
-	g.Busy += next.Busy
-	g.Energy = g.Energy.Plus(next.Energy, 1)
-	for i := range g.Tenants {
-		g.Tenants[i].Util *= 1 - weight
-	}
-	for _, t := range next.Tenants {
-		t.Util *= weight
-		i := slices.IndexFunc(g.Tenants, t.same)
-		if i < 0 {
-			g.Tenants = append(g.Tenants, t)
-			continue
-		}
-		if t.PID == 0 {
-			t.PID = g.Tenants[i].PID
-		}
-		t.Memory, t.Util = max(t.Memory, g.Tenants[i].Memory), t.Util+g.Tenants[i].Util
-		// A process that has just ended has lost its name.
-		t.User, t.Name, t.JobID = cmp.Or(t.User, g.Tenants[i].User), cmp.Or(t.Name, g.Tenants[i].Name), cmp.Or(t.JobID, g.Tenants[i].JobID)
-		g.Tenants[i] = t
-	}
-	g.Tenants = largest(g.Tenants)
-}
-
-// same also takes a claim for the process that it comes to have.
-func (t Tenant) same(other Tenant) bool {
-	if t.PID != 0 && other.PID != 0 {
-		return t.PID == other.PID
-	}
-	return t.JobID == other.JobID && t.User == other.User && t.Name == other.Name
-}
-
-func largest(tenants []Tenant) []Tenant {
-	slices.SortStableFunc(tenants, func(a, b Tenant) int { return cmp.Compare(b.Memory, a.Memory) })
-	return tenants[:min(len(tenants), mostTenants)]
-}
-
-// toward moves the means by a share of the way to the next ones.
-func (m Means) toward(next Means, share float64) Means {
-	if m == nil {
-		m = make(Means, len(next))
-	}
-	for metric, value := range next {
-		if old, ok := m[metric]; ok {
-			value = old + (value-old)*share
-		}
-		m[metric] = value
-	}
-	return m
 }

@@ -18,7 +18,7 @@ const (
 	backlog = 64
 	// Close waits this long for a disk that hangs.
 	closeWait = 2 * time.Second
-	quietFile = "quiet.json"
+	pastFile  = "quiet.json"
 )
 
 // A Recorder writes the history. It is not safe for concurrent use, and a state folder has only one.
@@ -31,13 +31,13 @@ type Recorder struct {
 type entry struct {
 	tier   int
 	record Record
-	quiet  []diagnose.Quiet
+	past   diagnose.Past
 }
 
-// quietState is what a window needs to carry on from the daemon's.
-type quietState struct {
-	At    time.Time        `json:"at"`
-	Quiet []diagnose.Quiet `json:"quiet"`
+// savedPast is what a window needs to carry on from the daemon's.
+type savedPast struct {
+	At time.Time `json:"at"`
+	diagnose.Past
 }
 
 // NewRecorder carries on the history in the state folder. When writing begins to fail,
@@ -69,7 +69,7 @@ func (r *Recorder) Close() {
 func (r *Recorder) enqueue(tier int, record Record) {
 	e := entry{tier: tier, record: record}
 	if tier == 0 {
-		e.quiet = r.sampler.window.Quiet()
+		e.past = r.sampler.window.Past()
 	}
 	select {
 	case r.pending <- e:
@@ -83,7 +83,7 @@ func (r *Recorder) write(dir string, failed func(error)) {
 	for e := range r.pending {
 		err := tiers[e.tier].append(dir, e.record)
 		if e.tier == 0 {
-			err = errors.Join(err, saveQuiet(dir, quietState{e.record.To, e.quiet}))
+			err = errors.Join(err, savePast(dir, savedPast{e.record.To, e.past}))
 		}
 		if err != nil && !slices.Contains(failing[:], true) {
 			failed(err)
@@ -92,25 +92,29 @@ func (r *Recorder) write(dir string, failed func(error)) {
 	}
 }
 
-func saveQuiet(dir string, state quietState) error {
+func savePast(dir string, state savedPast) error {
 	data, err := json.Marshal(state)
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(dir, quietFile)
+	path := filepath.Join(dir, pastFile)
 	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
 		return err
 	}
 	return os.Rename(path+".new", path)
 }
 
-// Window returns a window for findings that knows since when each process has idled, if a daemon was watching until just now.
+// Window returns a window for findings that carries on from the daemon's, if one was watching until just now.
 func Window(paths config.Paths, now time.Time) *diagnose.Window {
 	window := diagnose.NewWindow()
-	var state quietState
-	data, err := os.ReadFile(filepath.Join(folder(paths), quietFile))
-	if err == nil && json.Unmarshal(data, &state) == nil && now.Sub(state.At).Abs() <= longestGap {
-		window.Recall(state.Quiet)
+	var state savedPast
+	data, err := os.ReadFile(filepath.Join(folder(paths), pastFile))
+	if err != nil {
+		return window
+	}
+	err = json.Unmarshal(data, &state)
+	if err == nil && now.Sub(state.At).Abs() <= longestGap {
+		window.Recall(state.Past)
 	}
 	return window
 }

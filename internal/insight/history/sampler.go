@@ -6,16 +6,15 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/admit/machine"
-	"cotenant/internal/base/text"
 	"cotenant/internal/insight/diagnose"
 	"cotenant/internal/insight/energy"
-	"cotenant/monitor"
 )
 
 const (
 	// Between views that are further apart than this, and than a few intervals, nothing is known.
-	longestGap  = time.Minute
-	longestName = 40
+	longestGap = time.Minute
+	// But the daemon looks only now and then at a machine that is not in use, and a gap of up to this length is such a rest.
+	longestRest = 20 * time.Minute
 )
 
 // A sampler turns views into the records of every tier. It does no I/O.
@@ -23,8 +22,11 @@ type sampler struct {
 	settings config.Settings
 	window   *diagnose.Window
 	meter    energy.Meter
-	// last is the sample before, and open has each tier's unfinished record.
-	last Record
+	// last is the sample before, made from lastView and lastFindings.
+	last         Record
+	lastView     machine.View
+	lastFindings []diagnose.Finding
+	// open has each tier's unfinished record.
 	open [len(tiers)]Record
 	// changed is set when someone came or went, or a finding did, during the finest open record.
 	changed bool
@@ -32,38 +34,91 @@ type sampler struct {
 }
 
 func (s *sampler) add(view machine.View) {
-	// Records are placed by the wall clock, and stored to the millisecond.
-	now := view.Time.Round(0).Truncate(time.Millisecond)
-	interval, elapsed := s.settings.Monitor.Interval, now.Sub(s.last.To)
+	now := recordTime(view.Time)
+	interval := s.settings.Monitor.Interval
+	elapsed := now.Sub(s.last.To)
 	if elapsed >= 0 && elapsed < interval/2 {
 		return
 	}
-	from := s.last.To
-	if elapsed < 0 || elapsed > max(longestGap, 3*interval) {
-		s.flush()
-		from, s.meter = now, energy.Meter{}
-	}
 	s.window.Add(view)
-	sample := sampleOf(view, from, now, s.meter.Add(view), s.window.Findings(s.settings).Findings)
-	differs := !alike(s.last, sample)
-	s.last = sample
-	if sample.Span() == 0 {
-		return
+	findings := s.window.Findings(s.settings).Findings
+	switch {
+	case elapsed > 0 && elapsed <= max(longestGap, 3*interval):
+		s.addSample(sampleOf(view, s.last.To, now, s.meter.Add(view), findings))
+	case elapsed > 0 && elapsed <= longestRest && !inUse(&s.lastView):
+		s.addRest(view, findings)
+	default:
+		s.flush()
+		s.meter = energy.Meter{}
+		s.last = sampleOf(view, now, now, s.meter.Add(view), findings)
 	}
+	s.lastView = view
+	s.lastFindings = findings
+}
+
+// recordTime goes by the wall clock, to the millisecond.
+func recordTime(t time.Time) time.Time { return t.Round(0).Truncate(time.Millisecond) }
+
+func (s *sampler) addSample(sample Record) {
 	// A change begins a new record, and that one ends soon, so that a short job or fault is on disk at once and at its own time.
-	if differs && !s.changed {
+	if !s.changed && !alike(s.last, sample) {
 		s.close(0)
 		s.changed = true
 	}
+	s.last = sample
 	s.push(0, sample)
-	if s.changed && s.open[0].Span() >= 2*interval {
+	if s.changed && s.open[0].Span() >= 2*s.settings.Monitor.Interval {
 		s.close(0)
 	}
 }
 
+// addRest records the time between two looks. The machine counts as unused until the start of the first process that the second finds.
+func (s *sampler) addRest(view machine.View, findings []diagnose.Finding) {
+	from := s.last.To
+	now := recordTime(view.Time)
+	drawn := s.meter.Add(view)
+	arrival := firstArrival(&view, from, now)
+	if arrival.Before(now) {
+		s.pushSparse(sampleOf(s.lastView, from, arrival, energy.Split{}, s.lastFindings))
+		s.pushSparse(sampleOf(view, arrival, now, drawn, findings))
+	} else {
+		s.pushSparse(sampleOf(s.lastView, from, now, drawn, s.lastFindings))
+	}
+	s.last = sampleOf(view, now, now, energy.Split{}, findings)
+}
+
+func (s *sampler) pushSparse(r Record) {
+	r.Sparse = r.Span()
+	s.close(0)
+	s.push(0, r)
+	s.close(0)
+}
+
+func inUse(view *machine.View) bool {
+	return slices.ContainsFunc(view.GPUs, func(gpu machine.GPU) bool {
+		return len(gpu.Claims) > 0 || slices.ContainsFunc(gpu.Processes, computes)
+	})
+}
+
+// firstArrival is the earliest start of a computing process between two moments, or else the second of them.
+// An older process, such as a notebook's kernel, does not tell when it came to its GPU.
+func firstArrival(view *machine.View, from, to time.Time) time.Time {
+	first := to
+	for _, gpu := range view.GPUs {
+		for _, p := range gpu.Processes {
+			started := recordTime(p.Started.Or(to))
+			if computes(p) && started.After(from) && started.Before(first) {
+				first = started
+			}
+		}
+	}
+	return first
+}
+
 func (s *sampler) push(tier int, r Record) {
-	open, step := &s.open[tier], tiers[tier].step
+	open := &s.open[tier]
 	open.absorb(r, open.Span())
+	step := tiers[tier].step
 	if !open.To.Truncate(step).Equal(open.From.Truncate(step)) {
 		s.close(tier)
 	}
@@ -92,87 +147,17 @@ func (s *sampler) flush() {
 
 // alike reports whether two samples have the same tenants and the same findings.
 func alike(a, b Record) bool {
-	return slices.EqualFunc(a.Findings, b.Findings, Finding.same) && slices.EqualFunc(a.GPUs, b.GPUs, func(a, b GPU) bool {
-		gone := func(t Tenant) bool { return !slices.ContainsFunc(b.Tenants, t.same) }
-		return len(a.Tenants) == len(b.Tenants) && (len(a.Tenants) == mostTenants || !slices.ContainsFunc(a.Tenants, gone))
-	})
+	return slices.EqualFunc(a.Findings, b.Findings, Finding.same) && slices.EqualFunc(a.GPUs, b.GPUs, sameTenants)
 }
 
-// sampleOf takes a view to stand for the time since the one before.
-func sampleOf(view machine.View, from, to time.Time, split energy.Split, findings []diagnose.Finding) Record {
-	r := Record{From: from, To: to, Host: Means{}, GPUs: make([]GPU, len(view.GPUs))}
-	r.Host.set(CPU, view.Host.CPU)
-	if host := view.Host; host.RAMTotal.Known && host.RAMAvailable.Known {
-		r.Host[RAM] = float64(host.RAMTotal.Value - host.RAMAvailable.Value)
+func sameTenants(a, b GPU) bool {
+	if len(a.Tenants) != len(b.Tenants) {
+		return false
 	}
-	for i := range view.GPUs {
-		gpu := &view.GPUs[i]
-		r.GPUs[i] = GPUOf(gpu)
-		r.GPUs[i].Energy = split.Cards[gpu.UUID]
-		sliceWorks := func(slice machine.GPU) bool { return slice.Index == gpu.Index && hasWork(&slice) }
-		if hasWork(gpu) || gpu.Partitioned && slices.ContainsFunc(view.GPUs, sliceWorks) {
-			r.GPUs[i].Busy = r.Span()
-		}
+	// A full list is a selection, which changes without anyone coming or going.
+	if len(a.Tenants) == mostTenants {
+		return true
 	}
-	for _, finding := range findings {
-		r.Findings = append(r.Findings, Finding{finding, r.Span()})
-	}
-	return r
-}
-
-// GPUOf is a GPU of this moment in the history's terms.
-func GPUOf(gpu *machine.GPU) GPU {
-	return GPU{UUID: gpu.UUID, Label: gpu.Label(), MemoryTotal: gpu.MemoryTotal.Value, Means: meansOf(gpu.Reading), Tenants: tenantsOf(gpu)}
-}
-
-// hasWork takes a computing process for work where there is no utilisation, as on MIG. A desktop's drawing is none.
-func hasWork(gpu *machine.GPU) bool {
-	computes := slices.ContainsFunc(gpu.Processes, func(p machine.Process) bool { return !p.Graphics })
-	if util, ok := gpu.Util.Get(); ok {
-		return util > 0 && computes || util > 10
-	}
-	return computes
-}
-
-func meansOf(r monitor.Reading) Means {
-	m := make(Means, 9)
-	m.set(Util, r.Util)
-	m.set(SMActivity, r.SMActivity)
-	m.set(Occupancy, r.Occupancy)
-	m.set(Tensor, r.Tensor)
-	m.set(Bandwidth, r.Bandwidth)
-	m.set(Power, r.Power)
-	m.set(Temperature, r.Temperature)
-	if r.MemoryUsed.Known {
-		m[Memory] = float64(r.MemoryUsed.Value)
-	}
-	if r.PCIeReceived.Known || r.PCIeSent.Known {
-		m[PCIe] = float64(r.PCIeReceived.Value + r.PCIeSent.Value)
-	}
-	return m
-}
-
-func (m Means) set(metric Metric, reading config.Maybe[float64]) {
-	if reading.Known {
-		m[metric] = reading.Value
-	}
-}
-
-func tenantsOf(gpu *machine.GPU) (tenants []Tenant) {
-	tidy := func(untrusted string) string { return text.Shorten(text.Clean(untrusted), longestName) }
-	used := map[string]bool{}
-	for i := range gpu.Processes {
-		p := &gpu.Processes[i]
-		user, name := string(p.User), string(p.Name)
-		if j := slices.IndexFunc(gpu.Claims, func(c machine.Claim) bool { return c.ID == string(p.ClaimID) }); j >= 0 {
-			user, name, used[gpu.Claims[j].ID] = gpu.Claims[j].User, gpu.Claims[j].Name, true
-		}
-		tenants = append(tenants, Tenant{p.PID, tidy(user), tidy(name), p.JobID.Value, p.Memory.Value, p.Util.Value})
-	}
-	for _, claim := range gpu.Claims {
-		if !used[claim.ID] {
-			tenants = append(tenants, Tenant{User: tidy(claim.User), Name: tidy(claim.Name), JobID: claim.JobID.Value})
-		}
-	}
-	return largest(tenants)
+	gone := func(t Tenant) bool { return !slices.ContainsFunc(b.Tenants, t.same) }
+	return !slices.ContainsFunc(a.Tenants, gone)
 }

@@ -41,6 +41,7 @@ func Gather(view machine.View, queue config.Maybe[api.Listing]) []Family {
 
 func (g *gathered) addGPU(gpu machine.GPU, on labels) {
 	g.add("gpu_up", "Whether the GPU can be read.", on, truth(gpu.Error == ""))
+	g.add("gpu_closed", "Whether a fault keeps new jobs off the GPU.", on, truth(gpu.Closed.Known))
 	g.add("gpu_info", "What the GPU is.", on.with("name", gpu.Name, "architecture", string(gpu.Arch)), truth(true))
 	g.add("gpu_last_xid", "The code of the latest Xid error since serving began.", on, plain(config.Maybe[int]{Value: gpu.Xid.Value.Code, Known: gpu.Xid.Known}))
 	if gpu.Error != "" {
@@ -111,7 +112,8 @@ func (g *gathered) add(name, help string, labels labels, value config.Maybe[floa
 		if strings.HasSuffix(name, "_total") {
 			family.Type = "counter"
 		}
-		at, *g = len(*g), append(*g, family)
+		at = len(*g)
+		*g = append(*g, family)
 	}
 	(*g)[at].Samples = append((*g)[at].Samples, Sample{labels.with(), value.Value})
 }

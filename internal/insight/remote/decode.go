@@ -35,7 +35,8 @@ func decode(host string, line []byte) (machine.View, error) {
 	case len(view.GPUs) > mostGPUs:
 		return view, fmt.Errorf("it has over %d GPUs", mostGPUs)
 	}
-	view.Hostname, view.Waiters = host, orEmpty(view.Waiters)
+	view.Hostname = host
+	view.Waiters = orEmpty(view.Waiters)
 	within(100, &view.Host.CPU, &view.Host.IOWait)
 	within(mostMemory, &view.Host.RAMTotal, &view.Host.RAMAvailable, &view.Host.SwapUsed)
 	for i := range view.GPUs {
@@ -50,7 +51,8 @@ func decode(host string, line []byte) (machine.View, error) {
 }
 
 func bound(g *machine.GPU) {
-	g.Claims, g.Processes = orEmpty(g.Claims), orEmpty(g.Processes)
+	g.Claims = orEmpty(g.Claims)
+	g.Processes = orEmpty(g.Processes)
 	within(100, &g.Util, &g.MemoryUtil, &g.SMActivity, &g.Occupancy, &g.Tensor, &g.Bandwidth, &g.Encoder, &g.Decoder)
 	within(1e5, &g.Temperature, &g.Fan, &g.Power, &g.PowerLimit)
 	within(mostMemory, &g.MemoryTotal, &g.PCIeReceived, &g.PCIeSent)

@@ -67,7 +67,8 @@ func Watch(ctx context.Context, host string, interval time.Duration) <-chan mach
 		for pause := firstRetry; ; pause = min(2*pause, longestRetry) {
 			explained := false // by the host itself, which says so when it has no driver
 			err := stream(ctx, host, fmt.Sprintf("--json --watch %dms", interval.Milliseconds()), interval+patience, func(view machine.View) bool {
-				if explained = view.Error != ""; !explained {
+				explained = view.Error != ""
+				if !explained {
 					pause = firstRetry
 				}
 				send(view)
@@ -112,7 +113,8 @@ func stream(ctx context.Context, host, arguments string, silence time.Duration, 
 	// With a shared connection, ssh's master holds the pipe open after our own ssh has gone.
 	context.AfterFunc(ctx, func() { _ = stdout.Close() })
 
-	satisfied, lines := false, bufio.NewScanner(stdout)
+	satisfied := false
+	lines := bufio.NewScanner(stdout)
 	var unreadable error
 	for lines.Buffer(nil, longestView); !satisfied && lines.Scan(); {
 		view, err := decode(host, lines.Bytes())
@@ -121,7 +123,8 @@ func stream(ctx context.Context, host, arguments string, silence time.Duration, 
 			continue
 		}
 		watchdog.Reset(silence)
-		unreadable, satisfied = nil, !each(view)
+		unreadable = nil
+		satisfied = !each(view)
 	}
 	switch {
 	case satisfied:

@@ -20,7 +20,9 @@ type statusOfHosts struct {
 
 func TestStatusOfOtherMachines(t *testing.T) {
 	t.Parallel()
-	laptop, lab, broken := rig.New(t), rig.New(t, 81920), rig.New(t, 24576)
+	laptop := rig.New(t)
+	lab := rig.New(t, 81920)
+	broken := rig.New(t, 24576)
 	laptop.SSH("lab", lab)
 	laptop.SSH("broken", broken)
 	laptop.SSH("off", lab).SetDown(true)
@@ -50,14 +52,16 @@ func TestStatusOfOtherMachines(t *testing.T) {
 
 func TestWatchConnectsAgain(t *testing.T) {
 	t.Parallel()
-	here, lab := rig.New(t, 24576), rig.New(t, 81920)
+	here := rig.New(t, 24576)
+	lab := rig.New(t, 81920)
 	server := here.SSH("lab", lab)
 	watch := here.Command("cotenant", "status", "--watch", "100ms", "--host", "lab", "--count", "450")
 	stdout, _ := watch.StdoutPipe()
 	if err := watch.Start(); err != nil {
 		t.Fatal(err)
 	}
-	lines, local := bufio.NewScanner(stdout), 0
+	lines := bufio.NewScanner(stdout)
+	local := 0
 	await := func(reachable bool) {
 		t.Helper()
 		for lines.Scan() && local < 450 {
@@ -87,7 +91,8 @@ func TestWatchConnectsAgain(t *testing.T) {
 
 func TestWhatElseAHostMayAnswer(t *testing.T) {
 	t.Parallel()
-	laptop, lab := rig.New(t), rig.New(t)
+	laptop := rig.New(t)
+	lab := rig.New(t)
 	lab.Env = append(lab.Env, "PATH=/usr/bin:/bin")
 	laptop.SSH("lab", lab)
 	expect := func(want string) {

@@ -29,6 +29,8 @@ type Report struct {
 	Counts map[job.State]int `json:"counts"`
 	// Energy is that of all cards, while the daemon watched.
 	Energy
+	// Sparse is how much of the time watched lay between the rare looks of a resting daemon.
+	Sparse   float64   `json:"sparse_seconds"`
 	Jobs     []Job     `json:"jobs"`
 	Failures []Failure `json:"failures"` // most frequent first
 	GPUs     []GPU     `json:"gpus"`
@@ -126,6 +128,7 @@ func Build(sources Sources, since, until time.Time) Report {
 	var watched time.Duration
 	for _, record := range sources.Records {
 		watched += record.Span()
+		r.Sparse += record.Sparse.Seconds() * float64(record.Overlap(since, until)) / float64(record.Span())
 	}
 	for _, f := range history.Merge(sources.Records).Findings {
 		if f.Severity == diagnose.Critical || f.Lasted >= min(lasting, watched/10) {

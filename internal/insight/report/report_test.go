@@ -35,7 +35,8 @@ func ran(id int, name string, gpu int, after, length time.Duration, exitCode int
 		Detail: &api.Detail{History: []api.Attempt{attempt}},
 	}
 	if exitCode != 0 {
-		j.State, j.Reason = job.Failed, fmt.Sprint("exit status ", exitCode)
+		j.State = job.Failed
+		j.Reason = fmt.Sprint("exit status ", exitCode)
 	}
 	return j
 }
@@ -80,7 +81,8 @@ func largeNight(jobs int) Report {
 			j.Sweep = 1 + id*2/jobs
 		}
 		cause := fmt.Sprintf("CUDA out of memory. Tried to allocate %d.50 MiB", id)
-		sources.Jobs, sources.Logs[id] = append(sources.Jobs, j), Log{[]string{cause}, cause}
+		sources.Jobs = append(sources.Jobs, j)
+		sources.Logs[id] = Log{[]string{cause}, cause}
 	}
 	return Build(sources, dusk, dawn)
 }

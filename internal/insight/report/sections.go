@@ -8,6 +8,7 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/base/text"
+	"cotenant/internal/insight/diagnose"
 	"cotenant/internal/job"
 )
 
@@ -89,6 +90,9 @@ func (r Report) overview() Section {
 	if len(changed) > 0 {
 		s.sayf("The code changed between add and start for %s.", describe(changed))
 	}
+	if r.Sparse > 0 {
+		s.sayf("For %s no GPU was in use, and the daemon looked only now and then, so short processes and some energy may be missing.", seconds(config.Known(r.Sparse)))
+	}
 	for _, remark := range r.Remarks {
 		s.sayf("%s", remark)
 	}
@@ -167,7 +171,11 @@ func (r Report) unfinished(state job.State, title string) Section {
 func (r Report) findings() Section {
 	s := Section{Topic: Findings, Title: "What was wrong"}
 	for _, f := range firstOf(r.Findings, mostItems) {
-		s.sayf("%s, for %s: %s", f.Kind, seconds(config.Known(f.Lasted)), f.Summary)
+		kind := string(f.Kind)
+		if f.Severity == diagnose.Hint {
+			kind += " (a hint)"
+		}
+		s.sayf("%s, for %s: %s", kind, seconds(config.Known(f.Lasted)), f.Summary)
 	}
 	rest := len(r.Findings) - mostItems
 	if rest > 0 {

@@ -32,10 +32,12 @@ func (c *CSV) Write(view machine.View) error {
 	for _, g := range gpus {
 		var header, row []string
 		for _, cell := range cells(view, g) {
-			header, row = append(header, cell[0]), append(row, cell[1])
+			header = append(header, cell[0])
+			row = append(row, cell[1])
 		}
 		if !c.headed {
-			rows, c.headed = append(rows, header), true
+			rows = append(rows, header)
+			c.headed = true
 		}
 		rows = append(rows, row)
 	}
@@ -44,9 +46,11 @@ func (c *CSV) Write(view machine.View) error {
 
 // cells pairs each column's name with its value. New columns go at the end.
 func cells(view machine.View, g machine.GPU) [][2]string {
-	label, problem := g.Label(), g.Error
+	label := g.Label()
+	problem := g.Error
 	if view.Error != "" {
-		label, problem = "", view.Error
+		label = ""
+		problem = view.Error
 	}
 	processes := make([]string, len(g.Processes))
 	for i, p := range g.Processes {

@@ -2,6 +2,7 @@ package status
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -31,22 +32,31 @@ func Write(w io.Writer, view machine.View, width int) error {
 		return err
 	}
 	m := Machine{View: &view}
-	for _, table := range []struct {
-		rows  [][]string
-		width int
-	}{
-		{gpuRows(view, width == 0 || width >= widthForBar), 0}, // an error must keep its cure
-		{processRows(view), width},
-		{claimRows(m), width},
-		{waiterRows(m), width},
-		{userRows(m), width},
-	} {
-		err := writeTable(w, table.rows, table.width)
-		if err != nil {
-			return err
+	return errors.Join(
+		writeTable(w, gpuRows(view, width == 0 || width >= widthForBar), 0), // an error must keep its cure
+		writeClosures(w, view, width),
+		writeTable(w, processRows(view), width),
+		writeTable(w, claimRows(m), width),
+		writeTable(w, waiterRows(m), width),
+		writeTable(w, userRows(m), width),
+	)
+}
+
+// writeClosures says why each closed card is closed, and how to open it again.
+func writeClosures(w io.Writer, view machine.View, width int) error {
+	var lines []string
+	for _, g := range view.GPUs {
+		if g.Closed.Known && !g.Slice.Known {
+			closed := g.Closed.Value
+			said := fmt.Sprintf("GPU %s is %s: %s.", g.Label(), closed.State(view.Time), closed.Advice(g.Index))
+			lines = append(lines, text.Wrap(said, "", "  ", width)...)
 		}
 	}
-	return nil
+	if len(lines) == 0 {
+		return nil
+	}
+	_, err := fmt.Fprintf(w, "\n%s\n", strings.Join(lines, "\n"))
+	return err
 }
 
 // writeTable leaves out a table that has only its titles.
@@ -142,6 +152,9 @@ func bar(g machine.GPU) string {
 // notes says what is out of the ordinary.
 func notes(g machine.GPU) []string {
 	var notes []string
+	if g.Closed.Known {
+		notes = append(notes, "closed")
+	}
 	if g.Partitioned {
 		notes = append(notes, "MIG")
 	}
@@ -162,8 +175,15 @@ func notes(g machine.GPU) []string {
 	if g.ECCErrors.Value > 0 {
 		notes = append(notes, text.Count(g.ECCErrors.Value, "ECC error"))
 	}
-	if g.WorstXid.Known {
-		notes = append(notes, "Xid "+strconv.Itoa(g.WorstXid.Value.Code))
+	if g.RemapFailed.Value {
+		notes = append(notes, "row remapping failed")
+	}
+	xid := cmp.Or(g.WorstXid, g.Xid) // a host with an earlier release sends only the latest
+	if xid.Known {
+		notes = append(notes, "Xid "+strconv.Itoa(xid.Value.Code))
+	}
+	if g.Uncredited > 0 {
+		notes = append(notes, fmt.Sprintf("%.0f%% credited to no process", g.Uncredited))
 	}
 	return notes
 }

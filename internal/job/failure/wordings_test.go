@@ -36,7 +36,8 @@ func TestReportedMessages(t *testing.T) {
 		t.Fatalf("read %d rows: %v", len(rows), err)
 	}
 	for _, row := range rows[1:] {
-		label, message := row[0], row[2]
+		label := row[0]
+		message := row[2]
 		want := unrelated
 		if label == "1" {
 			want = certain

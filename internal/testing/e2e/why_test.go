@@ -146,15 +146,15 @@ func TestWhyFindsFaultyCards(t *testing.T) {
 	t.Parallel()
 	m := calmMachine(t, 8, "")
 	for _, setting := range []string{
-		"0 throttle 64", "0 temp_c 88", "1 throttle 4", "2 pcie_width 4", "3 pcie_width 4", "3 throttle 1",
+		"0 throttle 64", "0 temp_c 88", "1 throttle 4", "2 pcie_width 8", "3 remap_failed 1",
 		"4 lost 1", "5 no_permission 1", "6 ecc_errors 2", "7 xid 79",
 	} {
 		m.Exec("gpurig", strings.Fields("set "+setting)...)
 	}
-	outsider(m, "0,1,2", "--util 90")
+	outsider(m, "0,1,2", "--util 90") // GPU 2 is a healthy card in a narrow slot
 
-	a := awaitWhy(t, m, "0:throttled 2:device-fault 4:device-fault 6:device-fault 7:device-fault")
-	contains(t, fmt.Sprint(a.Findings), "88 C", "x4", "is lost", "2 uncorrected ECC errors", "Xid 79")
+	a := awaitWhy(t, m, "0:throttled 3:device-fault 4:device-fault 6:device-fault 7:device-fault")
+	contains(t, fmt.Sprint(a.Findings), "88 C", "replaced", "is lost", "2 uncorrected ECC errors", "Xid 79")
 	contains(t, fmt.Sprint(a.Remarks), "GPU 1 is at its power cap", "GPU 5 is not permitted")
 }
 

@@ -1,0 +1,86 @@
+package why
+
+import (
+	"time"
+
+	"cotenant/config"
+	"cotenant/internal/insight/diagnose"
+	"cotenant/internal/insight/history"
+	"cotenant/internal/job"
+	"cotenant/monitor"
+)
+
+// An Answer is what `why --json` prints.
+type Answer struct {
+	At       time.Time         `json:"at"`
+	Job      *Job              `json:"job"`
+	Findings []Finding         `json:"findings"`
+	Remarks  []diagnose.Remark `json:"remarks"`
+	GPUs     []GPU             `json:"gpus"`
+
+	// heading comes before the findings, and allClear stands in for both when there are none.
+	heading, allClear string
+	// listsTenants lists who was on the GPUs even beside findings.
+	listsTenants bool
+}
+
+// A Job is the one that was asked about.
+type Job struct {
+	ID     int       `json:"id"`
+	Name   string    `json:"name"`
+	State  job.State `json:"state"`
+	Reason string    `json:"reason"`
+	// LastLines are those of a failed job's log that tell most.
+	LastLines []string `json:"last_lines"`
+}
+
+// A Finding of the past also says how long it was shown.
+type Finding struct {
+	diagnose.Finding
+	Lasted config.Maybe[float64] `json:"lasted_seconds"`
+}
+
+// A GPU says who was on it.
+type GPU struct {
+	Label     string                `json:"label"`
+	Util      config.Maybe[float64] `json:"util_percent"`
+	Processes []Process             `json:"processes"`
+}
+
+// A Process is on a GPU. It has no PID when it stands for a claim without one.
+type Process struct {
+	PID    config.Maybe[int]          `json:"pid"`
+	User   monitor.Text               `json:"user"`
+	Name   monitor.Text               `json:"name"`
+	JobID  config.Maybe[int]          `json:"job_id"`
+	Memory config.Maybe[config.Bytes] `json:"memory_bytes"`
+}
+
+func newAnswer(at time.Time) Answer {
+	return Answer{At: at, Findings: []Finding{}, Remarks: []diagnose.Remark{}, GPUs: []GPU{}}
+}
+
+func (a *Answer) remark(said string) { a.Remarks = append(a.Remarks, diagnose.Remark{Text: said}) }
+
+func (a *Answer) addPast(f history.Finding) {
+	a.Findings = append(a.Findings, Finding{f.Finding, config.Known(f.Lasted.Seconds())})
+}
+
+func (a *Answer) addGPU(recorded history.GPU) {
+	util, measured := recorded.Means[history.Util]
+	gpu := GPU{Label: recorded.Label, Util: config.Maybe[float64]{Value: util, Known: measured}, Processes: []Process{}}
+	for _, t := range recorded.Tenants {
+		gpu.Processes = append(gpu.Processes, Process{
+			PID:    unlessZero(t.PID),
+			User:   monitor.Text(t.User),
+			Name:   monitor.Text(t.Name),
+			JobID:  unlessZero(t.JobID),
+			Memory: unlessZero(t.Memory),
+		})
+	}
+	a.GPUs = append(a.GPUs, gpu)
+}
+
+func unlessZero[T int | config.Bytes](value T) config.Maybe[T] {
+	return config.Maybe[T]{Value: value, Known: value != 0}
+}

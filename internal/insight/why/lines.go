@@ -1,0 +1,119 @@
+package why
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"cotenant/config"
+	"cotenant/internal/base/text"
+	"cotenant/internal/job"
+)
+
+// Prose is hard to read in longer lines, however wide the terminal.
+const widestProse = 110
+
+// Lines lays the answer out as plain text for a width, or with no line cut when that is 0.
+func (a Answer) Lines(width int) []string {
+	p := page{width: width}
+	if a.Job != nil {
+		p.prose("", "  ", a.Job.sentence())
+		for _, line := range a.Job.LastLines {
+			p.prose("  | ", "  |   ", line)
+		}
+	}
+	if len(a.Findings) == 0 && a.allClear != "" {
+		p.prose("", "", a.allClear)
+	} else if a.heading != "" {
+		p.prose("", "", a.heading)
+	}
+	for _, f := range a.Findings {
+		p.paragraph()
+		p.prose("", "  ", f.title())
+		p.prose("  ", "  ", f.Summary)
+		p.prose("  -> ", "     ", f.Advice)
+	}
+	if len(a.GPUs) > 0 && (a.listsTenants || len(a.Findings) == 0) {
+		p.paragraph()
+		p.table(tenantRows(a.GPUs))
+	}
+	if len(a.Remarks) > 0 {
+		p.paragraph()
+	}
+	for _, r := range a.Remarks {
+		p.prose("Note: ", "      ", r.Text)
+	}
+	return p.lines
+}
+
+type page struct {
+	width int
+	lines []string
+}
+
+func (p *page) paragraph() {
+	if len(p.lines) > 0 {
+		p.lines = append(p.lines, "")
+	}
+}
+
+func (p *page) prose(first, rest, s string) {
+	p.lines = append(p.lines, text.Wrap(text.Clean(s), first, rest, min(p.width, widestProse))...)
+}
+
+func (p *page) table(rows [][]string) {
+	var table strings.Builder
+	_ = text.Table(&table, rows, p.width) // a Builder never fails
+	for line := range strings.Lines(table.String()) {
+		p.lines = append(p.lines, strings.TrimSuffix(line, "\n"))
+	}
+}
+
+func (j Job) sentence() string {
+	state := string(j.State)
+	switch {
+	case !j.State.Ended():
+		state = "is " + state
+	case j.State == job.Cancelled || j.State == job.Skipped:
+		state = "was " + state
+	}
+	if j.Reason != "" && j.Reason != state {
+		state += ": " + strings.TrimSuffix(j.Reason, ".")
+	}
+	return fmt.Sprintf("Job %d (%s) %s.", j.ID, j.Name, state)
+}
+
+func (f Finding) title() string {
+	detail := string(f.Severity)
+	if f.Lasted.Known {
+		detail += ", for " + text.Duration(time.Duration(f.Lasted.Value*float64(time.Second)))
+	}
+	return fmt.Sprintf("%s: %s (%s)", f.Where(), f.Kind, detail)
+}
+
+func tenantRows(gpus []GPU) [][]string {
+	rows := [][]string{{"GPU", "UTIL", "PID", "JOB", "USER", "MEMORY", "NAME"}}
+	for _, gpu := range gpus {
+		label := gpu.Label
+		util := orDash(gpu.Util, func(percent float64) string { return fmt.Sprintf("%.0f%%", percent) })
+		if len(gpu.Processes) == 0 {
+			rows = append(rows, []string{label, util, "", "", "", "", "(nobody)"})
+		}
+		for _, p := range gpu.Processes {
+			rows = append(rows, []string{
+				label, util, orDash(p.PID, strconv.Itoa), orDash(p.JobID, strconv.Itoa),
+				string(p.User), orDash(p.Memory, config.Bytes.String), string(p.Name),
+			})
+			// Only a GPU's first row has these.
+			label = ""
+			util = ""
+		}
+	}
+	return rows
+}
+
+func orDash[T any](value config.Maybe[T], spell func(T) string) string {
+	return cmp.Or(text.IfKnown(value, spell), "-")
+}

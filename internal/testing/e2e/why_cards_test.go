@@ -1,0 +1,45 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"cotenant/internal/testing/rig"
+)
+
+func TestStatusAndWhySayHowToOpenAClosedGPU(t *testing.T) {
+	t.Parallel()
+	m := calmMachine(t, 2, "")
+	m.Exec("gpurig", "set", "1", "xid", "119")
+	m.Run("add", "--on", "1", "--not-before", "1h", "--", "true")
+	rig.Eventually(t, "the GPU is closed", func() bool { return strings.Contains(m.Run("status"), "GPU 1 is closed") })
+	// Only the ledger knows of the fault now.
+	m.Exec("gpurig", "set", "1", "xid", "0")
+
+	contains(t, m.Run("status"), "closed after Xid 119", "cotenant reopen 1")
+	contains(t, m.Run("metrics"), `cotenant_gpu_closed{gpu="1"`)
+	finding := awaitWhy(t, m, "1:device-fault", "1").Findings[0]
+	contains(t, finding.Summary+finding.Advice, "closed after Xid 119", "cotenant reopen 1")
+}
+
+func TestAColdCardIsNotCalledHung(t *testing.T) {
+	t.Parallel()
+	m := calmMachine(t, 1, "")
+	m.Exec("gpurig", "set", "0", "cold_ms", "2500")
+	contains(t, m.Run("why"), "Nothing was wrong")
+}
+
+func TestWhyLooksBackAtARestingDaemon(t *testing.T) {
+	t.Parallel()
+	m := calmMachine(t, 1, "")
+	m.Run("daemon", "start")
+	began := time.Now()
+	rig.Eventually(t, "the daemon has let go of the driver", func() bool {
+		return time.Since(began) > time.Second && strings.TrimSpace(m.Exec("gpurig", "holders")) == ""
+	})
+	resting := time.Now().Format(time.RFC3339Nano)
+	rig.Eventually(t, "the history has that time", func() bool {
+		return strings.Contains(m.Try("cotenant", "why", "--at", resting).Stdout, "(nobody)")
+	})
+}
