@@ -24,6 +24,7 @@ const (
 	// validation first runs. Where samples are few, fewestParts will do.
 	growthParts = 6
 	fewestParts = 4
+	longWatch   = 3 * time.Minute
 	// Each part must have this share of what it would have if the growth were even.
 	leastOfEven = 0.3
 	// Growth is projected over this many times the span in which it was seen, and no further than farthestForecast.
@@ -116,13 +117,19 @@ func (g *device) growthOver(n int, levelAt func(int) level) (growth, bool) {
 	}
 	parts := min(growthParts, n-1)
 	least := leastOfEven * float64(grown.rise) / float64(parts)
+	flat := 0
 	end := now
 	for part := parts - 1; part >= 0; part-- {
 		start := levelAt(part * (n - 1) / parts)
 		if float64(end.unplanned-start.unplanned) < least {
-			return growth{}, false
+			flat++
 		}
 		end = start
+	}
+	// A neighbour that frees some memory must not hide a leak that has been watched for long.
+	excused := flat == 1 && grown.span >= longWatch
+	if flat > 0 && !excused {
+		return growth{}, false
 	}
 	seconds := grown.span.Seconds() * float64(g.MemoryFree.Value) / float64(grown.rise)
 	if seconds > min(forecastReach*grown.span, farthestForecast).Seconds() {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"cotenant/config"
+	"cotenant/internal/testing/rig"
 )
 
 // A point is one row of a recorded run. A figure that the recording lacks is unknown.
@@ -28,16 +29,8 @@ type recording struct {
 
 func recordings(t *testing.T) []recording {
 	t.Helper()
-	data := os.Getenv("COTENANT_DATA")
-	if data == "" {
-		t.Skip("needs the data sets: set COTENANT_DATA")
-	}
-	paths, _ := filepath.Glob(filepath.Join(data, "runs", "*-*.csv")) // the pattern is well formed
-	if len(paths) == 0 {
-		t.Fatalf("%s has no recorded runs", data)
-	}
 	var all []recording
-	for _, path := range paths {
+	for _, path := range rig.Data(t, "runs/*-*.csv") {
 		all = append(all, readRecording(t, path))
 	}
 	return all

@@ -3,11 +3,11 @@ package failure
 import (
 	"encoding/csv"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"cotenant/internal/base/text"
+	"cotenant/internal/testing/rig"
 )
 
 func meaningOfLog(log string) meaning {
@@ -23,11 +23,7 @@ func meaningOfLog(log string) meaning {
 
 func TestReportedMessages(t *testing.T) {
 	t.Parallel()
-	data := os.Getenv("COTENANT_DATA")
-	if data == "" {
-		t.Skip("needs the data sets: set COTENANT_DATA")
-	}
-	content, err := os.ReadFile(filepath.Join(data, "oom", "messages.csv"))
+	content, err := os.ReadFile(rig.Data(t, "oom/messages.csv")[0])
 	if err != nil {
 		t.Fatal(err)
 	}
