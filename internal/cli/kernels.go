@@ -57,7 +57,8 @@ func (c gpuChoice) resolve() (arch kernel.Arch, sms int, err error) {
 		if gpu.Arch == "" || (c.gpu != "" && c.gpu != gpu.Label() && c.gpu != gpu.UUID) {
 			continue
 		}
-		if arch, err = kernel.ParseArch(string(gpu.Arch)); err != nil {
+		arch, err = kernel.ParseArch(string(gpu.Arch))
+		if err != nil {
 			return arch, 0, fmt.Errorf("GPU %s (%s) has an %w. Give the nearest with --arch", gpu.Label(), gpu.Name, err)
 		}
 		if c.gpu == "" {

@@ -35,14 +35,17 @@ func compiledKernels(path, name string, choice gpuChoice, launch kernel.Block) (
 	}
 	var chosen kernel.Arch
 	if choice.given() || slices.ContainsFunc(kernels, func(c kernel.Compiled) bool { return c.Target == "" }) {
-		if chosen, _, err = choice.resolve(); err != nil && !choice.given() {
+		chosen, _, err = choice.resolve()
+		if err != nil && !choice.given() {
 			return nil, fmt.Errorf("cuobjdump does not name a cubin's architecture, and it cannot be taken from this machine: %w", err)
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
 	if choice.given() {
-		if kernels, err = kernel.For(chosen, kernels); err != nil {
+		kernels, err = kernel.For(chosen, kernels)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -50,7 +53,8 @@ func compiledKernels(path, name string, choice gpuChoice, launch kernel.Block) (
 	for _, c := range kernels {
 		arch := chosen
 		if c.Target != "" && !choice.given() {
-			if arch, err = kernel.ParseArch(c.Target); err != nil {
+			arch, err = kernel.ParseArch(c.Target)
+			if err != nil {
 				unknown[c.Target] = err
 				continue
 			}
@@ -68,14 +72,16 @@ func compiledKernels(path, name string, choice gpuChoice, launch kernel.Block) (
 }
 
 func readBuild(path string) ([]kernel.Compiled, error) {
-	file, label := os.Stdin, "standard input"
+	file := os.Stdin
+	label := "standard input"
 	if path != "-" {
 		opened, err := os.Open(path)
 		if err != nil {
 			return nil, err
 		}
 		defer opened.Close()
-		file, label = opened, path
+		file = opened
+		label = path
 	}
 	build, err := kernel.Read(file)
 	if _, named := errors.AsType[*os.PathError](err); err != nil && !named {

@@ -60,7 +60,8 @@ The model covers streams of one process, or MPS. It predicts placement, not run 
 			return printJSON(sceneOf(scene))
 		}
 		if *interactive {
-			if scene, err = smview.Run(scene, pictureStyle()); err != nil {
+			scene, err = smview.Run(scene, pictureStyle())
+			if err != nil {
 				return err
 			}
 			_, err = fmt.Println(placeCommandLine(scene))

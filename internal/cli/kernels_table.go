@@ -29,7 +29,8 @@ func printCompiled(kernels []builtKernel, asJSON bool) error {
 		return printJSON(map[string]any{"kernels": all})
 	}
 	style := pictureStyle()
-	if k := kernels[0]; len(kernels) == 1 {
+	if len(kernels) == 1 {
+		k := kernels[0]
 		lines := append([]string{text.Clean(k.Demangled())}, picture.Occupancy(k.arch, k.block, style)...)
 		if spills := k.Spills.Or(0); spills > 0 {
 			lines = append(lines, style.Paragraph("", fmt.Sprintf("It already spills %d bytes of registers to memory, and with fewer it will spill more.", spills))...)
@@ -45,7 +46,8 @@ func printKernelTables(kernels []builtKernel, width int) error {
 	for _, k := range kernels {
 		rows[k.arch] = append(rows[k.arch], kernelRow(k))
 	}
-	for i, arch := range slices.SortedFunc(maps.Keys(rows), func(a, b kernel.Arch) int { return a.Capability - b.Capability }) {
+	architectures := slices.SortedFunc(maps.Keys(rows), func(a, b kernel.Arch) int { return a.Capability - b.Capability })
+	for i, arch := range architectures {
 		if i > 0 {
 			fmt.Println()
 		}
@@ -64,7 +66,11 @@ func printKernelTables(kernels []builtKernel, width int) error {
 // shortenNames leaves room for the figures, since a template's name can fill many lines.
 func shortenNames(table [][]string, width int) {
 	for column := 1; column < len(table[0]); column++ {
-		width -= len(slices.MaxFunc(table, func(a, b []string) int { return len(a[column]) - len(b[column]) })[column]) + 2
+		widest := 0
+		for _, row := range table {
+			widest = max(widest, len(row[column]))
+		}
+		width -= widest + 2
 	}
 	for _, row := range table {
 		row[0] = text.Shorten(row[0], max(width, 16))
@@ -73,25 +79,30 @@ func shortenNames(table [][]string, width int) {
 
 func kernelRow(k builtKernel) []string {
 	o := occupancyOf(k.arch, k.block)
-	spills, percent, next := "-", picture.Percent(o.Percent), ""
+	spills := "-"
+	percent := picture.Percent(o.Percent)
+	next := ""
 	if bytes, known := k.Spills.Get(); known {
 		spills = strconv.Itoa(bytes)
 	}
 	if len(o.Gains) > 0 {
-		gain := o.Gains[0]
-		var changes []string
-		for _, figure := range []struct {
-			from, to int
-			unit     string
-		}{{o.Threads, gain.Threads, "threads"}, {o.Regs, gain.Regs, "regs"}, {o.SharedMemory(), gain.SharedMemory(), "smem"}} {
-			if figure.from != figure.to {
-				changes = append(changes, fmt.Sprint(figure.to, " ", figure.unit))
-			}
-		}
-		next = strings.Join(changes, ", ") + ": " + picture.Percent(gain.Percent)
+		next = describeGain(o.Block, o.Gains[0])
 	}
 	if o.Blocks == 0 {
 		next = strings.TrimSuffix("cannot launch; "+next, "; ")
 	}
 	return []string{text.Clean(k.Demangled()), strconv.Itoa(o.Regs), strconv.Itoa(o.SharedMemory()), spills, strconv.Itoa(o.Blocks), percent, o.Limiter, next}
+}
+
+func describeGain(now kernel.Block, gain gainJSON) string {
+	var changes []string
+	add := func(from, to int, unit string) {
+		if from != to {
+			changes = append(changes, fmt.Sprint(to, " ", unit))
+		}
+	}
+	add(now.Threads, gain.Threads, "threads")
+	add(now.Regs, gain.Regs, "regs")
+	add(now.SharedMemory(), gain.SharedMemory(), "smem")
+	return strings.Join(changes, ", ") + ": " + picture.Percent(gain.Percent)
 }

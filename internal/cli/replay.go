@@ -43,7 +43,8 @@ Alibaba's openb trace is read as it is.`,
   cotenant replay --nodes nodes.csv --jobs pods.csv --inflate 1.3 --placement fgd --seeds 10`,
 		Args: cobra.NoArgs,
 	}
-	f, flags := replayFlags{Command: cmd}, cmd.Flags()
+	f := replayFlags{Command: cmd}
+	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&f.jobs, "jobs", "", "a table of jobs, as a CSV or TSV `FILE`")
 	flags.BoolVar(&f.history, "history", false, "replay the jobs that you have run here")
@@ -81,7 +82,8 @@ func (f *replayFlags) run() (*replay.Trace, []replay.Figures, error) {
 	settings := config.Default()
 	if f.history {
 		var err error
-		if _, settings, err = loadSettings(); err != nil {
+		_, settings, err = loadSettings()
+		if err != nil {
 			return nil, nil, err
 		}
 	}
@@ -141,7 +143,8 @@ func (f *replayFlags) study(settings *config.Settings) (replay.Study, error) {
 	s.Options = replay.Options{Admission: settings.Admission, Queue: settings.Queue, Seed: f.seed, Inflate: f.inflate}
 	var err error
 	policies := []config.Policy{config.FIFO, config.MMU, config.PriorityFIFO, config.PriorityMMU}
-	if s.Policies, err = choices("policy", f.policies, policies, settings.Queue.Policy); err != nil {
+	s.Policies, err = choices("policy", f.policies, policies, settings.Queue.Policy)
+	if err != nil {
 		return s, err
 	}
 	s.Placements, err = choices("placement", f.placements, replay.Placements(true), settings.Queue.Placement)
@@ -153,7 +156,11 @@ func choices[T ~string](flag string, typed []string, known []T, otherwise T) ([]
 	for _, name := range typed {
 		choice := T(strings.ToLower(strings.TrimSpace(name)))
 		if !slices.Contains(known, choice) {
-			return nil, fmt.Errorf("--%s %q is not one of %s", flag, name, strings.Join(strings.Fields(strings.Trim(fmt.Sprint(known), "[]")), ", "))
+			names := make([]string, len(known))
+			for i, one := range known {
+				names[i] = string(one)
+			}
+			return nil, fmt.Errorf("--%s %q is not one of %s", flag, name, strings.Join(names, ", "))
 		}
 		if !slices.Contains(chosen, choice) {
 			chosen = append(chosen, choice)
@@ -167,16 +174,19 @@ func choices[T ~string](flag string, typed []string, known []T, otherwise T) ([]
 
 // replayProgress stays silent for a short run. On a terminal it redraws one line; elsewhere it writes one now and then.
 func replayProgress() (show func(float64), done func()) {
-	terminal, every := isTerminal(os.Stderr), 10*time.Second
+	terminal := isTerminal(os.Stderr)
+	every := 10 * time.Second
 	if terminal {
 		every = 500 * time.Millisecond
 	}
-	next, drawn := time.Now().Add(every), false
+	next := time.Now().Add(every)
+	drawn := false
 	show = func(part float64) {
 		if time.Now().Before(next) {
 			return
 		}
-		if next = time.Now().Add(every); terminal {
+		next = time.Now().Add(every)
+		if terminal {
 			fmt.Fprintf(os.Stderr, "\rreplaying: %.0f%%", 100*part)
 			drawn = true
 		} else {

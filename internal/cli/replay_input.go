@@ -16,7 +16,8 @@ func (f *replayFlags) machines(settings config.Settings) ([]replay.Machine, erro
 	var memory config.Bytes
 	if f.gpuMemory != "" {
 		var err error
-		if memory, err = config.ParseBytes(f.gpuMemory); err != nil {
+		memory, err = config.ParseBytes(f.gpuMemory)
+		if err != nil {
 			return nil, usageErrorf("--gpu-memory: %w", err)
 		}
 	}

@@ -73,7 +73,8 @@ func load(name string, r io.Reader) (content string, separators []rune, err erro
 			return "", nil, err
 		}
 		if separator, ok := separatorLine(line.Text); ok && line.Number == 1 {
-			separators, line.Text = []rune{separator}, ""
+			separators = []rune{separator}
+			line.Text = ""
 		}
 		if all.Len()+len(line.Text) > MaxTableBytes {
 			return "", nil, fmt.Errorf("%s is larger than %dM, which is the limit of a table: split it", name, MaxTableBytes>>20)
@@ -101,7 +102,8 @@ func findHeader(content string, separators []rune, wanted []string) (best header
 				break
 			}
 			line, _ := reader.FieldPos(0)
-			row := header{cells: cells, separator: separator, line: line, named: trim(cells)}
+			trim(cells)
+			row := header{cells: cells, separator: separator, line: line, named: countFilled(cells)}
 			for _, column := range wanted {
 				if key := Key(column); slices.ContainsFunc(cells, func(cell string) bool { return Key(cell) == key }) {
 					row.found++
@@ -128,15 +130,22 @@ func (h header) beats(other header) bool {
 // newReader takes a quote inside a cell as it stands, as in a TSV file that holds JSON.
 func newReader(content string, separator rune) *csv.Reader {
 	reader := csv.NewReader(strings.NewReader(content))
-	reader.Comma, reader.FieldsPerRecord, reader.LazyQuotes = separator, -1, true
+	reader.Comma = separator
+	reader.FieldsPerRecord = -1
+	reader.LazyQuotes = true
 	reader.TrimLeadingSpace = separator != '\t'
 	return reader
 }
 
-// trim takes the spaces from around each cell, and counts those that still hold something.
-func trim(cells []string) (filled int) {
+func trim(cells []string) {
 	for i, cell := range cells {
-		if cells[i] = strings.TrimSpace(cell); cells[i] != "" {
+		cells[i] = strings.TrimSpace(cell)
+	}
+}
+
+func countFilled(cells []string) (filled int) {
+	for _, cell := range cells {
+		if cell != "" {
 			filled++
 		}
 	}
@@ -157,23 +166,27 @@ func (t *Table) readRows(content string, headerLine int) error {
 		cells, err := reader.Read()
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return fmt.Errorf("%s: %w", t.Name, err)
 		}
+		trim(cells)
 		row := Row{table: t}
-		if row.Line, _ = reader.FieldPos(0); row.Line <= headerLine || trim(cells) == 0 {
+		row.Line, _ = reader.FieldPos(0)
+		if row.Line <= headerLine || countFilled(cells) == 0 {
 			continue
 		}
 		if len(cells) < needed {
 			return row.Errorf("the row has %s, and the header on line %d has %d: complete it, or remove it if it is a note",
 				text.Count(len(cells), "cell"), headerLine, needed)
 		}
-		if trim(cells[needed:]) > 0 {
+		if countFilled(cells[needed:]) > 0 {
 			return row.Errorf("the row has %d cells, and the header on line %d has %d: put a value that holds %q in double quotes",
 				len(cells), headerLine, needed, t.Separator)
 		}
 		// Files that were joined with cat repeat their header.
-		if row.Cells = cells[:needed]; needed == 1 || !slices.Equal(row.Cells, t.Columns) {
+		row.Cells = cells[:needed]
+		if needed == 1 || !slices.Equal(row.Cells, t.Columns) {
 			t.Rows = append(t.Rows, row)
 		}
 	}
@@ -185,7 +198,8 @@ func (t *Table) checkQuotes(content string, headerLine int) error {
 		return nil
 	}
 	reader := newReader(content, t.Separator)
-	reader.LazyQuotes, reader.ReuseRecord = false, true
+	reader.LazyQuotes = false
+	reader.ReuseRecord = true
 	for {
 		_, err := reader.Read()
 		if errors.Is(err, io.EOF) {

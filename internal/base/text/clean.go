@@ -1,4 +1,4 @@
-// Package text turns values into words for a terminal, and reads the times that people type.
+// Package text turns values into words for a terminal.
 package text
 
 import (

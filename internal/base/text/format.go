@@ -11,7 +11,8 @@ import (
 // Duration rounds for reading: 0.4s, 41s, 12m05s, 1h12m, 3d04h.
 func Duration(d time.Duration) string {
 	const day = 24 * time.Hour
-	switch d = max(d, 0); {
+	d = max(d, 0)
+	switch {
 	case d < time.Second && d >= 50*time.Millisecond:
 		return fmt.Sprintf("%.1fs", d.Seconds())
 	case d < time.Minute:
@@ -26,7 +27,8 @@ func Duration(d time.Duration) string {
 
 // Moment gives the local time of day, with the date unless it is today's.
 func Moment(t, now time.Time) string {
-	t, now = t.Local(), now.Local()
+	t = t.Local()
+	now = now.Local()
 	if t.Year() == now.Year() && t.YearDay() == now.YearDay() {
 		return t.Format("15:04")
 	}
@@ -35,7 +37,8 @@ func Moment(t, now time.Time) string {
 
 // Energy gives joules in watt-hours, as electricity is billed.
 func Energy(joules float64) string {
-	switch wh := joules / 3600; {
+	wh := joules / 3600
+	switch {
 	case wh >= 1000:
 		return fmt.Sprintf("%.2f kWh", wh/1000)
 	case wh >= 10:

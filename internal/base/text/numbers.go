@@ -34,7 +34,8 @@ func Ranges(ascending []int) (ranges []string) {
 		if length > 1 {
 			word += "-" + strconv.Itoa(ascending[length-1])
 		}
-		ranges, ascending = append(ranges, word), ascending[length:]
+		ranges = append(ranges, word)
+		ascending = ascending[length:]
 	}
 	return ranges
 }

@@ -32,7 +32,8 @@ func Table(w io.Writer, rows [][]string, width int) error {
 				line = append(line, ' ')
 			}
 		}
-		if line = bytes.TrimRight(line, " "); width > 0 && len(line) > width {
+		line = bytes.TrimRight(line, " ")
+		if width > 0 && len(line) > width {
 			line = append(line[:0], Shorten(string(line), width)...)
 		}
 		line = append(line, '\n')

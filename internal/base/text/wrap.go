@@ -13,19 +13,25 @@ func Wrap(s, first, rest string, width int) []string {
 		return []string{first + s}
 	}
 	var lines []string
-	line, gap := first, ""
+	line := first
+	gap := ""
 	for word := range strings.FieldsSeq(s) {
 		if gap != "" && ansi.StringWidth(line+gap+word) > width {
-			lines, line, gap = append(lines, line), rest, ""
+			lines = append(lines, line)
+			line = rest
+			gap = ""
 		}
 		for ansi.StringWidth(line+word) > width {
 			head := ansi.Truncate(word, width-ansi.StringWidth(line), "")
 			if head == "" || !strings.HasPrefix(word, head) {
 				break
 			}
-			lines, line, word = append(lines, line+head), rest, word[len(head):]
+			lines = append(lines, line+head)
+			line = rest
+			word = word[len(head):]
 		}
-		line, gap = line+gap+word, " "
+		line += gap + word
+		gap = " "
 	}
 	return append(lines, line)
 }

@@ -18,10 +18,12 @@ func write(path string, content []byte, sync bool) error {
 	if err != nil {
 		return err
 	}
-	if _, err = draft.Write(content); err == nil && sync {
+	_, err = draft.Write(content)
+	if err == nil && sync {
 		err = draft.Sync()
 	}
-	if err = errors.Join(err, draft.Close()); err == nil {
+	err = errors.Join(err, draft.Close())
+	if err == nil {
 		err = os.Rename(draft.Name(), path)
 	}
 	if err != nil {

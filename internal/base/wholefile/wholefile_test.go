@@ -8,7 +8,8 @@ import (
 
 func TestWritesLeaveNoDraft(t *testing.T) {
 	dir := t.TempDir()
-	path, folder := filepath.Join(dir, "file"), filepath.Join(dir, "folder")
+	path := filepath.Join(dir, "file")
+	folder := filepath.Join(dir, "folder")
 	if err := os.Mkdir(folder, 0o700); err != nil {
 		t.Fatal(err)
 	}

@@ -3,7 +3,6 @@ package kernel
 import (
 	"cmp"
 	"fmt"
-	"iter"
 	"math"
 	"slices"
 	"strings"
@@ -47,7 +46,8 @@ func largest(low, high int, fits func(int) bool) int {
 		return high
 	}
 	for low < high {
-		if middle := (low + high + 1) / 2; fits(middle) {
+		middle := (low + high + 1) / 2
+		if fits(middle) {
 			low = middle
 		} else {
 			high = middle - 1
@@ -58,21 +58,18 @@ func largest(low, high int, fits func(int) bool) int {
 
 // resized finds the nearest size in whole warps that keeps more than that many warps resident.
 func (a Arch) resized(b Block, warps int) Block {
-	best, nearest := b, math.MaxInt
-	for trial := range blockSizes(b) {
-		if distance := abs(trial.Threads - b.Threads); distance < nearest && a.Occupancy(trial).Warps > warps {
-			best, nearest = trial, distance
+	best := b
+	nearest := math.MaxInt
+	for threads := WarpSize; threads <= MaxThreads; threads += WarpSize {
+		trial := b
+		trial.Threads = threads
+		distance := abs(trial.Threads - b.Threads)
+		if distance < nearest && a.Occupancy(trial).Warps > warps {
+			best = trial
+			nearest = distance
 		}
 	}
 	return best
-}
-
-func blockSizes(b Block) iter.Seq[Block] {
-	return func(yield func(Block) bool) {
-		for b.Threads = WarpSize; b.Threads <= MaxThreads && yield(b); {
-			b.Threads += WarpSize
-		}
-	}
 }
 
 func (g Gain) size() float64 {

@@ -84,15 +84,19 @@ func parseGrid(s string) (grid Grid, err error) {
 	if !ok || strings.Contains(threads, "x") {
 		return grid, errors.New("write BLOCKSxTHREADS, as in 8x128 or 8x128,regs=64,smem=4096")
 	}
-	grid.Regs, grid.Barriers = DefaultRegs, 1
-	if grid.Blocks, err = parseCount(blocks, "blocks", 1, MaxBlocks); err != nil {
+	grid.Regs = DefaultRegs
+	grid.Barriers = 1
+	grid.Blocks, err = parseCount(blocks, "blocks", 1, MaxBlocks)
+	if err != nil {
 		return grid, err
 	}
-	if grid.Threads, err = ParseThreads(threads); err != nil {
+	grid.Threads, err = ParseThreads(threads)
+	if err != nil {
 		return grid, err
 	}
 	for _, option := range strings.FieldsFunc(options, func(r rune) bool { return r == ',' }) {
-		switch key, value, _ := strings.Cut(option, "="); strings.TrimSpace(key) {
+		key, value, _ := strings.Cut(option, "=")
+		switch strings.TrimSpace(key) {
 		case "regs":
 			grid.Regs, err = ParseRegs(value)
 		case "smem":

@@ -80,7 +80,7 @@ func (a Arch) Occupancy(b Block) Occupancy {
 	}
 	blocks := limits.least()
 	warps := blocks * b.Warps()
-	return Occupancy{blocks, warps, 100 * float64(warps) / float64(a.MaxWarps), limits}
+	return Occupancy{Blocks: blocks, Warps: warps, Percent: 100 * float64(warps) / float64(a.MaxWarps), Limits: limits}
 }
 
 // Obstacles says why a block cannot be launched at all. It is empty when it can.
@@ -104,7 +104,8 @@ func (a Arch) obstacles(b Block) (found []obstacle) {
 		add(WarpSlots, "a block has at most %d threads, and this one has %d", MaxThreads, b.Threads)
 	}
 	// The launch is checked as if warps came in fours, even where the register file has two partitions.
-	if needed := b.warpRegisters() * roundUp(b.Warps(), 4); b.Regs > MaxRegs {
+	needed := b.warpRegisters() * roundUp(b.Warps(), 4)
+	if b.Regs > MaxRegs {
 		add(Registers, "a thread has at most %d registers, and this one has %d", MaxRegs, b.Regs)
 	} else if needed > registerFile {
 		add(Registers, "%d threads of %d registers are allotted %d registers, and an SM has %d", b.Threads, b.Regs, needed, registerFile)

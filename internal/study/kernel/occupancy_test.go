@@ -136,7 +136,8 @@ func TestGainsAreRealAndSmallest(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		arch := anyArch(t)
 		block := anyBlock(t, arch)
-		warps, gains := arch.Occupancy(block).Warps, arch.Gains(block)
+		warps := arch.Occupancy(block).Warps
+		gains := arch.Gains(block)
 		for _, gain := range gains {
 			if arch.Occupancy(gain.To).Warps <= warps {
 				t.Fatalf("%s gains nothing", gain)

@@ -50,10 +50,12 @@ func (l Launch) place(policy Policy, waves int) (Placement, error) {
 		choose = g.roundRobin
 	}
 	for k, grid := range l.Grids {
-		placed, d := &p.Kernels[k], l.Arch.demand(grid.Block)
+		placed := &p.Kernels[k]
+		d := l.Arch.demand(grid.Block)
 		put := func(sm int) bool {
 			g.sms[sm].take(d)
-			placed.SMs, placed.Waves = append(placed.SMs, int32(sm)), append(placed.Waves, int32(p.Waves))
+			placed.SMs = append(placed.SMs, int32(sm))
+			placed.Waves = append(placed.Waves, int32(p.Waves))
 			return len(placed.SMs) < grid.Blocks
 		}
 		if len(grid.On) > 0 {
@@ -62,12 +64,14 @@ func (l Launch) place(policy Policy, waves int) (Placement, error) {
 			}
 			continue
 		}
-		for choose(d, put); len(placed.SMs) < grid.Blocks; choose(d, put) {
+		choose(d, put)
+		for len(placed.SMs) < grid.Blocks {
 			if p.Waves == waves {
 				return p, nil
 			}
 			p.Waves++
-			g.drain()
+			g.emptyAll()
+			choose(d, put)
 		}
 	}
 	return p, nil
@@ -92,11 +96,11 @@ func newGPU(arch Arch, sms int) *gpu {
 			g.order = append(g.order, sm)
 		}
 	}
-	g.drain()
+	g.emptyAll()
 	return g
 }
 
-func (g *gpu) drain() {
+func (g *gpu) emptyAll() {
 	for i := range g.sms {
 		g.sms[i] = g.empty
 	}
@@ -111,7 +115,11 @@ func (g *gpu) mostRoom(d demand, put func(sm int) bool) {
 	}
 	for level := slices.Max(rooms); level > 0; level-- {
 		for _, sm := range g.order {
-			if rooms[sm] >= level && !put(sm) {
+			if rooms[sm] < level {
+				continue
+			}
+			wantsMore := put(sm)
+			if !wantsMore {
 				return
 			}
 		}
@@ -124,7 +132,11 @@ func (g *gpu) roundRobin(d demand, put func(sm int) bool) {
 		g.turn = (g.turn + 1) % len(g.order)
 		if g.sms[sm].room(d) == 0 {
 			full++
-		} else if full = 0; !put(sm) {
+			continue
+		}
+		full = 0
+		wantsMore := put(sm)
+		if !wantsMore {
 			return
 		}
 	}
@@ -175,7 +187,8 @@ type Sharing struct {
 
 // Sharing lists the pairs of kernels that meet on an SM in a wave.
 func (p Placement) Sharing(wave int) []Sharing {
-	resident, all := p.Resident(wave), []Sharing{}
+	resident := p.Resident(wave)
+	all := []Sharing{}
 	for a := range resident {
 		for b := a + 1; b < len(resident); b++ {
 			shared := Sharing{Kernels: [2]int{a, b}}

@@ -124,7 +124,8 @@ func TestEveryBlockGoesWhereThereIsMostRoom(t *testing.T) {
 				l.Grids = append(l.Grids, Grid{Blocks: rapid.IntRange(1, 60).Draw(t, "blocks"), Block: block})
 			}
 		}
-		g, wave := newGPU(l.Arch, l.SMs), int32(1)
+		g := newGPU(l.Arch, l.SMs)
+		wave := int32(1)
 		for k, placed := range must(l.Place(MostRoom)).Kernels {
 			d := l.Arch.demand(l.Grids[k].Block)
 			roomiest := func() int {

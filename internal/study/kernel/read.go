@@ -41,8 +41,10 @@ func Read(r io.Reader) (Build, error) {
 	for lines.Scan() {
 		// A progress bar begins anew after a carriage return.
 		for line := range strings.SplitSeq(lines.Text(), "\r") {
-			if line = plain(line); !p.ptxas(line) {
-				p.cuobjdump(line)
+			line = plain(line)
+			understood := p.readPtxas(line)
+			if !understood {
+				p.readCuobjdump(line)
 			}
 		}
 		if len(p.Kernels) > mostKernels {
@@ -53,7 +55,8 @@ func Read(r io.Reader) (Build, error) {
 	if p.function != "" {
 		p.Incomplete++
 	}
-	switch err := lines.Err(); {
+	err := lines.Err()
+	switch {
 	case errors.Is(err, bufio.ErrTooLong):
 		return Build{}, fmt.Errorf("it has a line of over %s, so it is no compiler's output", config.Bytes(longestLine))
 	case err != nil:
@@ -82,7 +85,7 @@ type parser struct {
 	target, function string // where cuobjdump is
 }
 
-func (p *parser) ptxas(line string) bool {
+func (p *parser) readPtxas(line string) bool {
 	if _, rest, ok := strings.Cut(line, "Compiling entry function '"); ok {
 		name, rest, _ := strings.Cut(rest, "' for '")
 		target, _, _ := strings.Cut(rest, "'")
@@ -106,12 +109,14 @@ func (p *parser) ptxas(line string) bool {
 	}
 	current.Regs = regs
 	current.memory, _ = amountOf(line, " bytes smem")
-	if current.barriers, ok = amountOf(line, " barrier"); !ok {
+	current.barriers, ok = amountOf(line, " barrier")
+	if !ok {
 		current.barriers = 1
 	}
 	p.add(*current)
 	p.Mixed = p.Mixed || (len(p.open) > 1 && !p.aboutKernel)
-	p.open, p.aboutKernel = p.open[:len(p.open)-1], false
+	p.open = p.open[:len(p.open)-1]
+	p.aboutKernel = false
 	return true
 }
 
@@ -123,7 +128,8 @@ func (p *parser) begin(c Compiled) {
 	// Figures follow the name of their kernel, but not its target. So only a twin, or a name that comes between them, misleads.
 	twin := slices.ContainsFunc(p.open, func(other Compiled) bool { return other.Name == c.Name })
 	p.Mixed = p.Mixed || twin || p.aboutKernel
-	p.open, p.aboutKernel = append(p.open, c), false
+	p.open = append(p.open, c)
+	p.aboutKernel = false
 }
 
 func (p *parser) turnTo(name string) {
@@ -136,9 +142,10 @@ func (p *parser) turnTo(name string) {
 	p.aboutKernel = i >= 0
 }
 
-func (p *parser) cuobjdump(line string) {
+func (p *parser) readCuobjdump(line string) {
 	words := strings.Fields(line)
-	switch n := len(words); {
+	n := len(words)
+	switch {
 	case n >= 3 && words[n-3] == "arch" && words[n-2] == "=" && strings.HasPrefix(words[n-1], "sm_"):
 		p.target = words[n-1]
 	case n >= 2 && words[n-2] == "Function" && strings.HasSuffix(words[n-1], ":"):

@@ -45,7 +45,8 @@ func TestPtxasAndCuobjdumpAgree(t *testing.T) {
 		t.Errorf("not every one of %v is read", files)
 	}
 	for _, pair := range pairs {
-		compiled, dumped := needs(sample("ptxas_"+pair.ptxas), ""), needs(sample("cuobjdump_"+pair.cuobjdump), pair.cubinArch)
+		compiled := needs(sample("ptxas_"+pair.ptxas), "")
+		dumped := needs(sample("cuobjdump_"+pair.cuobjdump), pair.cubinArch)
 		if len(compiled) != pair.kernels || !maps.Equal(compiled, dumped) {
 			t.Errorf("%s:\n    ptxas %v\ncuobjdump %v", pair.ptxas, compiled, dumped)
 		}
@@ -110,7 +111,9 @@ func TestParallelCompilers(t *testing.T) {
 			"ptxas info    : Used " + regs + " registers\n",
 		}
 	}
-	a, b, twin := lines("a", "sm_86", "10"), lines("b", "sm_86", "20"), lines("a", "sm_90", "30")
+	a := lines("a", "sm_86", "10")
+	b := lines("b", "sm_86", "20")
+	twin := lines("a", "sm_90", "30")
 	apart := a[0] + b[0] + a[1] + a[2] + b[1] + b[2]
 	if got := needs(apart, ""); read(apart).Mixed || !maps.Equal(got, map[string][2]int{"sm_86 a": {10}, "sm_86 b": {20}}) {
 		t.Errorf("got %v", got)

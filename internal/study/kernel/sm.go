@@ -31,8 +31,8 @@ func (a Arch) demand(b Block) demand {
 
 func (s sm) limits(d demand) Limits {
 	limits := Limits{
-		WarpSlots: s.warps / d.warps, Registers: Unlimited, SharedMemory: share(s.memory, d.memory),
-		BlockSlots: s.blocks, Barriers: share(s.barriers, d.barriers),
+		WarpSlots: s.warps / d.warps, Registers: Unlimited, SharedMemory: howManyFit(s.memory, d.memory),
+		BlockSlots: s.blocks, Barriers: howManyFit(s.barriers, d.barriers),
 	}
 	if d.warpRegisters > 0 {
 		warps := 0
@@ -44,7 +44,7 @@ func (s sm) limits(d demand) Limits {
 	return limits
 }
 
-func share(free, each int) int {
+func howManyFit(free, each int) int {
 	if each == 0 {
 		return Unlimited
 	}

@@ -43,9 +43,12 @@ type Figures struct {
 
 func (f *Figures) setLevels(l level, variance config.Maybe[float64]) {
 	if gpus := float64(f.GPUs); gpus > 0 {
-		f.Allocated, f.Fragmentation, f.Unallocated = 100*l.allocated/gpus, 100*max(0, l.fragments)/gpus, max(0, gpus-l.allocated)
+		f.Allocated = 100 * l.allocated / gpus
+		f.Fragmentation = 100 * max(0, l.fragments) / gpus
+		f.Unallocated = max(0, gpus-l.allocated)
 	}
-	if f.LoadVariance = variance; f.Waiting == nil {
+	f.LoadVariance = variance
+	if f.Waiting == nil {
 		f.Waiting = []int{}
 	}
 }
@@ -86,12 +89,15 @@ func mean(runs []Figures) Figures {
 	all := runs[0]
 	sums := all.measures()
 	for _, run := range runs[1:] {
-		all.Jobs, all.NotStarted = all.Jobs+run.Jobs, all.NotStarted+run.NotStarted
+		all.Jobs += run.Jobs
+		all.NotStarted += run.NotStarted
 		for i, value := range run.measures() {
 			*sums[i] += *value
 		}
 	}
-	all.Seeds, all.Jobs, all.NotStarted = len(runs), all.Jobs/len(runs), all.NotStarted/len(runs)
+	all.Seeds = len(runs)
+	all.Jobs /= len(runs)
+	all.NotStarted /= len(runs)
 	for _, sum := range sums {
 		*sum = math.Round(*sum/float64(len(runs))*1e6) / 1e6
 	}

@@ -12,13 +12,13 @@ import (
 	"cotenant/scheduler"
 )
 
-// running is a heap of runs, the first to end on top.
-type running []run
+// running is a heap of jobs, the first to end on top.
+type running []startedJob
 
 func (r running) Len() int           { return len(r) }
 func (r running) Less(i, j int) bool { return r[i].ends < r[j].ends }
 func (r running) Swap(i, j int)      { r[i], r[j] = r[j], r[i] }
-func (r *running) Push(x any)        { *r = append(*r, x.(run)) }
+func (r *running) Push(x any)        { *r = append(*r, x.(startedJob)) }
 
 func (r *running) Pop() any {
 	last := (*r)[len(*r)-1]
@@ -29,53 +29,58 @@ func (r *running) Pop() any {
 const never = time.Duration(math.MaxInt64)
 
 // follow replays jobs at their own times. It plans whenever one arrives or ends, as the daemon does.
-func (w *world) follow(trace *Trace, o Options, f *Figures) error {
-	jobs, err := w.admissible(trace, f)
+func (sim *simulation) follow(trace *Trace, o Options, f *Figures) error {
+	jobs, err := sim.admissible(trace, f)
 	if err != nil {
 		return err
 	}
 	origin := time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 	t := timeline{began: jobs[0].arrival, clock: jobs[0].arrival}
-	var runs running
-	for next := 0; next < len(jobs) || len(runs) > 0; {
+	var started running
+	for next := 0; next < len(jobs) || len(started) > 0; {
 		clock := never
 		if next < len(jobs) {
 			clock = jobs[next].arrival
 		}
-		if len(runs) > 0 {
-			clock = min(clock, runs[0].ends)
+		if len(started) > 0 {
+			clock = min(clock, started[0].ends)
 		}
-		t.advance(clock, &w.gauges, len(w.state.Waiting))
+		t.advance(clock, &sim.gauges, len(sim.state.Waiting))
 		now := origin.Add(clock)
-		for len(runs) > 0 && runs[0].ends == clock {
-			w.end(heap.Pop(&runs).(run))
+		for len(started) > 0 && started[0].ends == clock {
+			ended := heap.Pop(&started).(startedJob)
+			sim.end(ended)
 		}
 		for ; next < len(jobs) && jobs[next].arrival == clock; next++ {
-			w.arrive(next, jobs[next], now)
+			sim.arrive(next, jobs[next], now)
 		}
-		for _, start := range w.plan(now) {
+		for _, start := range sim.plan(now) {
 			j := jobs[start.Job]
-			r := w.start(start, j, now)
-			if r.ends = clock + min(j.duration, cmp.Or(w.shapes[j.shape].TimeLimit, never)); r.ends < clock {
+			r := sim.start(start, j, now)
+			r.ends = clock + min(j.duration, cmp.Or(sim.shapes[j.shape].TimeLimit, never))
+			if r.ends < clock {
 				return fmt.Errorf("%s would run for centuries: are its times in seconds?", trace.Name)
 			}
-			heap.Push(&runs, r)
-			if t.waits = append(t.waits, wait{(clock - j.arrival).Seconds(), w.gauges.size(&w.shapes[j.shape])}); len(t.waits)%progressEvery == 0 {
+			heap.Push(&started, r)
+			t.waits = append(t.waits, wait{(clock - j.arrival).Seconds(), sim.gauges.size(&sim.shapes[j.shape])})
+			if len(t.waits)%progressEvery == 0 {
 				o.Progress(float64(len(t.waits)) / float64(len(jobs)))
 			}
 		}
 	}
-	f.Jobs, f.NotStarted = len(trace.jobs), len(trace.jobs)-len(t.waits)
+	f.Jobs = len(trace.jobs)
+	f.NotStarted = len(trace.jobs) - len(t.waits)
 	t.report(f)
 	return nil
 }
 
 // admissible gives the jobs in order of arrival, without those that `add` would refuse.
-func (w *world) admissible(trace *Trace, f *Figures) ([]job, error) {
-	refused := make([]bool, len(w.shapes))
-	for shape, need := range w.shapes {
-		if err := w.planner.Refuse(need); err != nil {
-			refused[shape], f.Refusal = true, cmp.Or(f.Refusal, err.Error())
+func (sim *simulation) admissible(trace *Trace, f *Figures) ([]job, error) {
+	refused := make([]bool, len(sim.shapes))
+	for shape, need := range sim.shapes {
+		if err := sim.planner.Refuse(need); err != nil {
+			refused[shape] = true
+			f.Refusal = cmp.Or(f.Refusal, err.Error())
 		}
 	}
 	jobs := slices.DeleteFunc(slices.Clone(trace.jobs), func(j job) bool { return refused[j.shape] })
@@ -87,20 +92,21 @@ func (w *world) admissible(trace *Trace, f *Figures) ([]job, error) {
 }
 
 // plan takes the jobs that start off the queue.
-func (w *world) plan(now time.Time) []scheduler.Start {
-	if len(w.state.Waiting) == 0 {
+func (sim *simulation) plan(now time.Time) []scheduler.Start {
+	if len(sim.state.Waiting) == 0 {
 		return nil
 	}
-	result := w.planner.Plan(now)
-	w.state.Drain, w.state.Served = result.Drain, result.Served
+	result := sim.planner.Plan(now)
+	sim.state.Drain = result.Drain
+	sim.state.Served = result.Served
 	for _, start := range result.Starts {
-		waiting := w.state.Waiting
+		waiting := sim.state.Waiting
 		at, _ := slices.BinarySearchFunc(waiting, start.Job, func(j scheduler.Job, id int) int { return j.ID - id })
 		if at < len(waiting)/2 { // most starts are near the front, so move the shorter side
 			copy(waiting[1:], waiting[:at])
-			w.state.Waiting = waiting[1:]
+			sim.state.Waiting = waiting[1:]
 		} else {
-			w.state.Waiting = slices.Delete(waiting, at, at+1)
+			sim.state.Waiting = slices.Delete(waiting, at, at+1)
 		}
 	}
 	return result.Starts
@@ -130,7 +136,8 @@ func (t *timeline) advance(to time.Duration, g *gauges, waiting int) {
 	if v, ok := g.variance().Get(); ok {
 		t.variance = config.Known(t.variance.Value + span*v)
 	}
-	t.clock, t.queue = to, append(t.queue, queueLength{to, waiting})
+	t.clock = to
+	t.queue = append(t.queue, queueLength{to, waiting})
 }
 
 // queuePoints is how many slices of the makespan Figures.Waiting has.

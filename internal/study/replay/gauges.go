@@ -39,7 +39,8 @@ func newGauges(state *scheduler.State, demand []scheduler.Demand) gauges {
 		node := &state.Nodes[i]
 		at := slices.IndexFunc(g.clusters, func(c clusterLevel) bool { return c.name == node.Cluster })
 		if at < 0 {
-			at, g.clusters = len(g.clusters), append(g.clusters, clusterLevel{name: node.Cluster})
+			at = len(g.clusters)
+			g.clusters = append(g.clusters, clusterLevel{name: node.Cluster})
 		}
 		g.clusterOf[i] = at
 		g.clusters[at].gpus += float64(len(node.GPUs))
@@ -83,7 +84,8 @@ func (g *gauges) measure(i int) {
 	for j := range node.GPUs {
 		var taken float64
 		for _, c := range node.GPUs[j].Claims {
-			if taken += float64(c.Memory) / float64(g.offer(node, j)); c.Whole {
+			taken += float64(c.Memory) / float64(g.offer(node, j))
+			if c.Whole {
 				taken = 1
 			}
 		}
@@ -119,7 +121,8 @@ func (g *gauges) fragments(node *scheduler.Node, free float64) float64 {
 		var room float64
 		for j, gap := range g.gaps {
 			if gap+epsilon >= portion(&d.Need, g.offer(node, j)) {
-				fitting, room = fitting+1, room+gap
+				fitting++
+				room += gap
 			}
 		}
 		if fitting >= d.GPUs {
@@ -135,7 +138,9 @@ func (g *gauges) variance() config.Maybe[float64] {
 	for _, c := range g.clusters {
 		if c.gpus > 0 {
 			load := c.allocated / c.gpus
-			count, sum, squares = count+1, sum+load, squares+load*load
+			count++
+			sum += load
+			squares += load * load
 		}
 	}
 	if count < 2 {

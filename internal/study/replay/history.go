@@ -36,7 +36,9 @@ func FromHistory(jobs []api.Job, assumedUtil float64) (*Trace, error) {
 			}
 			need := scheduler.Need{GPUs: j.GPUCount, CPUs: 1}
 			if j.GPUCount > 0 {
-				need.CPUs, need.Memory, need.Util = 0, config.Memory{Bytes: attempt.Memory.Value}, math.Round(j.Util.Or(assumedUtil))
+				need.CPUs = 0
+				need.Memory = config.Memory{Bytes: attempt.Memory.Value}
+				need.Util = math.Round(j.Util.Or(assumedUtil))
 			}
 			trace.add(need, job{priority: j.Priority, arrival: max(0, arrived.Sub(first)), duration: max(0, ended.Sub(attempt.StartedAt))})
 			waited += max(0, attempt.StartedAt.Sub(arrived)).Seconds()

@@ -10,34 +10,35 @@ import (
 )
 
 // inflate is the inflation test: jobs come one by one and never leave, and one that does not fit is turned away.
-func (w *world) inflate(trace *Trace, o Options, random *rand.Rand, f *Figures) error {
-	jobs, err := w.inflated(trace, o.Inflate*w.gauges.gpus, random)
+func (sim *simulation) inflate(trace *Trace, o Options, random *rand.Rand, f *Figures) error {
+	jobs, err := sim.inflated(trace, o.Inflate*sim.gauges.gpus, random)
 	if err != nil {
 		return err
 	}
 	var now time.Time
 	for id, j := range jobs {
-		w.arrive(id, j, now)
-		if starts := w.planner.Plan(now).Starts; len(starts) > 0 {
-			w.start(starts[0], j, now)
+		sim.arrive(id, j, now)
+		if starts := sim.planner.Plan(now).Starts; len(starts) > 0 {
+			sim.start(starts[0], j, now)
 		} else {
 			f.NotStarted++
 		}
-		w.state.Waiting = w.state.Waiting[:0]
+		sim.state.Waiting = sim.state.Waiting[:0]
 		if id%progressEvery == 0 {
 			o.Progress(float64(id) / float64(len(jobs)))
 		}
 	}
-	f.Inflate, f.Jobs = config.Known(o.Inflate), len(jobs)
-	f.setLevels(w.gauges.total, w.gauges.variance())
+	f.Inflate = config.Known(o.Inflate)
+	f.Jobs = len(jobs)
+	f.setLevels(sim.gauges.total, sim.gauges.variance())
 	return nil
 }
 
 // inflated shuffles the jobs, then adds random copies or drops the last, so that they ask for so many GPUs in all.
-func (w *world) inflated(trace *Trace, gpus float64, random *rand.Rand) ([]job, error) {
+func (sim *simulation) inflated(trace *Trace, gpus float64, random *rand.Rand) ([]job, error) {
 	var asked float64
 	for _, j := range trace.jobs {
-		asked += w.gauges.size(&w.shapes[j.shape])
+		asked += sim.gauges.size(&sim.shapes[j.shape])
 	}
 	switch {
 	case asked == 0:
@@ -51,7 +52,8 @@ func (w *world) inflated(trace *Trace, gpus float64, random *rand.Rand) ([]job, 
 		if i == len(jobs) {
 			jobs = append(jobs, trace.jobs[random.IntN(len(trace.jobs))])
 		}
-		if gpus -= w.gauges.size(&w.shapes[jobs[i].shape]); gpus < 0 {
+		gpus -= sim.gauges.size(&sim.shapes[jobs[i].shape])
+		if gpus < 0 {
 			return jobs[:i], nil
 		}
 	}

@@ -52,13 +52,18 @@ func published(t *testing.T, trace, policy string) (mean, deviation float64) {
 // and so also allows for the published spread between seeds.
 func TestInflationAgainstThePublishedFigures(t *testing.T) {
 	t.Parallel()
-	names, seeds, spread := []string{"multigpu50"}, 1, 1.0
+	names := []string{"multigpu50"}
+	seeds := 1
+	spread := 1.0
 	if long {
-		names, seeds, spread = []string{"default", "gpushare100", "multigpu50", "gpuspec33"}, 10, 0
+		names = []string{"default", "gpushare100", "multigpu50", "gpuspec33"}
+		seeds = 10
+		spread = 0
 	}
 	for _, name := range names {
 		s := study(scheduler.FGD, scheduler.BestFit, config.LeastFragmentation)
-		s.Inflate, s.Seeds = 1.3, seeds
+		s.Inflate = 1.3
+		s.Seeds = seeds
 		got := must(s.Run(openb(t, name)))
 		for i, policy := range []string{"FGD", "BestFit"} {
 			if want, deviation := published(t, name, policy); math.Abs(got[i].Allocated-want) > 0.3+spread*deviation {
@@ -76,17 +81,22 @@ func TestInflationAgainstThePublishedFigures(t *testing.T) {
 // The short version has the first three days of one week.
 func TestClustersAgainstFGDWithFIFO(t *testing.T) {
 	t.Parallel()
-	weeks, seeds := []string{"week-85"}, 1
+	weeks := []string{"week-85"}
+	seeds := 1
 	if long {
-		weeks, seeds = []string{"week-85", "week-95"}, 5
+		weeks = []string{"week-85", "week-95"}
+		seeds = 5
 	}
 	for _, week := range weeks {
 		machines, trace := publicTrace(t, "clusters/clusters.csv", "clusters/"+week+".csv")
 		if !long {
 			trace.jobs = trace.jobs[:len(trace.jobs)*3/7]
 		}
-		ours, theirs := study(config.LeastFragmentation), study(scheduler.FGD)
-		ours.Seeds, theirs.Seeds, theirs.Policies = seeds, seeds, []config.Policy{config.FIFO, config.MMU}
+		ours := study(config.LeastFragmentation)
+		theirs := study(scheduler.FGD)
+		ours.Seeds = seeds
+		theirs.Seeds = seeds
+		theirs.Policies = []config.Policy{config.FIFO, config.MMU}
 		got := append(must(ours.Run(machines, trace)), must(theirs.Run(machines, trace))...)
 		for _, f := range got {
 			t.Logf("%s: %s with %s waits %.0f s, large jobs %.0f s (p95 %.0f s), variance %.4f",

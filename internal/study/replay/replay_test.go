@@ -94,7 +94,9 @@ func TestEveryPlacementRunsEveryJobAndRepeats(t *testing.T) {
 	}
 	machines := must(parseNodes("cluster,gpu,gpu_memory_mib\na,2,16000\na,1,8000\nb,1,24000\n"))
 	s := study(Placements(true)...)
-	s.Policies, s.Queue.StarveAfter, s.MoreGPUs = trace.Policies(), time.Second, 1
+	s.Policies = trace.Policies()
+	s.Queue.StarveAfter = time.Second
+	s.MoreGPUs = 1
 	first := must(s.Run(machines, trace))
 	if second := must(s.Run(machines, trace)); len(first) != 4*6*2 || !reflect.DeepEqual(first, second) {
 		t.Errorf("%d replays, or two studies that differ", len(first))

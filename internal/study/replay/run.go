@@ -39,18 +39,18 @@ func once(machines []Machine, trace *Trace, o Options) (Figures, error) {
 		return Figures{}, fmt.Errorf("%s does not say how long its jobs run: add a column duration_s, or use --inflate 1.3", trace.Name)
 	}
 	random := rand.New(rand.NewPCG(o.Seed, 0))
-	w, err := newWorld(machines, trace, o, random)
+	sim, err := newSimulation(machines, trace, o, random)
 	if err != nil {
 		return Figures{}, err
 	}
 	if o.Progress == nil {
 		o.Progress = func(float64) {}
 	}
-	f := Figures{Policy: o.Queue.Policy, Placement: o.Queue.Placement, Seed: o.Seed, Seeds: 1, Nodes: len(machines), GPUs: int(w.gauges.gpus)}
+	f := Figures{Policy: o.Queue.Policy, Placement: o.Queue.Placement, Seed: o.Seed, Seeds: 1, Nodes: len(machines), GPUs: int(sim.gauges.gpus)}
 	if o.Inflate > 0 {
-		err = w.inflate(trace, o, random, &f)
+		err = sim.inflate(trace, o, random, &f)
 	} else {
-		err = w.follow(trace, o, &f)
+		err = sim.follow(trace, o, &f)
 	}
 	o.Progress(1)
 	return f, err

@@ -69,8 +69,8 @@ type column struct {
 	cell  func(Figures) string
 }
 
-// naming gives the columns that tell some replays apart.
-func naming(all []Figures) []column {
+// labelColumns gives the columns that tell some replays apart.
+func labelColumns(all []Figures) []column {
 	return []column{
 		{"POLICY", !all[0].Inflate.Known, func(f Figures) string { return string(f.Policy) }},
 		{"PLACEMENT", true, func(f Figures) string { return string(f.Placement) }},
@@ -80,7 +80,7 @@ func naming(all []Figures) []column {
 
 func tabulate(all []Figures, columns ...column) [][]string {
 	rows := make([][]string, 1+len(all))
-	for _, c := range append(naming(all), columns...) {
+	for _, c := range append(labelColumns(all), columns...) {
 		if c.shown {
 			rows[0] = append(rows[0], c.title)
 			for i, f := range all {
@@ -112,7 +112,8 @@ func Plot(all []Figures, ascii bool) [][]string {
 	var mostLeft, mostWait float64
 	var mostWaiting int
 	for _, f := range all {
-		mostLeft, mostWait = max(mostLeft, f.Unallocated), max(mostWait, f.MeanWait.Value)
+		mostLeft = max(mostLeft, f.Unallocated)
+		mostWait = max(mostWait, f.MeanWait.Value)
 		for _, jobs := range f.Waiting {
 			mostWaiting = max(mostWaiting, jobs)
 		}
@@ -137,7 +138,8 @@ func bar(value, most float64, width int, ascii bool) string {
 	if ascii {
 		return strings.Repeat("#", (eighths+7)/8) + " "
 	}
-	return strings.Repeat("█", eighths/8) + []string{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"}[eighths%8] + " "
+	partBlocks := []string{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"}
+	return strings.Repeat("█", eighths/8) + partBlocks[eighths%8] + " "
 }
 
 func sparkline(values []int, most int, ascii bool) string {
@@ -147,7 +149,11 @@ func sparkline(values []int, most int, ascii bool) string {
 	}
 	var line []rune
 	for _, value := range values {
-		line = append(line, levels[(value*8+most-1)/max(1, most)*min(1, value)])
+		level := 0
+		if value > 0 {
+			level = (value*8 + most - 1) / most // rounded up, so that one job is seen
+		}
+		line = append(line, levels[level])
 	}
 	return string(line)
 }

@@ -40,12 +40,15 @@ func (s Study) variants(machines []Machine) (all []variant) {
 	for _, policy := range s.Policies {
 		for _, placement := range s.Placements {
 			v := variant{machines, s.Options}
-			v.Queue.Policy, v.Queue.Placement = policy, placement
+			v.Queue.Policy = policy
+			v.Queue.Placement = placement
 			if isBaseline(placement) && !s.DrainBaselines {
 				v.Queue.StarveAfter = 0
 			}
-			if all = append(all, v); s.MoreGPUs > 0 {
-				if v.machines = withMoreGPUs(machines, s.MoreGPUs); v.Queue.MaxGPUs > 0 {
+			all = append(all, v)
+			if s.MoreGPUs > 0 {
+				v.machines = withMoreGPUs(machines, s.MoreGPUs)
+				if v.Queue.MaxGPUs > 0 {
 					v.Queue.MaxGPUs += s.MoreGPUs
 				}
 				all = append(all, v)
@@ -58,7 +61,8 @@ func (s Study) variants(machines []Machine) (all []variant) {
 // Run makes the replays, on all cores.
 func (s Study) Run(machines []Machine, trace *Trace) ([]Figures, error) {
 	variants := s.variants(machines)
-	runs, done := make([]Figures, len(variants)*s.Seeds), make([]float64, len(variants)*s.Seeds)
+	runs := make([]Figures, len(variants)*s.Seeds)
+	done := make([]float64, len(variants)*s.Seeds)
 	var total float64
 	var progress sync.Mutex
 	var group errgroup.Group
@@ -69,7 +73,9 @@ func (s Study) Run(machines []Machine, trace *Trace) ([]Figures, error) {
 		v.Progress = func(now float64) {
 			progress.Lock()
 			defer progress.Unlock()
-			if total, done[i] = total+now-done[i], now; s.Progress != nil {
+			total += now - done[i]
+			done[i] = now
+			if s.Progress != nil {
 				s.Progress(total / float64(len(runs)))
 			}
 		}

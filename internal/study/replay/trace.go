@@ -60,7 +60,8 @@ func (t *Trace) add(need scheduler.Need, j job) {
 			t.shapeAt = map[string]int{}
 		}
 		shape = len(t.shapes)
-		t.shapes, t.shapeAt[key] = append(t.shapes, need), shape
+		t.shapes = append(t.shapes, need)
+		t.shapeAt[key] = shape
 	}
 	j.shape = shape
 	t.jobs = append(t.jobs, j)

@@ -20,17 +20,21 @@ func Occupancy(arch kernel.Arch, block kernel.Block, s Style) []string {
 	} else {
 		lines = append(lines, s.Paragraph("", fmt.Sprintf("Occupancy %s: %s per SM, %d of %d warps. Limited by %s.",
 			s.paint(bold, Percent(occupancy.Percent)), text.Count(occupancy.Blocks, "block"), occupancy.Warps, arch.MaxWarps, limiters(occupancy)))...)
-		lines = append(lines, s.Paragraph("", "Limits, in blocks: "+allowances(occupancy.Limits)+".")...)
+		lines = append(lines, s.Paragraph("", "Limits, in blocks: "+describeLimits(occupancy.Limits)+".")...)
 	}
 	for _, c := range curves(arch, block, s.width()-gutter) {
 		if !c.empty() {
-			lines = append(append(lines, ""), c.draw(s)...)
+			lines = append(lines, "")
+			lines = append(lines, c.draw(s)...)
 		}
 	}
 	lines = append(lines, "")
 	gains := arch.Gains(block)
 	for i, gain := range gains {
-		lead := [...]string{"Smallest change: ", "Or: "}[min(i, 1)]
+		lead := "Smallest change: "
+		if i > 0 {
+			lead = "Or: "
+		}
 		lines = append(lines, s.Paragraph("", fmt.Sprintf("%s%s gives %s, with %s per SM.",
 			s.paint(bold, lead), gain, Percent(gain.Occupancy.Percent), text.Count(gain.Occupancy.Blocks, "block")))...)
 	}
@@ -57,7 +61,7 @@ func limiters(occupancy kernel.Occupancy) string {
 	return text.List(names)
 }
 
-func allowances(limits kernel.Limits) string {
+func describeLimits(limits kernel.Limits) string {
 	var parts []string
 	for resource, limit := range limits {
 		if limit != kernel.Unlimited {

@@ -21,7 +21,8 @@ func must[T any](value T, err error) T {
 func checkStyles(t *testing.T, draw func(Style) []string) {
 	t.Helper()
 	for _, width := range []int{40, 57, 70, 80, 200} {
-		plain, coloured := draw(Style{Width: width, Unicode: true}), draw(Style{Width: width, Unicode: true, Colour: true})
+		plain := draw(Style{Width: width, Unicode: true})
+		coloured := draw(Style{Width: width, Unicode: true, Colour: true})
 		ascii := draw(Style{Width: width})
 		for i, line := range plain {
 			if ansi.StringWidth(line) > width || strings.TrimRight(ansi.Strip(coloured[i]), " ") != strings.TrimRight(line, " ") ||

@@ -49,7 +49,7 @@ func (scene Scene) Draw(selected, rows int, s Style) []string {
 		} else if selected != NoKernel {
 			lead = "  " + lead
 		}
-		lines = append(lines, s.Paragraph(lead, s.paint(bold, grid.String())+": "+fate(hardware, k))...)
+		lines = append(lines, s.Paragraph(lead, s.paint(bold, grid.String())+": "+describeBlocks(hardware, k))...)
 	}
 	for _, p := range scene.Placements {
 		lines = append(lines, "")
@@ -89,20 +89,24 @@ func caption(p kernel.Placement, wave int, s Style) string {
 	return title + ": " + strings.Join(firstFew(pairs, 6), ", ") + "."
 }
 
-// fate says where a kernel's blocks start, and which of them wait.
-func fate(p kernel.Placement, k int) string {
-	placed, grid := p.Kernels[k], p.Grids[k]
+// describeBlocks says where a kernel's blocks start, and which of them wait.
+func describeBlocks(p kernel.Placement, k int) string {
+	placed := p.Kernels[k]
+	grid := p.Grids[k]
 	_, started := placed.Wave(1)
 	var clauses []string
 	if started > 0 {
 		clauses = append(clauses, fmt.Sprintf("%s on %s", text.Count(started, "block"), whichSMs(placed.SMs[:started], p.SMs)))
 	}
 	if started < grid.Blocks {
-		who, when := fmt.Sprintf("blocks %d-%d wait", started, grid.Blocks-1), fmt.Sprintf("wave %d", placed.Waves[started])
+		who := fmt.Sprintf("blocks %d-%d wait", started, grid.Blocks-1)
+		when := fmt.Sprintf("wave %d", placed.Waves[started])
 		if placed.Waiting() == 1 {
 			who = fmt.Sprintf("block %d waits", started)
 		}
-		if first, last := placed.Waves[started], placed.Waves[grid.Blocks-1]; last > first {
+		first := placed.Waves[started]
+		last := placed.Waves[grid.Blocks-1]
+		if last > first {
 			when = fmt.Sprintf("waves %d-%d", first, last)
 		}
 		clauses = append(clauses, who+" for "+when)
@@ -115,7 +119,8 @@ func whichSMs(blocks []int32, all int) string {
 	for _, sm := range slices.Compact(slices.Sorted(slices.Values(blocks))) {
 		sms = append(sms, int(sm))
 	}
-	switch spans := text.Ranges(sms); {
+	spans := text.Ranges(sms)
+	switch {
 	case len(sms) == 1:
 		return "SM " + spans[0]
 	case len(sms) == all:

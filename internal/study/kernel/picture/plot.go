@@ -29,11 +29,19 @@ func curves(arch kernel.Arch, block kernel.Block, columns int) []curve {
 	all := []curve{{
 		title: "Threads per block", first: kernel.WarpSize, last: kernel.MaxThreads, step: kernel.WarpSize,
 		current: block.Threads, label: strconv.Itoa,
-		percent: func(threads int) float64 { b := block; b.Threads = threads; return arch.Occupancy(b).Percent },
+		percent: func(threads int) float64 {
+			b := block
+			b.Threads = threads
+			return arch.Occupancy(b).Percent
+		},
 	}, {
 		title: "Registers per thread", first: 8, last: kernel.MaxRegs, step: 8,
 		current: block.Regs, label: strconv.Itoa,
-		percent: func(regs int) float64 { b := block; b.Regs = regs; return arch.Occupancy(b).Percent },
+		percent: func(regs int) float64 {
+			b := block
+			b.Regs = regs
+			return arch.Occupancy(b).Percent
+		},
 	}, {
 		title: "Shared memory per block", last: arch.MaxBlockMemory, step: kib,
 		current: block.SharedMemory(),
@@ -48,7 +56,8 @@ func curves(arch kernel.Arch, block kernel.Block, columns int) []curve {
 	for i := range all {
 		c := &all[i]
 		for c.bars() > columns {
-			c.step, c.first = c.step*2, c.first*2
+			c.step *= 2
+			c.first *= 2
 		}
 		c.barWidth = min(2, columns/c.bars())
 	}
@@ -99,7 +108,8 @@ func (c curve) draw(s Style) []string {
 // scale labels the bars from their left edges, and points at the block's own.
 func (c curve) scale(s Style) string {
 	var line ruler
-	limit, here := s.width()-gutter, "^"+c.label(c.current)
+	limit := s.width() - gutter
+	here := "^" + c.label(c.current)
 	if c.current > c.last {
 		here = c.label(c.current) + ">"
 	}

@@ -24,18 +24,23 @@ func SMs(p kernel.Placement, wave, rows int, s Style) (lines []string) {
 	bands := (p.SMs + columns - 1) / columns
 	perBand := (p.SMs + bands - 1) / bands
 	// A few SMs are drawn wide, and apart.
-	width, gap := 1, 0
+	width := 1
+	gap := 0
 	if pitch := min(columns/p.SMs, 5); pitch >= 3 {
-		width, gap = pitch-1, 1
+		width = pitch - 1
+		gap = 1
 	}
 	for first := 0; first < p.SMs; first += perBand {
 		var stacks [][]int
 		var marks, numbers ruler
 		for i := range min(perBand, p.SMs-first) {
-			warps, kernels := make([]int, len(resident)), 0
+			warps := make([]int, len(resident))
+			kernels := 0
 			for k := range resident {
 				warps[k] = resident[k][first+i] * p.Grids[k].Warps()
-				kernels += min(warps[k], 1)
+				if warps[k] > 0 {
+					kernels++
+				}
 			}
 			stacks = append(stacks, stack(warps, p.Arch.MaxWarps, rows))
 			mark := " "
@@ -65,7 +70,8 @@ func SMs(p kernel.Placement, wave, rows int, s Style) (lines []string) {
 
 // stack gives the kernel in each row of an SM. A kernel gets at least one, so that a small one is still seen.
 func stack(warps []int, slots, rows int) (cells []int) {
-	heights, total := make([]int, len(warps)), 0
+	heights := make([]int, len(warps))
+	total := 0
 	for k, used := range warps {
 		if used > 0 {
 			heights[k] = max(1, (used*rows+slots/2)/slots)
@@ -84,7 +90,8 @@ func stack(warps []int, slots, rows int) (cells []int) {
 func (s Style) smRow(stacks [][]int, row, width, gap int) string {
 	var line strings.Builder
 	for len(stacks) > 0 {
-		k, run := stacks[0][row], 1
+		k := stacks[0][row]
+		run := 1
 		for gap == 0 && run < len(stacks) && stacks[run][row] == k {
 			run++
 		}
@@ -93,7 +100,8 @@ func (s Style) smRow(stacks [][]int, row, width, gap int) string {
 		} else {
 			line.WriteString(s.paint(kernelLook(k), strings.Repeat(kernel.Letter(k), run*width)))
 		}
-		if stacks = stacks[run:]; len(stacks) > 0 {
+		stacks = stacks[run:]
+		if len(stacks) > 0 {
 			line.WriteString(strings.Repeat(" ", gap))
 		}
 	}

@@ -48,18 +48,22 @@ func (s Style) glyph(unicode, ascii string) string {
 // Paragraph folds a text to the width, between words. The lines after the first hang under the end of the lead.
 func (s Style) Paragraph(lead, text string) (lines []string) {
 	indent := ansi.StringWidth(lead)
-	line, used := lead, indent
+	line := lead
+	used := indent
 	for word := range strings.FieldsSeq(text) {
 		width := ansi.StringWidth(word)
 		switch {
 		case used == indent:
 		case used+1+width > min(s.width(), 100):
 			lines = append(lines, line)
-			line, used = strings.Repeat(" ", indent), indent
+			line = strings.Repeat(" ", indent)
+			used = indent
 		default:
-			line, used = line+" ", used+1
+			line += " "
+			used++
 		}
-		line, used = line+word, used+width
+		line += word
+		used += width
 	}
 	return append(lines, line)
 }

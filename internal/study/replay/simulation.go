@@ -12,17 +12,17 @@ import (
 	"cotenant/scheduler"
 )
 
-// A world is the planner's state, kept up to date as jobs start and end.
-type world struct {
+// A simulation is the planner's state, kept up to date as jobs start and end.
+type simulation struct {
 	state   scheduler.State
 	planner *scheduler.Planner
 	shapes  []scheduler.Need
 	gauges  gauges
 
 	// The planner learns the demand from the jobs that have arrived, but for FGD, which is given the whole trace's.
-	foresees     bool
-	arrived      []int // of each shape
-	seen, taught int
+	knowsDemand            bool
+	arrived                []int // of each shape
+	seen, seenAtLastUpdate int
 }
 
 // nominalMemory is the size of a GPU of which jobs ask only for shares.
@@ -31,12 +31,12 @@ const nominalMemory = 16 * config.GiB
 // mostShapes bounds the demand that the planner is told of.
 const mostShapes = 1000
 
-func newWorld(machines []Machine, trace *Trace, o Options, random *rand.Rand) (*world, error) {
-	w := &world{
+func newSimulation(machines []Machine, trace *Trace, o Options, random *rand.Rand) (*simulation, error) {
+	sim := &simulation{
 		state:  scheduler.State{Admission: o.Admission, Queue: o.Queue, Seed: o.Seed},
 		shapes: slices.Clone(trace.shapes), arrived: make([]int, len(trace.shapes)),
 	}
-	sized := slices.ContainsFunc(w.shapes, func(need scheduler.Need) bool { return need.Memory.Bytes > 0 })
+	sized := slices.ContainsFunc(sim.shapes, func(need scheduler.Need) bool { return need.Memory.Bytes > 0 })
 	for i, m := range machines {
 		node := scheduler.Node{Name: m.Name, Cluster: m.Cluster, CPUs: m.CPUs, RAM: m.RAM}
 		for j, gpu := range m.GPUs {
@@ -48,13 +48,13 @@ func newWorld(machines []Machine, trace *Trace, o Options, random *rand.Rand) (*
 				UUID: fmt.Sprint(i, ":", j), Label: strconv.Itoa(j), Model: gpu.Model, Usable: memory, Free: memory,
 			})
 		}
-		w.state.Nodes = append(w.state.Nodes, node)
+		sim.state.Nodes = append(sim.state.Nodes, node)
 	}
 	// Ties go to the first node, so the file's order would favour some.
-	nodes := w.state.Nodes
+	nodes := sim.state.Nodes
 	random.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
-	for i := range w.shapes {
-		need := &w.shapes[i]
+	for i := range sim.shapes {
+		need := &sim.shapes[i]
 		if machines[0].Cluster == "" {
 			need.Cluster = ""
 			continue
@@ -64,24 +64,25 @@ func newWorld(machines []Machine, trace *Trace, o Options, random *rand.Rand) (*
 			return nil, fmt.Errorf("%s has jobs for cluster %q, which has no nodes", trace.Name, need.Cluster)
 		}
 	}
-	counts := make([]int, len(w.shapes))
+	counts := make([]int, len(sim.shapes))
 	for _, j := range trace.jobs {
 		counts[j.shape]++
 	}
-	demand := w.commonest(counts)
-	if w.foresees = o.Queue.Placement == scheduler.FGD; w.foresees {
-		w.state.History = demand
+	demand := sim.commonest(counts)
+	sim.knowsDemand = o.Queue.Placement == scheduler.FGD
+	if sim.knowsDemand {
+		sim.state.History = demand
 	}
-	w.planner = scheduler.NewPlanner(&w.state)
-	w.gauges = newGauges(&w.state, demand)
-	return w, nil
+	sim.planner = scheduler.NewPlanner(&sim.state)
+	sim.gauges = newGauges(&sim.state, demand)
+	return sim, nil
 }
 
-func (w *world) commonest(counts []int) []scheduler.Demand {
+func (sim *simulation) commonest(counts []int) []scheduler.Demand {
 	var demand []scheduler.Demand
 	for shape, count := range counts {
 		if count > 0 {
-			demand = append(demand, scheduler.Demand{Need: w.shapes[shape], Count: count})
+			demand = append(demand, scheduler.Demand{Need: sim.shapes[shape], Count: count})
 		}
 	}
 	slices.SortStableFunc(demand, func(a, b scheduler.Demand) int { return b.Count - a.Count })
@@ -89,26 +90,28 @@ func (w *world) commonest(counts []int) []scheduler.Demand {
 }
 
 // arrive queues a job. The history follows each time that it has grown by a tenth, as the planner must then think again.
-func (w *world) arrive(id int, j job, now time.Time) {
-	w.state.Waiting = append(w.state.Waiting, scheduler.Job{ID: id, Priority: j.priority, Since: now, Need: w.shapes[j.shape]})
-	w.arrived[j.shape]++
-	if w.seen++; !w.foresees && w.seen*10 > w.taught*11 {
-		w.state.History, w.taught = w.commonest(w.arrived), w.seen
-		w.planner.HistoryChanged()
+func (sim *simulation) arrive(id int, j job, now time.Time) {
+	sim.state.Waiting = append(sim.state.Waiting, scheduler.Job{ID: id, Priority: j.priority, Since: now, Need: sim.shapes[j.shape]})
+	sim.arrived[j.shape]++
+	sim.seen++
+	if !sim.knowsDemand && sim.seen*10 > sim.seenAtLastUpdate*11 {
+		sim.state.History = sim.commonest(sim.arrived)
+		sim.seenAtLastUpdate = sim.seen
+		sim.planner.HistoryChanged()
 	}
 }
 
-// A run is a job that has started.
-type run struct {
+// A startedJob is a job that has started.
+type startedJob struct {
 	scheduler.Start
 	claim  scheduler.Claim
 	tenant scheduler.Tenant
 	ends   time.Duration
 }
 
-func (w *world) start(start scheduler.Start, j job, now time.Time) run {
-	need := &w.shapes[j.shape]
-	r := run{
+func (sim *simulation) start(start scheduler.Start, j job, now time.Time) startedJob {
+	need := &sim.shapes[j.shape]
+	r := startedJob{
 		Start:  start,
 		claim:  scheduler.Claim{Own: true, Whole: start.Memory == 0, Memory: start.Memory, Util: need.Util},
 		tenant: scheduler.Tenant{Own: true, CPUs: need.CPUs, RAM: need.RAM},
@@ -116,22 +119,22 @@ func (w *world) start(start scheduler.Start, j job, now time.Time) run {
 	if need.TimeLimit > 0 {
 		r.claim.Deadline = now.Add(need.TimeLimit)
 	}
-	node := &w.state.Nodes[start.Node]
+	node := &sim.state.Nodes[start.Node]
 	node.Tenants = append(node.Tenants, r.tenant)
 	for _, i := range start.GPUs {
 		node.GPUs[i].Claims = append(node.GPUs[i].Claims, r.claim)
 	}
-	w.changed(start.Node)
+	sim.changed(start.Node)
 	return r
 }
 
-func (w *world) end(r run) {
-	node := &w.state.Nodes[r.Node]
+func (sim *simulation) end(r startedJob) {
+	node := &sim.state.Nodes[r.Node]
 	node.Tenants = without(node.Tenants, r.tenant)
 	for _, i := range r.GPUs {
 		node.GPUs[i].Claims = without(node.GPUs[i].Claims, r.claim)
 	}
-	w.changed(r.Node)
+	sim.changed(r.Node)
 }
 
 func without[T comparable](list []T, one T) []T {
@@ -139,7 +142,7 @@ func without[T comparable](list []T, one T) []T {
 	return slices.Delete(list, at, at+1)
 }
 
-func (w *world) changed(node int) {
-	w.planner.NodeChanged(node)
-	w.gauges.measure(node)
+func (sim *simulation) changed(node int) {
+	sim.planner.NodeChanged(node)
+	sim.gauges.measure(node)
 }
