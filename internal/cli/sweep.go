@@ -40,7 +40,9 @@ and other commands take it as one: cancel s3, retry s3, export s3.`,
 		if request.Limit < 0 {
 			return usageErrorf("--limit %d: give a number above zero, or leave it out for no limit", request.Limit)
 		}
-		request.Command, request.Flags, request.Stagger = args, givenJobFlags(cmd), *stagger
+		request.Command = args
+		request.Flags = givenJobFlags(cmd)
+		request.Stagger = *stagger
 		if flags.Changed("table") {
 			request.Table = func(columns ...string) (*tabular.Table, error) { return tabular.Read(*table, columns...) }
 		}
@@ -66,14 +68,16 @@ and other commands take it as one: cancel s3, retry s3, export s3.`,
 		for _, id := range receipt.IDs {
 			fmt.Fprintln(out, id)
 		}
-		defer remark("queued %s as sweep s%d", text.Count(len(receipt.IDs), "job"), receipt.Sweep)
-		return out.Flush()
+		err = out.Flush()
+		remark("queued %s as sweep s%d", text.Count(len(receipt.IDs), "job"), receipt.Sweep)
+		return err
 	}
 	return cmd
 }
 
 func printSweepCommands(specs []job.Spec) error {
-	out, terminal := bufio.NewWriter(os.Stdout), isTerminal(os.Stdout)
+	out := bufio.NewWriter(os.Stdout)
+	terminal := isTerminal(os.Stdout)
 	for _, spec := range specs {
 		for i, word := range spec.Command {
 			spec.Command[i] = strings.ReplaceAll(word, job.IDMark, "{id}")

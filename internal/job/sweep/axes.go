@@ -21,7 +21,8 @@ type axis struct {
 
 func paramAxis(param string) (axis, error) {
 	name, list, found := strings.Cut(param, "=")
-	switch name = strings.TrimSpace(name); {
+	name = strings.TrimSpace(name)
+	switch {
 	case !found:
 		return axis{}, fmt.Errorf("--param %s has no values: write NAME=VALUES, as in lr=1e-3,1e-4 or seed=1..5", param)
 	case !validName(name):
@@ -60,7 +61,8 @@ func (r Request) axes(placeholders []string) (axes []axis, remarks []string, err
 		if slices.Contains(given, a.label) {
 			return nil, nil, fmt.Errorf("--param %s is given twice: list all its values in one, with commas", a.label)
 		}
-		axes, given = append(axes, a), append(given, a.label)
+		axes = append(axes, a)
+		given = append(given, a.label)
 	}
 	rest := slices.DeleteFunc(slices.Clone(placeholders), func(name string) bool { return name == idName || slices.Contains(given, name) })
 	switch {
@@ -99,7 +101,8 @@ func (r Request) axes(placeholders []string) (axes []axis, remarks []string, err
 
 // countJobs multiplies the axes' sizes, and refuses an absurd product.
 func countJobs(axes []axis) (int, error) {
-	product, sizes := 1.0, make([]string, len(axes))
+	product := 1.0
+	sizes := make([]string, len(axes))
 	for i, a := range axes {
 		product *= float64(a.size)
 		sizes[i] = fmt.Sprintf("%s has %d", a.label, a.size)

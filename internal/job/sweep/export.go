@@ -44,7 +44,8 @@ func OutcomeOf(j api.Job) Outcome {
 		PeakMemory: j.PeakMemory, Energy: j.Energy, Reason: j.Reason, LastLine: j.LastLine,
 	}
 	for _, param := range j.Params {
-		o.Params[param.Name], o.paramOrder = param.Value, append(o.paramOrder, param.Name)
+		o.Params[param.Name] = param.Value
+		o.paramOrder = append(o.paramOrder, param.Name)
 	}
 	if j.StartedAt.Known && j.EndedAt.Known {
 		o.Duration = config.Known(j.EndedAt.Value.Sub(j.StartedAt.Value).Round(time.Millisecond).Seconds())
@@ -68,7 +69,11 @@ func WriteCSV(w io.Writer, outcomes []Outcome, toTerminal bool) error {
 	}
 	header := []string{"id"}
 	for _, name := range params {
-		for key := tabular.Key(name); key == "id" || slices.Contains(columns, key) || slices.Contains(header, name); key = name {
+		key := tabular.Key(name)
+		if key == "id" || slices.Contains(columns, key) {
+			name = "param_" + name
+		}
+		for slices.Contains(header, name) {
 			name = "param_" + name
 		}
 		header = append(header, name)

@@ -1,8 +1,8 @@
 package sweep
 
 import (
-	"path/filepath"
-	"slices"
+	"iter"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -11,203 +11,199 @@ import (
 	"cotenant/internal/job"
 )
 
-// A quoting is what one shell needs in order to take a value as text, at one place in its script.
-type quoting struct {
-	within byte // the quote that is open there, or 0
-	// touchy is set where even a plain word would merge with its neighbour, as in $HOME{x} or {x}>file.
-	touchy bool
-	// unsafe describes a place where quotes don't protect, so that only plain words can go there.
-	unsafe string
-}
-
-func (q quoting) quote(value string) (quoted string, ok bool) {
-	switch {
-	case q.unsafe != "":
-		return value, isPlain(value) && !q.touchy
-	case q.within == '\'':
-		return escapeSingle(value), true
-	case isPlain(value) && !q.touchy:
-		return value, true
-	case q.within == 0:
-		return "'" + escapeSingle(value) + "'", true
-	case !q.touchy && !strings.ContainsAny(value, "\"$`\\!"):
-		return value, true
-	}
-	return `"'` + escapeSingle(value) + `'"`, true
-}
-
-// escapeSingle takes backslashes out of the quotes too, because fish reads them inside.
-func escapeSingle(value string) string {
-	var out strings.Builder
-	for _, c := range []byte(value) {
-		if c == '\'' || c == '\\' {
-			out.Write([]byte{'\'', '\\', c, '\''})
-		} else {
-			out.WriteByte(c)
-		}
-	}
-	return out.String()
-}
-
-func isPlain(value string) bool {
-	value = strings.ReplaceAll(value, job.IDMark, "1")
-	return value != "" && !strings.ContainsFunc(value, func(r rune) bool { return !isWordByte(r) && !strings.ContainsRune("-+./:@", r) })
-}
-
-func isWordByte(r rune) bool {
-	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '_'
-}
-
-// While a script is parsed, each hole is its number between these two characters, which are from Unicode's private area.
+// While a script is parsed, each placeholder is its number between these two characters, which are from Unicode's private area.
 const markOpen, markClose = "\U000F0C07", "\U000F0C08"
 
-// quoteForShells gives each hole in a command the quotings of the shells that will read it.
-func quoteForShells(command []template, shell bool) {
-	var holes []*hole
-	words := make([]string, len(command))
-	for i, t := range command {
-		var word strings.Builder
-		for j := range t.holes {
-			word.WriteString(withoutMarks(t.literals[j]) + markOpen + strconv.Itoa(len(holes)) + markClose)
-			holes = append(holes, &t.holes[j])
+// A mark is where a placeholder is in a text.
+type mark struct {
+	number        int
+	before, after string
+}
+
+func marksIn(s string) iter.Seq[mark] {
+	return func(yield func(mark) bool) {
+		for rest := s; hasMark(rest); {
+			start := len(s) - len(rest) + strings.Index(rest, markOpen)
+			var digits string
+			digits, rest, _ = strings.Cut(s[start+len(markOpen):], markClose)
+			number, _ := strconv.Atoi(digits)
+			if !yield(mark{number, s[:start], rest}) {
+				return
+			}
 		}
-		words[i] = word.String() + withoutMarks(t.literals[len(t.holes)])
-	}
-	if shell {
-		readScript(strings.Join(words, " "), holes)
-	} else {
-		readScript(innerScript(words), holes)
 	}
 }
+
+func hasMark(s string) bool { return strings.Contains(s, markOpen) }
 
 func withoutMarks(literal string) string { return strings.ReplaceAll(literal, markOpen, "_") }
 
-// innerScript gives the script that a command hands to a shell, as `timeout 5 bash -ec SCRIPT` and eval do, or "".
-func innerScript(words []string) string {
-	if len(words) > 0 && words[0] == "eval" {
-		return strings.Join(words[1:], " ")
+// A reader works out how each value of a command stays text. A value is safe where places.go and calls.go know it to be.
+// If the shell keeps it, as in a variable, it is safe only if nothing in the command evaluates what the shell has kept.
+type reader struct {
+	placeholders []*placeholder
+	command      string
+	env          job.Words
+
+	functions map[string]bool
+	assigned  map[string]string // the variables that are given plain text
+	calls     map[*syntax.CallExpr]call
+
+	// By the placeholder's number: the variable that keeps its value, or whether something else does.
+	variables map[int]string
+	kept      map[int]bool
+	exposed   map[string]bool
+	// valueMayName is set where a plain word could be taken for the name of a variable, as in $(({n})).
+	valueMayName bool
+
+	evaluates bool
+	// `declare a="$v"` evaluates a value in brackets if a is an array.
+	declares, hasArray bool
+	// A file that the command both writes and runs is evaluated.
+	written, run []string
+}
+
+// Through these the shell gives back the words of earlier commands, or changes what a command's name means.
+var recallsWords = regexp.MustCompile(`\$\{?_\b|\(\([^)]*\b_\b|\bBASH_(COMMAND|EXECUTION_STRING|REMATCH|ARGV|ALIASES|CMDS)|expand_aliases|(^|[\s;'"])alias \S+=`)
+
+// quoteForShells gives each placeholder in a command the quotings of the shells that will read it.
+func quoteForShells(command []template, shell bool, env job.Words) {
+	r := reader{
+		env:       env,
+		functions: map[string]bool{},
+		assigned:  map[string]string{},
+		calls:     map[*syntax.CallExpr]call{},
+		kept:      map[int]bool{},
+		variables: map[int]string{},
+		exposed:   map[string]bool{},
 	}
-	afterShell, takesScript := false, false
-	for i := 0; i < len(words); i++ {
-		switch word := words[i]; {
-		case afterShell && (strings.HasPrefix(word, "-") || strings.HasPrefix(word, "+")):
-			if !strings.HasPrefix(word, "--") {
-				takesScript = takesScript || strings.Contains(word, "c")
-				if strings.ContainsAny(word, "oO") {
-					i++ // the option's name
-				}
-			}
-		case takesScript:
-			return word
-		default:
-			afterShell = slices.Contains([]string{"sh", "bash", "dash", "ash", "ksh", "zsh", "fish"}, filepath.Base(word))
+	words := make([]string, len(command))
+	for i, t := range command {
+		words[i] = r.withMarks(t)
+	}
+	r.command = strings.Join(words, " ")
+	if shell {
+		r.readScript(r.command)
+	} else {
+		r.readArguments(words)
+	}
+
+	everything := recallsWords.MatchString(r.command)
+	evaluates := r.evaluates || r.declares && r.hasArray || r.runsWhatItWrites()
+	for number, p := range r.placeholders {
+		if evaluates && (everything || r.mayBeEvaluated(number)) && !p.isRestricted() {
+			p.restrict(quoting{unsafe: "where the script keeps it, and later evaluates what it has kept"})
 		}
 	}
-	return ""
 }
 
-// A stretch is the part of a script that one kind of quoting rules.
-type stretch struct {
-	from, to uint
-	quoting
+func (r *reader) withMarks(t template) string {
+	var word strings.Builder
+	for i := range t.placeholders {
+		word.WriteString(withoutMarks(t.literals[i]) + markOpen + strconv.Itoa(len(r.placeholders)) + markClose)
+		r.placeholders = append(r.placeholders, &t.placeholders[i])
+	}
+	return word.String() + withoutMarks(t.literals[len(t.placeholders)])
 }
 
-func readScript(script string, holes []*hole) {
-	if !strings.Contains(script, markOpen) {
+func (r *reader) runsWhatItWrites() bool {
+	for _, name := range r.written {
+		for _, script := range r.run {
+			if strings.TrimPrefix(script, "./") == strings.TrimPrefix(name, "./") {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// readArguments reads a command that no shell starts, though it may start one.
+func (r *reader) readArguments(texts []string) {
+	words := make([]word, len(texts))
+	for i, text := range texts {
+		words[i] = word{text: text}
+	}
+	if r.readCall(words, false).keeps {
+		for _, w := range words {
+			if !w.isScript {
+				r.keep(w.text)
+			}
+		}
+	}
+}
+
+func (r *reader) keep(text string) {
+	for m := range marksIn(text) {
+		r.kept[m.number] = true
+	}
+}
+
+func (r *reader) restrict(text string, q quoting) {
+	for m := range marksIn(text) {
+		r.placeholders[m.number].restrict(q)
+	}
+}
+
+// readScript reads the scripts that one hands to further shells first, because their quoting is the inner one.
+func (r *reader) readScript(script string) {
+	file, err := syntax.NewParser(syntax.KeepComments(true)).Parse(strings.NewReader(script), "")
+	if err != nil {
+		r.evaluates = true
+		r.valueMayName = true
+		r.restrict(script, quoting{unsafe: "in a script that is not Bash's syntax"})
 		return
 	}
-	stretches, inner := []stretch{{0, uint(len(script)), quoting{unsafe: "in a script that is not Bash's syntax"}}}, []string(nil)
-	if file, err := syntax.NewParser(syntax.KeepComments(true)).Parse(strings.NewReader(script), ""); err == nil {
-		stretches, inner = survey(file)
-	}
-	for _, script := range inner {
-		readScript(script, holes)
-	}
-	for at := 0; strings.Contains(script[at:], markOpen); {
-		at += strings.Index(script[at:], markOpen)
-		number, after, _ := strings.Cut(script[at+len(markOpen):], markClose)
-		n, _ := strconv.Atoi(number)
-		holes[n].quotings = append(holes[n].quotings, quotingAt(stretches, script[:at], after))
-		at = len(script) - len(after)
-	}
-}
+	walk(file, r.noteDefinition)
+	walk(file, r.noteEvaluation)
+	walk(file, r.noteExposure)
 
-func quotingAt(stretches []stretch, before, after string) (q quoting) {
-	for _, s := range stretches { // the outermost come first
-		if at := uint(len(before)); s.from <= at && at < s.to && q.unsafe == "" {
-			q = s.quoting
+	places := map[int]quoting{}
+	walk(file, func(path []syntax.Node) {
+		for m := range marksIn(textOf(path[len(path)-1])) {
+			q, kept := r.placeOf(path)
+			places[m.number] = q
+			if !kept {
+				continue
+			}
+			if name := r.variableOf(path); name != "" {
+				r.variables[m.number] = name
+			} else {
+				r.kept[m.number] = true
+			}
 		}
+	})
+	for m := range marksIn(script) {
+		q, found := places[m.number]
+		if !found {
+			q.unsafe = unknownPlace
+		}
+		p := r.placeholders[m.number]
+		p.quotings = append(p.quotings, q.beside(m.before, m.after))
 	}
-	if q.within == '\'' {
-		return q
-	}
-	if backslashes := len(before) - len(strings.TrimRight(before, `\`)); backslashes%2 == 1 {
-		q.unsafe = "after a backslash"
-	}
-	afterVariable := strings.HasSuffix(strings.TrimRightFunc(before, isWordByte), "$")
-	beforeRedirect := strings.HasPrefix(after, ">") || strings.HasPrefix(after, "<")
-	q.touchy = afterVariable || (beforeRedirect && q == quoting{})
-	return q
 }
 
-// survey lists the stretches of a script, and the scripts that it hands to further shells.
-func survey(file *syntax.File) (stretches []stretch, inner []string) {
-	add := func(node syntax.Node, q quoting) {
-		stretches = append(stretches, stretch{node.Pos().Offset(), node.End().Offset(), q})
-	}
+// walk visits each node, with those that hold it before it.
+func walk(file *syntax.File, visit func(path []syntax.Node)) {
+	var path []syntax.Node
 	syntax.Walk(file, func(node syntax.Node) bool {
-		switch node := node.(type) {
-		case *syntax.SglQuoted:
-			if add(node, quoting{within: '\''}); node.Dollar {
-				add(node, quoting{unsafe: "in $'...'"})
-			}
-		case *syntax.DblQuoted:
-			add(node, quoting{within: '"'})
-		case *syntax.CmdSubst:
-			if add(node, quoting{}); node.Backquotes {
-				add(node, quoting{unsafe: "in backquotes"})
-			}
-		case *syntax.ParamExp:
-			add(node, quoting{unsafe: "in ${...}"})
-		case *syntax.ArithmExp, *syntax.ArithmCmd, *syntax.CStyleLoop, *syntax.LetClause:
-			add(node, quoting{unsafe: "in arithmetic"})
-		case *syntax.Comment:
-			add(node, quoting{unsafe: "in a comment"})
-		case *syntax.Redirect:
-			if node.Hdoc != nil {
-				add(node.Hdoc, quoting{unsafe: "in a here-document"})
-			}
-		case *syntax.CallExpr:
-			words := make([]string, len(node.Args))
-			for i, arg := range node.Args {
-				words[i] = unquoted(arg.Parts, false)
-			}
-			inner = append(inner, innerScript(words))
+		if node == nil {
+			path = path[:len(path)-1]
+			return true
 		}
+		path = append(path, node)
+		visit(path)
 		return true
 	})
-	return stretches, inner
 }
 
-// unquoted is a word as its command receives it, with a stand-in for whatever the shell expands.
-func unquoted(parts []syntax.WordPart, inDouble bool) string {
-	var out strings.Builder
-	for _, part := range parts {
-		switch part := part.(type) {
-		case *syntax.SglQuoted:
-			out.WriteString(part.Value)
-		case *syntax.DblQuoted:
-			out.WriteString(unquoted(part.Parts, true))
-		case *syntax.Lit:
-			for i, s := 0, part.Value; i < len(s); i++ {
-				if s[i] == '\\' && i+1 < len(s) && (!inDouble || strings.IndexByte("\"$`\\", s[i+1]) >= 0) {
-					i++
-				}
-				out.WriteByte(s[i])
-			}
-		default:
-			out.WriteString("_")
-		}
+func textOf(node syntax.Node) string {
+	switch node := node.(type) {
+	case *syntax.Lit:
+		return node.Value
+	case *syntax.SglQuoted:
+		return node.Value
+	case *syntax.Comment:
+		return node.Text
 	}
-	return out.String()
+	return ""
 }

@@ -36,11 +36,11 @@ type Request struct {
 
 // Expand makes a job of every combination of values. The remarks are for the user to read.
 func Expand(r Request, c job.Context, now time.Time) (submission job.Submission, remarks []string, err error) {
-	p, err := newPattern(r, now)
+	p, err := newPattern(r, c, now)
 	if err != nil {
 		return submission, nil, err
 	}
-	axes, remarks, err := r.axes(p.placeholders)
+	axes, remarks, err := r.axes(p.names)
 	if err != nil {
 		return submission, nil, err
 	}
@@ -48,14 +48,15 @@ func Expand(r Request, c job.Context, now time.Time) (submission job.Submission,
 	if err != nil {
 		return submission, nil, err
 	}
-	specs, size := make([]job.Spec, total), 0
+	specs := make([]job.Spec, total)
+	size := 0
 	for n := range specs {
 		params := combination(axes, n, total)
 		spec, err := p.fill(params, now)
-		var said []string
-		if err == nil {
-			spec, said, err = job.Prepare(spec, c)
+		if err != nil {
+			return submission, nil, blame(err, params, n)
 		}
+		spec, said, err := job.Prepare(spec, c)
 		if err != nil {
 			return submission, nil, blame(err, params, n)
 		}
@@ -64,7 +65,9 @@ func Expand(r Request, c job.Context, now time.Time) (submission job.Submission,
 				remarks = append(remarks, remark)
 			}
 		}
-		if specs[n], size = spec, size+sizeOf(spec); size > int(maxBytes) {
+		specs[n] = spec
+		size += sizeOf(spec)
+		if size > int(maxBytes) {
 			return submission, nil, errTooLarge
 		}
 	}
@@ -114,20 +117,21 @@ func sharedOutput(specs []job.Spec) job.Path {
 
 // A pattern is what the jobs of a sweep have in common.
 type pattern struct {
-	base         job.Spec
-	command      []template
-	flags        map[string]template // only those with placeholders
-	placeholders []string
+	base    job.Spec
+	command []template
+	flags   map[string]template // only those with placeholders
+	names   []string            // of the placeholders
 }
 
-func newPattern(r Request, now time.Time) (pattern, error) {
+func newPattern(r Request, c job.Context, now time.Time) (pattern, error) {
 	p := pattern{base: job.NewSpec(), flags: map[string]template{}}
 	seen := map[string]bool{}
 	parse := func(s string) template {
 		t := parseTemplate(s)
-		for _, hole := range t.holes {
-			if !seen[hole.name] {
-				seen[hole.name], p.placeholders = true, append(p.placeholders, hole.name)
+		for _, found := range t.placeholders {
+			if !seen[found.name] {
+				seen[found.name] = true
+				p.names = append(p.names, found.name)
 			}
 		}
 		return t
@@ -136,18 +140,19 @@ func newPattern(r Request, now time.Time) (pattern, error) {
 		p.command = append(p.command, parse(word))
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Flags)) {
-		switch t := parse(r.Flags[name]); {
-		case len(t.holes) == 0:
+		t := parse(r.Flags[name])
+		switch {
+		case len(t.placeholders) == 0:
 			if err := p.base.Set(name, t.literals[0], now); err != nil {
 				return p, err
 			}
-		case name != "name" && name != "output" && slices.ContainsFunc(t.holes, func(h hole) bool { return h.name == idName }):
+		case name != "name" && name != "output" && slices.ContainsFunc(t.placeholders, func(h placeholder) bool { return h.name == idName }):
 			return p, fmt.Errorf("--%s cannot hold {id}, which is known only in the command, --name and --output", name)
 		default:
 			p.flags[name] = t
 		}
 	}
-	quoteForShells(p.command, p.base.Shell)
+	quoteForShells(p.command, p.base.Shell, c.Env)
 	return p, nil
 }
 
@@ -157,15 +162,18 @@ func (p pattern) fill(params []job.Param, now time.Time) (spec job.Spec, err err
 		values[param.Name] = param.Value
 	}
 	spec = p.base
-	spec.Params, spec.Command = params, make(job.Words, len(p.command))
+	spec.Params = params
+	spec.Command = make(job.Words, len(p.command))
 	for i, word := range p.command {
-		if spec.Command[i], err = word.fill(values); err != nil {
+		spec.Command[i], err = word.fill(values)
+		if err != nil {
 			return spec, err
 		}
 	}
 	flags := make(map[string]string, len(p.flags))
 	for name, flag := range p.flags {
-		if flags[name], err = flag.fill(values); err != nil {
+		flags[name], err = flag.fill(values)
+		if err != nil {
 			return spec, err
 		}
 	}

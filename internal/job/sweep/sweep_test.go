@@ -45,7 +45,8 @@ var lists = map[string]string{
 func TestValues(t *testing.T) {
 	for list, want := range lists {
 		got, _, err := expand(Request{Command: []string{"<{x}>"}, Params: []string{"x=" + list}})
-		if want = "<" + strings.ReplaceAll(want, "|", ">|<") + ">"; err != nil || got != want {
+		want = "<" + strings.ReplaceAll(want, "|", ">|<") + ">"
+		if err != nil || got != want {
 			t.Errorf("%s: got %s, %v; want %s", list, got, err, want)
 		}
 	}
@@ -107,6 +108,8 @@ func TestRefusals(t *testing.T) {
 		"more than 128 MiB":              param("a {x} "+strings.Repeat("b", 100_000), "x=1..9999"),
 		"CUDA_VISIBLE_DEVICES=0 in":      param("CUDA_VISIBLE_DEVICES={x} a", "x=0,1"),
 		"no column is named y":           table("a {x} {y}", "x,z\n1,2\n"),
+		"looks like a row of totals":     table("a {x}", "x,y\na,1\nb,2\nTotal,3\n"),
+		"may separate thousands":         table("a {x}", "x;y\n20.000;1\n"),
 		"no rows":                        table("a {x}", "x\n"),
 		"no column of t.csv is used":     table("a", "x\n1\n"),
 		"both a --param and a column":    table("a {x} {y}", "x,y\n1,2\n", "x=1"),

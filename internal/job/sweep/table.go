@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,6 +14,9 @@ import (
 func tableAxis(table *tabular.Table, names []string) (a axis, remarks []string, err error) {
 	if len(table.Rows) == 0 {
 		return a, nil, fmt.Errorf("%s has no rows below its header, so there is nothing to queue", table.Name)
+	}
+	if err := cmp.Or(table.RefuseTotals(), table.RefuseThousandsPoints(names...)); err != nil {
+		return a, nil, err
 	}
 	a = axis{label: table.Name, names: slices.Clone(names), size: int64(len(table.Rows))}
 	slices.SortStableFunc(a.names, func(x, y string) int { return table.Column(x) - table.Column(y) })

@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -9,32 +10,44 @@ import (
 // idName is the placeholder that the queue fills in.
 const idName = "id"
 
-// A template is text with holes: literals[0], holes[0], literals[1], and so on.
+// A template is text with placeholders: literals[0], placeholders[0], literals[1], and so on.
 type template struct {
-	literals []string
-	holes    []hole
+	literals     []string
+	placeholders []placeholder
 }
 
-type hole struct {
+type placeholder struct {
 	name string
 	// quotings keep the value text in each shell that reads it, the innermost first.
 	quotings []quoting
+}
+
+// restrict adds a check that sees the value before any quoting.
+func (p *placeholder) restrict(q quoting) { p.quotings = slices.Insert(p.quotings, 0, q) }
+
+func (p *placeholder) isRestricted() bool {
+	return slices.ContainsFunc(p.quotings, func(q quoting) bool { return q.unsafe != "" && q.program == nil })
 }
 
 // parseTemplate finds {name}. It leaves ${name} and all other braces alone, and reads {{name}} as the text {name}.
 func parseTemplate(s string) template {
 	var t template
 	var literal strings.Builder
-	for i := 0; i < len(s); i++ {
-		if name := nameIn(s[i:], "{{", "}}"); name != "" {
-			literal.WriteString("{" + name + "}")
-			i += len(name) + 3
-		} else if name := nameIn(s[i:], "{", "}"); name != "" && !strings.HasSuffix(s[:i], "$") {
-			t.literals, t.holes = append(t.literals, literal.String()), append(t.holes, hole{name: name})
+	for i := 0; i < len(s); {
+		escaped := nameIn(s[i:], "{{", "}}")
+		name := nameIn(s[i:], "{", "}")
+		switch {
+		case escaped != "":
+			literal.WriteString("{" + escaped + "}")
+			i += len(escaped) + len("{{}}")
+		case name != "" && !strings.HasSuffix(s[:i], "$"):
+			t.literals = append(t.literals, literal.String())
+			t.placeholders = append(t.placeholders, placeholder{name: name})
 			literal.Reset()
-			i += len(name) + 1
-		} else {
+			i += len(name) + len("{}")
+		default:
 			literal.WriteByte(s[i])
+			i++
 		}
 	}
 	t.literals = append(t.literals, literal.String())
@@ -65,18 +78,14 @@ func validName(name string) bool {
 }
 
 func (t template) fill(values map[string]string) (string, error) {
-	if len(t.holes) == 0 {
+	if len(t.placeholders) == 0 {
 		return t.literals[0], nil
 	}
 	var out strings.Builder
-	for i, hole := range t.holes {
-		value := values[hole.name]
-		for _, quoting := range hole.quotings {
-			var ok bool
-			if value, ok = quoting.quote(value); !ok {
-				return "", fmt.Errorf("{%[1]s} stands %[2]s, where the value %.60[3]q could not be kept as text: begin the command with v={%[1]s}; and use \"$v\" there",
-					hole.name, quoting.unsafe, values[hole.name])
-			}
+	for i, p := range t.placeholders {
+		value, err := p.quote(values[p.name])
+		if err != nil {
+			return "", err
 		}
 		out.WriteString(t.literals[i])
 		out.WriteString(value)
@@ -84,6 +93,19 @@ func (t template) fill(values map[string]string) (string, error) {
 			return "", errTooLarge
 		}
 	}
-	out.WriteString(t.literals[len(t.holes)])
+	out.WriteString(t.literals[len(t.placeholders)])
 	return out.String(), nil
+}
+
+func (p *placeholder) quote(value string) (string, error) {
+	quoted := value
+	for _, q := range p.quotings {
+		var ok bool
+		quoted, ok = q.quote(quoted)
+		if !ok {
+			return "", fmt.Errorf("{%s} stands %s, so the value %.60q could run as code: "+
+				"only plain words and numbers can go there; put the script in a file, and pass the value as its argument", p.name, q.unsafe, value)
+		}
+	}
+	return quoted, nil
 }

@@ -22,13 +22,15 @@ func parseValues(list string) ([]span, error) {
 	}
 	spans := make([]span, len(items))
 	for i, item := range items {
-		switch bounds := strings.Split(item, ".."); {
+		bounds := strings.Split(item, "..")
+		switch {
 		case item == "":
 			return nil, errors.New(`a value is missing: list them as a,b,c or 1..5, and write "" for an empty one`)
 		case item == `""`:
 			spans[i] = span{count: 1}
 		case len(bounds) > 1 && isNumber(bounds[0]) && (bounds[1] == "" || isNumber(bounds[1])):
-			if spans[i], err = parseRange(bounds); err != nil {
+			spans[i], err = parseRange(bounds)
+			if err != nil {
 				return nil, fmt.Errorf("the range %s %w", item, err)
 			}
 		default:
@@ -43,7 +45,8 @@ func splitList(list string) (items []string, err error) {
 	var item strings.Builder
 	depth := 0
 	for i := 0; i < len(list); i++ {
-		switch c := list[i]; {
+		c := list[i]
+		switch {
 		case c == '\\' && i+1 < len(list) && strings.IndexByte(",([{", list[i+1]) >= 0:
 			i++
 		case c == '(' || c == '[' || c == '{':
@@ -87,11 +90,14 @@ func parseRange(bounds []string) (span, error) {
 		if err != nil || i >= len(units) || len(digits) > mostDigits || !isNumber(bound) {
 			return s, fmt.Errorf("is not FIRST..LAST or FIRST..LAST..STEP, in plain numbers of at most %d digits", mostDigits)
 		}
-		if units[i] = n; i < 2 && s.decimals == 0 && len(whole) > 1 && whole[0] == '0' {
+		units[i] = n
+		if i < 2 && s.decimals == 0 && len(whole) > 1 && whole[0] == '0' {
 			s.width = max(s.width, len(whole))
 		}
 	}
-	if s.first, s.step = units[0], max(units[2], -units[2]); s.step == 0 {
+	s.first = units[0]
+	s.step = max(units[2], -units[2])
+	if s.step == 0 {
 		return s, errors.New("has a step of zero")
 	}
 	if units[1] < s.first {
