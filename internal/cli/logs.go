@@ -19,7 +19,7 @@ func logsCommand() *cobra.Command {
 		Use:     "logs ID",
 		Aliases: []string{"log"},
 		Short:   "Print a job's output",
-		Long:    "Print the output of a job's last attempt, with its progress bars collapsed.",
+		Long:    "Print the output of a job's last attempt, with its progress bars collapsed, and no escape sequences but colours.",
 		Example: "  cotenant logs 41\n  cotenant logs -f --tail 20 41\n  cotenant logs --attempt 1 --raw 41 > first-try.log",
 		Args:    oneJob,
 	}
@@ -78,7 +78,8 @@ func followJob(ctx context.Context, j api.Job, options joblog.Options) (err erro
 			continue
 		}
 		attempt := j.History[shown]
-		if shown++; attempt.Number > 1 {
+		shown++
+		if attempt.Number > 1 {
 			remark("attempt %d", attempt.Number)
 		}
 		over := func() bool {

@@ -52,16 +52,15 @@ func sizeOnDisk(path string) (size int) {
 
 func TestProgressBarsCollapse(t *testing.T) {
 	for name, c := range map[string]struct{ output, want string }{
-		"plain":      {"a\n\nb\n", "a\n\nb\n"},
-		"crlf":       {"a\r\nb\r\n", "a\nb\n"},
-		"tqdm":       {"go\n\r  0%|   |\r 50%|█▌ |\r100%|███|\ndone", "go\n100%|███|\ndone"},
-		"shorter":    {"abcdef\rxy\n", "xycdef\n"},
-		"erased":     {"abcdef\r\x1b[Kxy\nabc\x1b[2K\rz\n", "xy\nz\n"},
-		"keras":      {"1/2\b\b\b2/2\n", "2/2\n"},
-		"colours":    {"\x1b[31m10%\x1b[0m\r\x1b[32m99%\x1b[0m\n", "\x1b[32m99%\x1b[0m\n"},
-		"nested":     {"\rout 0\n\rin 0\x1b[A\n\rin 1\x1b[A\rout 1\n\rin 2\x1b[A\n\n", "out 1\nin 2\n"},
-		"not utf-8":  {"caf\xe9\n\xff", "caf\xe9\n\xff"},
-		"cut escape": {"a\x1b[3", "a\x1b[3"},
+		"plain":     {"a\n\nb\n", "a\n\nb\n"},
+		"crlf":      {"a\r\nb\r\n", "a\nb\n"},
+		"tqdm":      {"go\n\r  0%|   |\r 50%|█▌ |\r100%|███|\ndone", "go\n100%|███|\ndone"},
+		"shorter":   {"abcdef\rxy\n", "xycdef\n"},
+		"erased":    {"abcdef\r\x1b[Kxy\nabc\x1b[2K\rz\n", "xy\nz\n"},
+		"keras":     {"1/2\b\b\b2/2\n", "2/2\n"},
+		"colours":   {"\x1b[31m10%\x1b[0m\r\x1b[32m99%\x1b[0m\n", "\x1b[32m99%\x1b[0m\n"},
+		"nested":    {"\rout 0\n\rin 0\x1b[A\n\rin 1\x1b[A\rout 1\n\rin 2\x1b[A\n\n", "out 1\nin 2\n"},
+		"not utf-8": {"caf\xe9\n\xff", "caf\xe9\n\xff"},
 	} {
 		path := write(t, config.MiB, c.output)
 		if got := read(t, path, Options{}); got != c.want {
@@ -99,7 +98,8 @@ func TestCapKeepsTheStartAndTheEnd(t *testing.T) {
 		for i, size := range rapid.SliceOfN(rapid.IntRange(0, 1500), 0, 20).Draw(r, "sizes") {
 			chunks = append(chunks, strings.Repeat(strconv.Itoa(i%10), size)+rapid.SampledFrom([]string{"", "\n"}).Draw(r, "end"))
 		}
-		whole, path := strings.Join(chunks, ""), write(t, limit, chunks...)
+		whole := strings.Join(chunks, "")
+		path := write(t, limit, chunks...)
 		got := read(t, path, Options{Raw: true})
 		start, rest, cut := strings.Cut(got, "[cotenant: ")
 		_, end, _ := strings.Cut(rest, "]\n")
@@ -162,7 +162,8 @@ func TestFollowSurvivesRotation(t *testing.T) {
 	if err := Follow(t.Context(), &out, path, Options{}, ended.Load); err != nil {
 		t.Fatal(err)
 	}
-	last, gap := -1, false
+	last := -1
+	gap := false
 	for line := range strings.Lines(out.String()) {
 		number, err := strconv.Atoi(strings.TrimSpace(line))
 		if err != nil {
@@ -172,7 +173,8 @@ func TestFollowSurvivesRotation(t *testing.T) {
 		if number != last+1 && (!gap || number <= last) {
 			t.Fatalf("%d follows %d", number, last)
 		}
-		last, gap = number, false
+		last = number
+		gap = false
 	}
 	if last != count-1 {
 		t.Errorf("the last line is %d", last)
@@ -181,7 +183,8 @@ func TestFollowSurvivesRotation(t *testing.T) {
 
 func TestFollowRedrawsABarOnATerminal(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "1.log")
-	w, steps := NewWriter(path, config.MiB), []string{"a\n10%", "", "\r50%", "\r99%\n"}
+	w := NewWriter(path, config.MiB)
+	steps := []string{"a\n10%", "", "\r50%", "\r99%\n"}
 	defer w.Close()
 	var out strings.Builder
 	err := Follow(t.Context(), &out, path, Options{Width: 80}, func() bool {

@@ -38,7 +38,10 @@ func (p *printer) print(path string, offset int64, tail config.Maybe[int]) (next
 		if err != nil {
 			return 0, err
 		}
-		from = append(starts, v.size)[0]
+		from = v.size
+		if len(starts) > 0 {
+			from = starts[0]
+		}
 	}
 	return v.end, v.copy(p, from, v.size)
 }
@@ -56,7 +59,10 @@ func (p *printer) Write(output []byte) (int, error) {
 func (p *printer) emit(row []byte, ended bool) {
 	if p.width > 0 {
 		p.redraw(nil)
-		row, ended = forTerminal(row), ended || len(row) < longestRow
+		ended = ended || len(row) < longestRow
+		row = forTerminal(row)
+	} else {
+		row = forPipe(row)
 	}
 	_, _ = p.out.Write(row)
 	if ended {
@@ -92,31 +98,4 @@ func (p *printer) finish() error {
 		p.redraw(nil)
 	}
 	return p.out.Flush()
-}
-
-// forTerminal keeps a row's colours and tabs, and makes the rest harmless.
-func forTerminal(row []byte) (safe []byte) {
-	coloured := false
-	for {
-		i := bytes.IndexAny(row, "\t\x1b")
-		if i < 0 {
-			break
-		}
-		n := max(1, escapeLength(row[i:]))
-		safe = append(safe, text.Clean(string(row[:i]))...)
-		if control := row[i : i+n]; control[0] == '\t' || isColour(control) {
-			safe, coloured = append(safe, control...), coloured || n > 1
-		}
-		row = row[i+n:]
-	}
-	safe = append(safe, text.Clean(string(row))...)
-	if coloured {
-		safe = append(safe, "\x1b[m"...)
-	}
-	return safe
-}
-
-func isColour(sequence []byte) bool {
-	start, ends := bytes.CutSuffix(sequence, []byte("m"))
-	return ends && string(bytes.TrimRight(start, "0123456789;:")) == "\x1b["
 }

@@ -1,6 +1,7 @@
 package joblog
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"strings"
@@ -46,7 +47,8 @@ func LastLine(path string) string {
 }
 
 func (v *view) tail(n int, budget, longestLine int64) ([]string, error) {
-	if n = int(min(int64(n), v.size)); n <= 0 {
+	n = int(min(int64(n), v.size))
+	if n <= 0 {
 		return nil, nil
 	}
 	for count := n; ; count = min(8*count, n+redrawnLines) {
@@ -85,7 +87,7 @@ func (v *view) render(starts []int64, longestLine int64) (lines []string, err er
 type Options struct {
 	// Tail is a number of lines.
 	Tail config.Maybe[int]
-	// Raw gives the job's bytes unchanged.
+	// Raw gives the job's bytes unchanged. Without it, no escape sequence but a colour passes.
 	Raw bool
 	// Width is that of the terminal being written to, if it is one. A terminal gets no controls but colours and tabs,
 	// and sees an unfinished line, such as a progress bar, as it changes.
@@ -100,26 +102,28 @@ func Copy(w io.Writer, path string, options Options) error {
 // Follow writes a log as it grows, until done reports that nothing more will be added. It asks done up to five times a second.
 func Follow(ctx context.Context, w io.Writer, path string, options Options, done func() bool) error {
 	p := newPrinter(w, options)
+	err := follow(ctx, p, path, options.Tail, done)
+	return cmp.Or(err, p.finish())
+}
+
+func follow(ctx context.Context, p *printer, path string, tail config.Maybe[int], done func() bool) error {
 	var offset int64
 	for pause := longestPause / 20; ; pause = min(2*pause, longestPause) {
 		// Asked before the read, so that the last output is never missed.
 		ended := done()
-		next, err := p.print(path, offset, options.Tail)
-		if err == nil && !ended {
-			err = p.pause()
+		next, err := p.print(path, offset, tail)
+		if err != nil || ended {
+			return err
 		}
-		if err == nil && !ended {
-			select {
-			case <-time.After(pause):
-				offset, options.Tail = next, config.Maybe[int]{}
-				continue
-			case <-ctx.Done():
-				err = ctx.Err()
-			}
+		if err := p.pause(); err != nil {
+			return err
 		}
-		if flushErr := p.finish(); err == nil {
-			err = flushErr
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return ctx.Err()
 		}
-		return err
+		offset = next
+		tail = config.Maybe[int]{}
 	}
 }

@@ -45,7 +45,8 @@ func (s *screen) Write(output []byte) (int, error) {
 		if len(s.rows[s.row]) >= longestRow {
 			s.release(s.row)
 			s.emit(s.rows[0], false)
-			s.rows[0], s.at = s.rows[0][:0], 0
+			s.rows[0] = s.rows[0][:0]
+			s.at = 0
 		}
 	}
 	s.unparsed = bytes.Clone(rest)
@@ -63,7 +64,11 @@ func (s *screen) step(output []byte) (used int) {
 		s.at -= size
 	case escape:
 		n := escapeLength(output)
-		if n > 0 && !s.obey(output[:n]) {
+		if n == 0 {
+			return 0
+		}
+		obeyed := s.obey(output[:n])
+		if !obeyed {
 			s.replace(escapeLength(s.rows[s.row][s.at:]), output[:n])
 		}
 		return n
@@ -74,7 +79,9 @@ func (s *screen) step(output []byte) (used int) {
 }
 
 func (s *screen) down() {
-	if s.row, s.at = s.row+1, 0; s.row == len(s.rows) {
+	s.row++
+	s.at = 0
+	if s.row == len(s.rows) {
 		s.rows = append(s.rows, nil)
 	}
 	if s.row == 2*reach-1 {
@@ -87,7 +94,8 @@ func (s *screen) release(n int) {
 	for _, row := range s.rows[:n] {
 		s.emit(row, true)
 	}
-	s.rows, s.row = slices.Delete(s.rows, 0, n), s.row-n
+	s.rows = slices.Delete(s.rows, 0, n)
+	s.row -= n
 }
 
 // finish emits everything.
@@ -108,7 +116,8 @@ func (s *screen) print(output []byte) (used int) {
 		}
 	}
 	// The text covers as many characters as it has, and the sequences among them.
-	under, covered := s.rows[s.row][s.at:], 0
+	under := s.rows[s.row][s.at:]
+	covered := 0
 	for used < len(text) {
 		size := 1
 		if text[used] >= utf8.RuneSelf {
@@ -144,15 +153,18 @@ func (s *screen) obey(sequence []byte) (obeyed bool) {
 		return false
 	}
 	count, _ := strconv.Atoi(string(sequence[2 : len(sequence)-1]))
-	switch final := sequence[len(sequence)-1]; {
+	final := sequence[len(sequence)-1]
+	switch {
 	case final == 'A' || final == 'F':
-		s.row, s.at = max(0, s.row-max(1, count)), 0
+		s.row = max(0, s.row-max(1, count))
+		s.at = 0
 	case final == 'G' && count <= 1:
 		s.at = 0
 	case final == 'K' && count == 0:
 		s.rows[s.row] = s.rows[s.row][:s.at]
 	case final == 'K' && count == 2:
-		s.rows[s.row], s.at = s.rows[s.row][:0], 0
+		s.rows[s.row] = s.rows[s.row][:0]
+		s.at = 0
 	default:
 		return false
 	}
@@ -172,7 +184,8 @@ func escapeLength(text []byte) int {
 		return 2
 	}
 	for i := 2; i < len(text); i++ {
-		switch b := text[i]; {
+		b := text[i]
+		switch {
 		case kind == '[' && b >= '@' && b <= '~', kind == ']' && b == '\a':
 			return i + 1
 		case b < ' ', kind == '[' && b > '~', i == longestEscape:

@@ -37,7 +37,8 @@ func openView(path string, from int64) (*view, error) {
 	v := &view{end: from}
 	err = v.add(path, 0)
 	for i, offset := range offsets {
-		if alreadyRead := i+1 < len(offsets) && offsets[i+1] <= from; err == nil && !alreadyRead {
+		alreadyRead := i+1 < len(offsets) && offsets[i+1] <= from
+		if err == nil && !alreadyRead {
 			err = v.add(segmentPath(path, offset), offset)
 		}
 	}
@@ -122,7 +123,8 @@ func (v *view) ReadAt(into []byte, at int64) (read int, err error) {
 	for _, p := range v.pieces {
 		if from := at + int64(read) - p.start; from >= 0 && from < p.Size() && read < len(into) {
 			n, err := p.ReadAt(into[read:min(int64(len(into)), int64(read)+p.Size()-from)], from)
-			if read += n; err != nil {
+			read += n
+			if err != nil {
 				return read, err
 			}
 		}
@@ -143,7 +145,8 @@ func (v *view) copy(w io.Writer, from, to int64) error {
 func (v *view) lastLines(n int, budget int64) (starts []int64, exhausted bool, err error) {
 	var buffer []byte
 	// The last byte belongs to the last line, even when it is a newline.
-	at, floor := v.size-1, max(0, v.size-budget)
+	at := v.size - 1
+	floor := max(0, v.size-budget)
 	for size := int64(4 << 10); at > floor && len(starts) < n; size = min(4*size, 256<<10) {
 		length := int(min(size, at-floor))
 		buffer = slices.Grow(buffer[:0], length)[:length]
@@ -157,7 +160,8 @@ func (v *view) lastLines(n int, budget int64) (starts []int64, exhausted bool, e
 			starts = append(starts, at+int64(len(rest))+1)
 		}
 	}
-	if exhausted = len(starts) < n; exhausted && v.size > 0 {
+	exhausted = len(starts) < n
+	if exhausted && v.size > 0 {
 		starts = append(starts, floor)
 	}
 	slices.Reverse(starts)

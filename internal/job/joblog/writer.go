@@ -47,24 +47,30 @@ func NewWriter(path string, limit config.Bytes) *Writer {
 // Write never fails, because a job matters more than its log. What the disk refuses is dropped,
 // and the log says so once there is space again.
 func (w *Writer) Write(output []byte) (int, error) {
-	if !w.admitLoss() {
+	recorded := w.recordLoss()
+	if !recorded {
 		w.lost += int64(len(output))
-	} else if n, err := w.append(output); err != nil {
-		w.lost, w.cause = int64(len(output)-n), err
+		return len(output), nil
+	}
+	n, err := w.append(output)
+	if err != nil {
+		w.lost = int64(len(output) - n)
+		w.cause = err
 	}
 	return len(output), nil
 }
 
 // Remark adds a line of cotenant's own.
 func (w *Writer) Remark(sentence string) {
-	w.admitLoss()
+	w.recordLoss()
 	_, _ = w.Write(remark(w.midLine, sentence))
 }
 
 // Close reports output that was lost without the log being able to say so.
 func (w *Writer) Close() error {
 	var err error
-	if !w.admitLoss() {
+	recorded := w.recordLoss()
+	if !recorded {
 		err = errors.New(w.loss())
 	}
 	if w.file != nil {
@@ -89,7 +95,7 @@ func (w *Writer) loss() string {
 	return fmt.Sprintf("%s of output could not be written to the log: %v", config.Bytes(w.lost), cause)
 }
 
-func (w *Writer) admitLoss() (admitted bool) {
+func (w *Writer) recordLoss() (recorded bool) {
 	if w.lost == 0 {
 		return true
 	}
@@ -110,7 +116,9 @@ func (w *Writer) append(output []byte) (written int, err error) {
 		piece, fills := w.fit(output[written:])
 		w.makeRoom(int64(len(piece)))
 		n, err := w.file.Write(piece)
-		written, w.offset, w.room = written+n, w.offset+int64(n), w.room-int64(n)
+		written += n
+		w.offset += int64(n)
+		w.room -= int64(n)
 		if n > 0 {
 			w.midLine = piece[n-1] != '\n'
 		}
@@ -134,16 +142,19 @@ func (w *Writer) fit(output []byte) (piece []byte, fills bool) {
 	if end := bytes.LastIndexByte(piece, '\n'); end >= 0 {
 		return piece[:end+1], true
 	}
-	if startsLongLine := w.room < w.limit/64 && !w.midLine; startsLongLine {
+	startsLongLine := w.room < w.limit/64 && !w.midLine
+	if startsLongLine {
 		return nil, true
 	}
 	return piece, true
 }
 
 func (w *Writer) openNext() error {
-	path, room := w.path, w.limit/2
+	path := w.path
+	room := w.limit / 2
 	if w.offset > 0 {
-		path, room = segmentPath(w.path, w.offset), w.limit/16
+		path = segmentPath(w.path, w.offset)
+		room = w.limit / 16
 	}
 	const flags = os.O_WRONLY | os.O_CREATE | os.O_TRUNC
 	file, err := os.OpenFile(path, flags, 0o600)
@@ -158,7 +169,8 @@ func (w *Writer) openNext() error {
 	if w.offset > 0 {
 		w.segments = append(w.segments, w.offset)
 	}
-	w.file, w.room = file, room
+	w.file = file
+	w.room = room
 	return nil
 }
 
