@@ -113,7 +113,8 @@ func spellFlags(flags map[string]string) string {
 	var words []string
 	for _, option := range job.Options {
 		if value, given := flags[option.Name]; given {
-			if words = append(words, "--"+option.Name); !option.Switch {
+			words = append(words, "--"+option.Name)
+			if !option.Switch {
 				words = append(words, value)
 			}
 		}

@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 
 	"golang.org/x/sync/errgroup"
@@ -66,14 +65,15 @@ func (s Snapshots) Capture(ctx context.Context, dir job.Path) (id string, remark
 	if err := cmp.Or(errTracked, errUntracked); err != nil {
 		return "", nil, fmt.Errorf("--snapshot: %w", err)
 	}
-	files, large, err := survey(root, slices.Compact(tracked))
+	files, large, err := listFiles(root, slices.Compact(tracked))
 	if err == nil {
 		id, err = s.store(ctx, manifest{Version: formatVersion, Root: job.Path(root), Files: files})
 	}
 	if err != nil {
 		return "", nil, fmt.Errorf("--snapshot of %s: %w", text.Clean(root), err)
 	}
-	if code := slices.DeleteFunc(untracked, func(name string) bool { return !isCode(name) }); len(code) > 0 {
+	code := slices.DeleteFunc(untracked, func(name string) bool { return !isCode(name) })
+	if len(code) > 0 {
 		remarks = append(remarks, "the snapshot leaves out what git does not track, so later edits still reach the job through "+some(code)+": use `git add`")
 	}
 	if len(large) > 0 {
@@ -94,15 +94,16 @@ func some(names []string) string {
 	return text.Clean(text.List(names))
 }
 
-// survey checks the limits before anything is read.
-func survey(root string, names []string) (files []file, large []string, err error) {
+// listFiles checks the limits before anything is read.
+func listFiles(root string, names []string) (files []file, large []string, err error) {
 	if len(names) > mostFiles {
 		return nil, nil, fmt.Errorf("git tracks %d files, and the limit is %d: stop tracking data, with `git rm --cached`", len(names), mostFiles)
 	}
 	var total config.Bytes
 	for _, name := range names {
 		path := filepath.Join(root, name)
-		switch info, err := os.Lstat(path); {
+		info, err := os.Lstat(path)
+		switch {
 		case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
 		case err != nil:
 			return nil, nil, err
@@ -147,10 +148,13 @@ func (s Snapshots) store(ctx context.Context, m manifest) (id string, err error)
 		return "", err
 	}
 	data, err := json.Marshal(m)
-	if err = errors.Join(err, syncPath(s.contents)); err != nil {
+	if err != nil {
 		return "", err
 	}
-	id = fmt.Sprintf("%.12x", sha256.Sum256(data))
+	if err := syncPath(s.contents); err != nil {
+		return "", err
+	}
+	id = manifestID(data)
 	if err := wholefile.Write(filepath.Join(s.manifests, id), data); err != nil {
 		return "", err
 	}
@@ -165,54 +169,29 @@ func (s Snapshots) storeContent(ctx context.Context, root job.Path, f *file) err
 	if err != nil {
 		return err
 	}
-	f.Size, f.Content = int64(len(data)), fmt.Sprintf("%x", sha256.Sum256(data))
+	f.Size = int64(len(data))
+	f.Content = fmt.Sprintf("%x", sha256.Sum256(data))
 	if path := filepath.Join(s.contents, f.Content); !exists(path) {
 		return wholefile.Write(path, data)
 	}
 	return nil
 }
 
+func manifestID(data []byte) string { return fmt.Sprintf("%.12x", sha256.Sum256(data)) }
+
 func (s Snapshots) load(id string) (m manifest, err error) {
 	data, err := os.ReadFile(filepath.Join(s.manifests, id))
-	if err == nil && fmt.Sprintf("%.12x", sha256.Sum256(data)) != id {
-		err = errors.New("its list of files is damaged")
-	}
-	if err == nil {
-		err = json.Unmarshal(data, &m)
-	}
-	if err == nil && m.Version != formatVersion {
-		err = errors.New("it is from a newer release")
-	}
-	return m, err
-}
-
-func lock(dir string, how int) (*os.File, error) {
-	file, err := os.OpenFile(dir+".lock", os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
-		return nil, err
+		return m, err
 	}
-	if err := syscall.Flock(int(file.Fd()), how); err != nil {
-		file.Close()
-		return nil, err
+	if manifestID(data) != id {
+		return m, errors.New("its list of files is damaged")
 	}
-	return file, nil
-}
-
-func syncPath(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
+	if err := json.Unmarshal(data, &m); err != nil {
+		return m, err
 	}
-	return errors.Join(file.Sync(), file.Close())
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
-}
-
-// below gives a path relative to a folder that holds it.
-func below(dir, path string) (string, bool) {
-	rel, err := filepath.Rel(dir, path)
-	return rel, err == nil && rel != ".." && !strings.HasPrefix(rel, "../")
+	if m.Version != formatVersion {
+		return m, errors.New("it is from a newer release")
+	}
+	return m, nil
 }

@@ -9,12 +9,9 @@
 // today's data, and what it writes into such a folder appears there at once. Absolute paths to tracked files and
 // their folders, in the command, the environment and editable Python installs, are turned to the copy.
 //
-// What the job creates beside tracked files, or changes in them, is moved to the real work tree when it ends.
-// If that path has changed there too, both are kept, and the job's gets a name such as result.job-7.csv.
-//
-// The limits: untracked code is not frozen, nor is a file that a script reaches by an absolute path of its own;
-// git, run by the job, reports today's commit; what the job deletes beside tracked files stays in the work tree;
-// and a new output folder takes up room in the state folder until the job ends, unless it is made beforehand.
+// What the job creates beside tracked files, or changes in them, is delivered to the real work tree when it ends, and
+// a link that it has renamed is renamed there. Delivery deletes and overwrites nothing: of two things with one name,
+// one gets another, such as result.job-7.csv. docs/queue.md has the rules and the limits.
 package worktree
 
 import (

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -20,49 +19,69 @@ import (
 // A crowded folder above the work tree, such as /home, gets links to this many of its entries.
 const mostLinksAbove = 2000
 
-// A mirror is one job's copy of a work tree, inside stand-ins for the two folders above it.
+// A jobCopy is one job's copy of a work tree, inside stand-ins for the two folders above it.
 // Its names are relative to real, and to copy alike.
-type mirror struct {
+type jobCopy struct {
 	real, copy string
 	root       string // the work tree's name
 	files      map[string]file
 	folders    map[string]bool // those that are not links
 }
 
-// A visit is on disk from when a mirror is whole until all that the job wrote has left it.
-type visit struct {
+func (c *jobCopy) realPath(name string) string { return filepath.Join(c.real, name) }
+func (c *jobCopy) copyPath(name string) string { return filepath.Join(c.copy, name) }
+
+// fromRoot gives a name as the user knows it.
+func (c *jobCopy) fromRoot(name string) string {
+	relative, _ := filepath.Rel(c.realPath(c.root), c.realPath(name)) // both are absolute
+	return relative
+}
+
+// A copyRecord is on disk from when a copy is whole until all that the job wrote has left it.
+type copyRecord struct {
 	Version  int       `json:"version"`
 	Snapshot string    `json:"snapshot"`
 	Links    job.Words `json:"links"`
 }
 
-func (s Snapshots) folder(jobID int) string    { return filepath.Join(s.jobs, strconv.Itoa(jobID)) }
-func (s Snapshots) visitPath(jobID int) string { return filepath.Join(s.folder(jobID), "visit.json") }
+func (s Snapshots) readRecord(jobID int) (record copyRecord, err error) {
+	data, err := os.ReadFile(s.recordPath(jobID))
+	if err != nil {
+		return record, err
+	}
+	err = json.Unmarshal(data, &record)
+	return record, err
+}
 
-func (s Snapshots) mirror(id string, jobID int) (*mirror, error) {
+func (s Snapshots) folder(jobID int) string     { return filepath.Join(s.jobs, strconv.Itoa(jobID)) }
+func (s Snapshots) recordPath(jobID int) string { return filepath.Join(s.folder(jobID), "visit.json") }
+
+func (s Snapshots) planCopy(id string, jobID int) (*jobCopy, error) {
 	snapshot, err := s.load(id)
 	if err != nil {
 		return nil, err
 	}
-	m := &mirror{
-		real: filepath.Join(string(snapshot.Root), "..", ".."), copy: filepath.Join(s.folder(jobID), "tree"),
-		files: map[string]file{}, folders: map[string]bool{".": true},
+	c := &jobCopy{
+		real:    filepath.Join(string(snapshot.Root), "..", ".."),
+		copy:    filepath.Join(s.folder(jobID), "tree"),
+		files:   map[string]file{},
+		folders: map[string]bool{".": true},
 	}
-	m.root, _ = below(m.real, string(snapshot.Root))
-	m.addFolder(m.root)
+	c.root, _ = below(c.real, string(snapshot.Root))
+	c.addFolder(c.root)
 	for _, f := range snapshot.Files {
-		name := filepath.Join(m.root, string(f.Name))
-		if !isPlaceholder(name) || !exists(filepath.Join(m.real, filepath.Dir(name))) {
-			m.addFolder(filepath.Dir(name))
+		name := filepath.Join(c.root, string(f.Name))
+		if !isPlaceholder(name) || !exists(filepath.Join(c.real, filepath.Dir(name))) {
+			c.addFolder(filepath.Dir(name))
 		}
-		m.files[name] = f
+		c.files[name] = f
 	}
-	return m, nil
+	return c, nil
 }
 
-func (m *mirror) addFolder(name string) {
-	for ; !m.folders[name]; name = filepath.Dir(name) {
-		m.folders[name] = true
+func (c *jobCopy) addFolder(name string) {
+	for ; !c.folders[name]; name = filepath.Dir(name) {
+		c.folders[name] = true
 	}
 }
 
@@ -74,61 +93,61 @@ func isPlaceholder(name string) bool {
 
 // Enter makes a job's copy of a snapshot, and turns a context and words (assignments or arguments) to it.
 // What an earlier attempt left in its copy is first moved to the work tree.
-func (s Snapshots) Enter(id string, jobID int, c job.Context, words job.Words) (job.Context, job.Words, error) {
+func (s Snapshots) Enter(id string, jobID int, context job.Context, words job.Words) (job.Context, job.Words, error) {
 	if _, err := s.Leave(jobID); err != nil {
-		return c, nil, err
+		return context, nil, err
 	}
-	m, err := s.mirror(id, jobID)
+	c, err := s.planCopy(id, jobID)
 	if err != nil {
-		return c, nil, fmt.Errorf("the job's snapshot cannot be read, so add the job again: %w", err)
+		return context, nil, fmt.Errorf("the job's snapshot cannot be read, so retry it with --fresh-snapshot: %w", err)
 	}
-	dir, err := filepath.EvalSymlinks(string(c.Dir))
+	dir, err := filepath.EvalSymlinks(string(context.Dir))
 	if err != nil {
-		return c, nil, fmt.Errorf("the job's folder is gone: %w", err)
+		return context, nil, fmt.Errorf("the job's folder is gone: %w", err)
 	}
-	name, inside := below(m.real, dir)
+	name, inside := below(c.real, dir)
 	if !inside {
-		return c, nil, fmt.Errorf("%s now leads out of the work tree of the snapshot, so add the job again", c.Dir)
+		return context, nil, fmt.Errorf("%s now leads out of the work tree of the snapshot, so retry the job with --fresh-snapshot", context.Dir)
 	}
-	m.addFolder(name) // from a link, ../train.py would be the work tree's
-	if err := s.build(m, id, jobID, c.Umask); err != nil {
+	c.addFolder(name) // from a link, ../train.py would be the work tree's
+	if err := s.build(c, id, jobID, context.Umask); err != nil {
 		os.RemoveAll(s.folder(jobID))
-		return c, nil, fmt.Errorf("copy the snapshot: %w", err)
+		return context, nil, fmt.Errorf("copy the snapshot: %w", err)
 	}
-	turned := job.Context{Dir: job.Path(filepath.Join(m.copy, name)), Env: m.turnEnv(c), Umask: c.Umask}
+	turned := job.Context{Dir: job.Path(c.copyPath(name)), Env: c.turnEnv(context), Umask: context.Umask}
 	turned.Env = append(turned.Env, "PWD="+string(turned.Dir))
 	words = slices.Clone(words)
 	for i, word := range words {
-		words[i] = m.turn(word)
+		words[i] = c.turn(word)
 	}
 	return turned, words, nil
 }
 
-func (s Snapshots) build(m *mirror, id string, jobID, umask int) error {
-	if err := errors.Join(os.RemoveAll(s.folder(jobID)), os.MkdirAll(s.folder(jobID), 0o700)); err != nil {
+func (s Snapshots) build(c *jobCopy, id string, jobID, umask int) error {
+	if err := errors.Join(removeTree(s.folder(jobID)), os.MkdirAll(s.folder(jobID), 0o700)); err != nil {
 		return err
 	}
-	for name := range m.folders {
-		if err := os.MkdirAll(filepath.Join(m.copy, name), fs.ModePerm&^fs.FileMode(umask)|0o700); err != nil {
+	for name := range c.folders {
+		if err := os.MkdirAll(c.copyPath(name), fs.ModePerm&^fs.FileMode(umask)|0o700); err != nil {
 			return err
 		}
 	}
-	for name, f := range m.files {
-		if m.folders[filepath.Dir(name)] {
-			if err := s.restore(f, filepath.Join(m.copy, name)); err != nil {
+	for name, f := range c.files {
+		if c.folders[filepath.Dir(name)] {
+			if err := s.restore(f, c.copyPath(name)); err != nil {
 				return err
 			}
 		}
 	}
-	links, err := m.link()
+	links, err := c.link()
 	if err != nil {
 		return err
 	}
-	data, err := json.Marshal(visit{Version: formatVersion, Snapshot: id, Links: links})
+	data, err := json.Marshal(copyRecord{Version: formatVersion, Snapshot: id, Links: links})
 	if err != nil {
 		return err
 	}
-	return wholefile.Write(s.visitPath(jobID), data)
+	return wholefile.Write(s.recordPath(jobID), data)
 }
 
 // restore copies, because through a hard link one job could change another's code.
@@ -139,33 +158,19 @@ func (s Snapshots) restore(f file, path string) error {
 	return copyFile(filepath.Join(s.contents, f.Content), path, f.Mode, time.Unix(0, f.Modified))
 }
 
-func copyFile(from, to string, mode fs.FileMode, modified time.Time) error {
-	source, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(target, source)
-	return errors.Join(err, target.Chmod(mode), target.Close(), os.Chtimes(to, time.Time{}, modified))
-}
-
 // link fills each folder with links to what the real one holds besides.
-func (m *mirror) link() (links job.Words, err error) {
-	for folder := range m.folders {
-		entries, _ := os.ReadDir(filepath.Join(m.real, folder)) // it may be gone, or private
-		if _, inTree := below(m.root, folder); !inTree {
+func (c *jobCopy) link() (links job.Words, err error) {
+	for folder := range c.folders {
+		entries, _ := os.ReadDir(c.realPath(folder)) // it may be gone, or private
+		if _, inTree := below(c.root, folder); !inTree {
 			entries = entries[:min(len(entries), mostLinksAbove)]
 		}
 		for _, entry := range entries {
 			name := filepath.Join(folder, entry.Name())
-			if _, tracked := m.files[name]; tracked || m.folders[name] || entry.Name() == pythonCache {
+			if _, tracked := c.files[name]; tracked || c.folders[name] || entry.Name() == pythonCache {
 				continue
 			}
-			if err := os.Symlink(filepath.Join(m.real, name), filepath.Join(m.copy, name)); err != nil {
+			if err := os.Symlink(c.realPath(name), c.copyPath(name)); err != nil {
 				return nil, err
 			}
 			links = append(links, name)
@@ -173,6 +178,3 @@ func (m *mirror) link() (links job.Words, err error) {
 	}
 	return links, nil
 }
-
-// Compiled Python belongs to one version of its source, so the copy and the work tree each keep their own.
-const pythonCache = "__pycache__"

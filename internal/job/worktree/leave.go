@@ -1,168 +1,209 @@
 package worktree
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 
 	"cotenant/internal/base/text"
 )
 
-// Leave moves what a job wrote in its copy to the work tree, and removes the copy. The notes are for the job's
-// record. It does nothing for a job that has no copy, and after an error or a crash it can be called again.
+// Leave delivers what a job wrote in its copy to the work tree, and removes the copy. The notes are for the job's
+// record. An error means that outputs are still in the copy, and says where; Prune then keeps it.
+// Leave does nothing for a job that has no copy, and after an error or a crash it can be called again.
 func (s Snapshots) Leave(jobID int) (notes []string, err error) {
-	v, err := s.readVisit(jobID)
-	if errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Lstat(s.recordPath(jobID)); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	// The jobs of a sweep end together, and each may bring back a folder of the same name.
-	held, lockErr := lock(s.jobs, syscall.LOCK_EX)
-	if err = errors.Join(err, lockErr); lockErr == nil {
-		defer held.Close()
-	}
-	var m *mirror
-	if err == nil {
-		m, err = s.mirror(v.Snapshot, jobID)
-	}
-	h := harvest{mirror: m, jobID: jobID, links: map[string]bool{}}
-	if err == nil {
-		for _, name := range v.Links {
-			h.links[name] = true
-		}
-		err = h.folder(".", false)
-	}
+	c, err := s.openCopy(jobID)
 	if err != nil {
-		return h.notes(), fmt.Errorf("what the job wrote is still in %s, because it could not be moved to the work tree: %w", s.folder(jobID), err)
+		return nil, undelivered(s.folder(jobID), err)
 	}
-	if err := errors.Join(os.Remove(s.visitPath(jobID)), os.RemoveAll(m.copy)); err != nil {
-		return h.notes(), fmt.Errorf("remove the job's copy of its snapshot: %w", err)
+	where := c.copyPath(c.root)
+	// The jobs of a sweep end together, and each may bring a folder of the same name.
+	held, err := lock(s.jobs, syscall.LOCK_EX)
+	if err != nil {
+		return nil, undelivered(where, err)
+	}
+	defer held.Close()
+
+	d := delivery{usedCopy: c, jobID: jobID}
+	if err := d.deliverAll(); err != nil {
+		return d.notes(), undelivered(where, err)
+	}
+	if err := s.removeCopy(c, jobID); err != nil {
+		return append(d.notes(), "its copy of the snapshot could not be removed: "+text.Clean(err.Error())), nil //nolint:nilerr // all is delivered
+	}
+	return d.notes(), nil
+}
+
+func undelivered(where string, cause error) error {
+	const longestCause = 300
+	return fmt.Errorf("its outputs could not be moved to the work tree, and are kept in %s: %s",
+		text.Clean(where), text.Shorten(text.Clean(cause.Error()), longestCause))
+}
+
+func (s Snapshots) removeCopy(c *usedCopy, jobID int) error {
+	if err := os.Remove(s.recordPath(jobID)); err != nil {
+		return err
+	}
+	if err := removeTree(c.copy); err != nil {
+		return err
 	}
 	// Logs and checkpoints hold absolute paths into the copy, which this keeps true.
-	return h.notes(), os.Symlink(m.real, m.copy)
+	return os.Symlink(c.real, c.copy)
 }
 
-func (s Snapshots) readVisit(jobID int) (v visit, err error) {
-	data, err := os.ReadFile(s.visitPath(jobID))
-	if err == nil {
-		err = json.Unmarshal(data, &v)
-	}
-	return v, err
+// A delivery moves a job's outputs to the work tree. There it only adds, appends and renames to names that are free,
+// so nothing is lost, whatever the user does meanwhile and wherever a crash stops it.
+type delivery struct {
+	*usedCopy
+	jobID int
+
+	// These are for the notes.
+	moved, renamed, replaced, clashed, onlyLinks []string
 }
 
-type harvest struct {
-	*mirror
-	jobID          int
-	links          map[string]bool
-	moved, clashed []string
-}
-
-func (h *harvest) notes() (notes []string) {
-	if len(h.moved) > 0 {
-		notes = append(notes, "moved from its snapshot to the work tree: "+some(h.moved))
+func (d *delivery) notes() (notes []string) {
+	add := func(what string, names []string) {
+		if len(names) > 0 {
+			notes = append(notes, what+": "+some(names))
+		}
 	}
-	if len(h.clashed) > 0 {
-		notes = append(notes, "kept under another name, because the work tree's had changed too: "+some(h.clashed))
-	}
+	add("moved from its snapshot to the work tree", d.moved)
+	add("renamed in the work tree, as the job did", d.renamed)
+	add("what it replaced is kept", d.replaced)
+	add("kept under another name, because the work tree's had changed too", d.clashed)
+	add("a link to the work tree's and not a copy, which `cp -rL` would have made", d.onlyLinks)
 	return notes
 }
 
-// folder moves what is new in a folder of the copy. The job may overwrite only what it was given.
-func (h *harvest) folder(folder string, given bool) error {
-	entries, err := os.ReadDir(filepath.Join(h.copy, folder))
-	for _, entry := range entries {
-		name := filepath.Join(folder, entry.Name())
-		if entry.Name() == pythonCache || h.untouched(name, entry) {
-			continue
-		}
-		existing, statErr := os.Stat(filepath.Join(h.real, name))
-		if entry.IsDir() && (h.folders[name] || statErr == nil && existing.IsDir()) {
-			err = errors.Join(err, h.folder(name, given || h.links[name]))
-			continue
-		}
-		f, tracked := h.files[name]
-		replaces := statErr == nil && existing.Mode().IsRegular() && entry.Type().IsRegular() &&
-			(given || h.links[name] || tracked && f.Content == digestFile(filepath.Join(h.real, name)))
-		err = errors.Join(err, h.bringBack(name, replaces))
+func (d *delivery) deliverAll() error {
+	renames, err := d.beginRenames()
+	if err != nil {
+		return errors.Join(err, d.finishRenames(renames))
+	}
+	names, err := d.outputs(".", d.mergesInto)
+	for _, name := range names {
+		err = errors.Join(err, d.deliver(name))
+	}
+	if err := errors.Join(err, d.finishRenames(renames)); err != nil {
+		return err
+	}
+	// The copy is about to be removed, so this is checked and not assumed.
+	left, err := d.outputs(".", d.mergesInto)
+	if len(left) > 0 {
+		return fmt.Errorf("%s is still being written", d.fromRoot(left[0]))
 	}
 	return err
 }
 
-func (h *harvest) untouched(name string, entry fs.DirEntry) bool {
-	path := filepath.Join(h.copy, name)
-	f, tracked := h.files[name]
-	if target, err := os.Readlink(path); err == nil {
-		return target == filepath.Join(h.real, name) || target == string(f.Link)
-	}
-	info, err := entry.Info()
-	if err != nil || !info.Mode().IsRegular() {
-		return !entry.IsDir() // a socket or a pipe holds nothing
-	}
-	return tracked && info.Size() == f.Size && (info.ModTime().UnixNano() == f.Modified || digestFile(path) == f.Content)
+// mergesInto reports whether the work tree has a folder of this name, other than a link back into the copy.
+func (d *delivery) mergesInto(name string) bool {
+	info, err := os.Stat(d.realPath(name))
+	return err == nil && info.IsDir() && !d.leadsToCopy(d.realPath(name))
 }
 
-func (h *harvest) bringBack(name string, replaces bool) error {
-	from, to := filepath.Join(h.copy, name), filepath.Join(h.real, name)
-	if err := os.MkdirAll(filepath.Dir(to), 0o777); err != nil {
-		return err
-	}
-	list := &h.moved
-	extension := filepath.Ext(strings.TrimPrefix(filepath.Base(to), "."))
-	stem := fmt.Sprintf("%s.job-%d", strings.TrimSuffix(to, extension), h.jobID)
-	for n := 1; !replaces && exists(to); n++ {
-		if to, list = stem+extension, &h.clashed; n > 1 {
-			to = fmt.Sprintf("%s-%d%s", stem, n, extension)
-		}
-	}
-	if err := move(from, to); err != nil {
-		return err
-	}
-	shown, _ := filepath.Rel(filepath.Join(h.real, h.root), to)
-	*list = append(*list, text.Clean(shown))
-	return nil
+func (d *delivery) leadsToCopy(path string) bool {
+	resolved, errPath := filepath.EvalSymlinks(path)
+	top, errTop := filepath.EvalSymlinks(d.copy)
+	_, inside := below(top, resolved)
+	return errPath == nil && errTop == nil && inside
 }
 
-// move renames, or else copies to another file system, where nothing has its final name until it is whole.
-func move(from, to string) error {
-	if err := os.Rename(from, to); !errors.Is(err, syscall.EXDEV) {
+func (d *delivery) deliver(name string) error {
+	if err := d.makeParent(name); err != nil {
 		return err
 	}
-	partial, err := os.MkdirTemp(filepath.Dir(to), ".cotenant-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(partial)
-	whole := filepath.Join(partial, "whole")
-	if err := copyTree(from, whole); err != nil {
-		return err
-	}
-	if err := os.Rename(whole, to); err != nil {
-		return err
-	}
-	return os.RemoveAll(from)
-}
-
-func copyTree(from, to string) error {
-	return filepath.WalkDir(from, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
+	from := d.copyPath(name)
+	replaces := d.mayReplace(name)
+	if rest, extends := addedTo(d.realPath(name), from); extends && (replaces || len(rest) == 0) {
+		if appendTo(d.realPath(name), rest) == nil {
+			d.moved = append(d.moved, d.fromRoot(name))
+			return os.Remove(from)
 		}
-		target := to + strings.TrimPrefix(path, from)
-		switch info, err := entry.Info(); {
-		case err != nil:
-			return err
-		case info.IsDir():
-			return os.Mkdir(target, info.Mode().Perm()|0o700)
-		case info.Mode().IsRegular():
-			return errors.Join(copyFile(path, target, info.Mode().Perm(), info.ModTime()), syncPath(target))
-		case info.Mode().Type() == fs.ModeSymlink:
-			link, err := os.Readlink(path)
-			return errors.Join(err, os.Symlink(link, target))
-		}
-		return nil
+		replaces = d.mayReplace(name)
+	}
+	var placed string
+	err := moveAcross(from, filepath.Dir(d.realPath(name)), func(whole string) (err error) {
+		placed, err = d.place(whole, name, replaces)
+		return err
 	})
+	if placed == name {
+		d.moved = append(d.moved, d.fromRoot(name))
+	}
+	return err
+}
+
+func (d *delivery) makeParent(name string) error {
+	// If its disk is unmounted, a work tree that was made again would be hidden by the next mount.
+	if _, err := os.Stat(d.realPath(d.root)); err != nil {
+		return err
+	}
+	parent := filepath.Dir(d.realPath(name))
+	if d.leadsToCopy(parent) {
+		return fmt.Errorf("%s is a link into the job's copy", parent)
+	}
+	return os.MkdirAll(parent, 0o777)
+}
+
+// mayReplace reports whether what has this name in the work tree is still what the job was given. If so, the job
+// meant to take its name.
+func (d *delivery) mayReplace(name string) bool {
+	info, err := os.Lstat(d.realPath(name))
+	if err != nil {
+		return false
+	}
+	for above := name; above != "."; above = filepath.Dir(above) {
+		if d.links[above] {
+			return info.ModTime().Before(d.made)
+		}
+	}
+	f, tracked := d.files[name]
+	if f.Link != "" {
+		target, _ := os.Readlink(d.realPath(name))
+		return target == string(f.Link)
+	}
+	return tracked && info.Mode().IsRegular() && info.Size() == f.Size && digestFile(d.realPath(name)) == f.Content
+}
+
+// place renames a path to a name in the work tree. If the name is taken, one of the two gets another.
+func (d *delivery) place(from, name string, replaces bool) (placed string, err error) {
+	err = renameToFree(from, d.realPath(name))
+	if errors.Is(err, fs.ErrExist) && replaces {
+		if aside, errAside := d.setAside(name); errAside == nil {
+			d.replaced = append(d.replaced, d.fromRoot(aside))
+			err = renameToFree(from, d.realPath(name))
+		}
+	}
+	if err == nil {
+		return name, nil
+	}
+	if !errors.Is(err, fs.ErrExist) {
+		return "", err
+	}
+	placed, err = d.renameWithTag(from, name, fmt.Sprint("job-", d.jobID))
+	if err != nil {
+		return "", err
+	}
+	d.clashed = append(d.clashed, d.fromRoot(placed))
+	return placed, nil
+}
+
+func (d *delivery) setAside(name string) (aside string, err error) {
+	return d.renameWithTag(d.realPath(name), name, fmt.Sprint("before-job-", d.jobID))
+}
+
+// renameWithTag gives a path the first free name of result.TAG.csv, result.TAG-2.csv and so on.
+func (d *delivery) renameWithTag(from, name, tag string) (string, error) {
+	for n := 1; ; n++ {
+		tagged := withTag(name, tag, n)
+		err := renameToFree(from, d.realPath(tagged))
+		if !errors.Is(err, fs.ErrExist) {
+			return tagged, err
+		}
+	}
 }

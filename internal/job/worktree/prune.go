@@ -25,14 +25,15 @@ func (s Snapshots) Prune(given map[int]string, now time.Time) error {
 	}
 	defer held.Close()
 
-	snapshots, contents := map[string]bool{}, map[string]bool{}
+	snapshots := map[string]bool{}
+	contents := map[string]bool{}
 	for _, id := range given {
 		snapshots[id] = true
 	}
 	errJobs := removeUnless(s.jobs, func(entry fs.DirEntry) bool {
 		jobID, _ := strconv.Atoi(entry.Name())
-		v, err := s.readVisit(jobID)
-		snapshots[v.Snapshot] = true
+		record, err := s.readRecord(jobID)
+		snapshots[record.Snapshot] = true
 		return given[jobID] != "" || !errors.Is(err, fs.ErrNotExist) || isNew(entry, now)
 	})
 	var errLoad error
@@ -65,7 +66,7 @@ func removeUnless(dir string, needed func(fs.DirEntry) bool) error {
 	}
 	for _, entry := range entries {
 		if !needed(entry) {
-			err = errors.Join(err, os.RemoveAll(filepath.Join(dir, entry.Name())))
+			err = errors.Join(err, removeTree(filepath.Join(dir, entry.Name())))
 		}
 	}
 	return err

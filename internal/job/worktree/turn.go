@@ -12,11 +12,11 @@ import (
 const pathSeparators = " \t\n=:,;'\"()<>|&@"
 
 // turn replaces the absolute paths in a word that lead to code with paths into the copy.
-func (m *mirror) turn(word string) string {
+func (c *jobCopy) turn(word string) string {
 	var turned strings.Builder
 	for word != "" {
-		end := pathEnd(word, filepath.Join(m.real, m.root))
-		if path, isCode := m.inCopy(word[:end]); isCode {
+		end := pathEnd(word, c.realPath(c.root))
+		if path, isCode := c.inCopy(word[:end]); isCode {
 			turned.WriteString(path)
 		} else {
 			turned.WriteString(word[:end])
@@ -41,7 +41,7 @@ func pathEnd(word, root string) int {
 }
 
 // inCopy gives the copy of a tracked file or its folder. Data and outputs keep their real paths.
-func (m *mirror) inCopy(path string) (string, bool) {
+func (c *jobCopy) inCopy(path string) (string, bool) {
 	if !filepath.IsAbs(path) {
 		return "", false
 	}
@@ -51,36 +51,38 @@ func (m *mirror) inCopy(path string) (string, bool) {
 		dir, _ := filepath.EvalSymlinks(filepath.Dir(path))
 		resolved = filepath.Join(dir, filepath.Base(path))
 	}
-	inTree, inside := below(filepath.Join(m.real, m.root), resolved)
-	name := filepath.Join(m.root, inTree)
-	if _, tracked := m.files[name]; !inside || !tracked && !m.folders[name] {
+	inTree, inside := below(c.realPath(c.root), resolved)
+	name := filepath.Join(c.root, inTree)
+	if _, tracked := c.files[name]; !inside || !tracked && !c.folders[name] {
 		return "", false
 	}
-	return filepath.Join(m.copy, name) + path[len(strings.TrimRight(path, "/")):], true
+	return c.copyPath(name) + path[len(strings.TrimRight(path, "/")):], true
 }
 
-func (m *mirror) turnEnv(c job.Context) (env job.Words) {
+func (c *jobCopy) turnEnv(context job.Context) (env job.Words) {
 	var pythonPath []string
-	for _, entry := range c.Env {
-		switch name, value, _ := strings.Cut(entry, "="); {
+	for _, entry := range context.Env {
+		name, value, _ := strings.Cut(entry, "=")
+		switch {
 		case name == "PYTHONPATH":
-			pythonPath = []string{m.turn(value)}
+			pythonPath = []string{c.turn(value)}
 		case name == "PWD":
 		case name == "HOME", name == "OLDPWD", strings.HasPrefix(name, "COTENANT_"), strings.HasPrefix(name, "XDG_"):
 			env = append(env, entry)
 		default:
-			env = append(env, m.turn(entry))
+			env = append(env, c.turn(entry))
 		}
 	}
-	if pythonPath = append(pythonPath, m.editableInstalls(c)...); len(pythonPath) > 0 {
+	pythonPath = append(pythonPath, c.editableInstalls(context)...)
+	if len(pythonPath) > 0 {
 		env = append(env, "PYTHONPATH="+strings.Join(pythonPath, ":"))
 	}
 	return env
 }
 
 // editableInstalls gives the copies of the folders that `pip install -e` has put on Python's path.
-func (m *mirror) editableInstalls(c job.Context) (folders []string) {
-	for _, prefix := range []string{c.Getenv("VIRTUAL_ENV"), c.Getenv("CONDA_PREFIX"), filepath.Join(m.real, m.root, ".venv")} {
+func (c *jobCopy) editableInstalls(context job.Context) (folders []string) {
+	for _, prefix := range []string{context.Getenv("VIRTUAL_ENV"), context.Getenv("CONDA_PREFIX"), filepath.Join(c.real, c.root, ".venv")} {
 		if prefix == "" {
 			continue
 		}
@@ -89,7 +91,7 @@ func (m *mirror) editableInstalls(c job.Context) (folders []string) {
 		for _, path := range append(lists, finders...) {
 			content, _ := os.ReadFile(path)
 			for _, folder := range importFolders(string(content)) {
-				if copied, isCode := m.inCopy(folder); isCode && !slices.Contains(folders, copied) {
+				if copied, isCode := c.inCopy(folder); isCode && !slices.Contains(folders, copied) {
 					folders = append(folders, copied)
 				}
 			}

@@ -38,7 +38,8 @@ func (p project) sh(script string) string { return p.run(p.context, job.Words{"s
 func (p project) run(c job.Context, argv job.Words) string {
 	p.t.Helper()
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Dir, cmd.Env = string(c.Dir), c.Env
+	cmd.Dir = string(c.Dir)
+	cmd.Env = c.Env
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		p.t.Fatalf("%q: %v\n%s", argv, err, out)
@@ -152,25 +153,20 @@ func TestAJobRunsOldCodeOnTodaysData(t *testing.T) {
 }
 
 func TestWhatAJobWritesEndsUpInTheWorkTree(t *testing.T) {
-	otherDisk, err := os.MkdirTemp("/dev/shm", "snapshots-")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { os.RemoveAll(otherDisk) })
-	for name, state := range map[string]string{"one disk": t.TempDir(), "two disks": otherDisk} {
+	for name, state := range map[string]string{"one disk": t.TempDir(), "two disks": onAnotherDisk(t)} {
 		t.Run(name, func(t *testing.T) {
 			p := newProject(t, state)
 			id := p.capture()
-			p.sh("echo old > last.pt")
+			p.sh("echo old > last.pt; touch -d yesterday last.pt")
 			copied := p.inside(id, 7, `echo live > logs/7; mkdir -p out/7 src/__pycache__; echo a > out/7/x; ln -s 7 out/latest; echo 7 > best.json
 				echo r7 >> results.csv; echo new > tmp; mv tmp last.pt; echo up > ../above; rm train; pwd`)
 			p.inside(id, 8, "mkdir -p out/8; echo b > out/8/x; echo 8 > best.json; echo r8 >> results.csv")
 			p.expect(p.sh("cat logs/7"), "live")
-			p.expect(p.leave(7), "moved from its snapshot to the work tree: ../above, best.json, last.pt and 2 more")
+			p.expect(p.leave(7), "moved from its snapshot to the work tree: ../above, best.json, last.pt and 2 more; what it replaced is kept: last.before-job-7.pt")
 			p.expect(p.leave(8), "moved from its snapshot to the work tree: out/8; "+
 				"kept under another name, because the work tree's had changed too: best.job-8.json and results.job-8.csv")
-			p.expect(p.sh("cat out/latest/x out/8/x best.json best.job-8.json results.csv results.job-8.csv last.pt ../above; ./train; ls src"),
-				"a b 7 8 r1 r7 r1 r8 new up v1 model.py")
+			p.expect(p.sh("cat out/latest/x out/8/x best.json best.job-8.json results.csv results.job-8.csv last.pt last.before-job-7.pt ../above; ./train; ls src"),
+				"a b 7 8 r1 r7 r1 r8 new old up v1 model.py")
 			p.expect(p.leave(7)+p.sh("cat '"+copied+"/out/7/x'"), "a")
 		})
 	}
@@ -225,7 +221,7 @@ func TestLimitsAndRemarks(t *testing.T) {
 func FuzzParsers(f *testing.F) {
 	f.Add("# branch.oid abc\x001 .M N... 100644 100644 100644 a a b c\x00u UU")
 	f.Add("/x/src\nMAPPING = {'p': '/x/p'}")
-	m := &mirror{real: "/no/such", root: "a/b"}
+	m := &jobCopy{real: "/no/such", root: "a/b"}
 	f.Fuzz(func(t *testing.T, input string) {
 		parseStatus(strings.Split(input, "\x00"))
 		importFolders(input)
