@@ -32,6 +32,7 @@ func retryCommand() *cobra.Command {
 	cmd := changeCommand(change, "queued again", "Queue ended jobs again", "41", "s3")
 	cmd.Long = cmd.Short + ", and those that were skipped for them. Of a range or a sweep, it takes those that did not succeed."
 	cmd.Flags().BoolVar(&change.ThenHold, "hold", false, "queue them held")
+	cmd.Flags().BoolVar(&change.FreshSnapshot, "fresh-snapshot", false, "give those added with --snapshot a new one, of the work tree as it is now")
 	return cmd
 }
 

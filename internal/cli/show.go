@@ -13,6 +13,7 @@ import (
 	"cotenant/internal/base/text"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/worktree"
 )
 
 func showCommand() *cobra.Command {
@@ -25,15 +26,44 @@ func showCommand() *cobra.Command {
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		j, err := showJob(cmd, args[0])
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case *asJSON:
-			return printJSON(j)
 		}
-		return text.Table(os.Stdout, facts(j, time.Now()), 0)
+		shown := shownJob{Job: j, Outputs: outputsInSnapshot(j.ID)}
+		if *asJSON {
+			return printJSON(shown)
+		}
+		return text.Table(os.Stdout, facts(shown, time.Now()), 0)
 	}
 	return cmd
+}
+
+type shownJob struct {
+	api.Job
+	Outputs *worktree.Outputs `json:"outputs,omitzero"`
+}
+
+// outputsInSnapshot is nil unless the job runs in a snapshot, or its outputs could not leave one.
+func outputsInSnapshot(id int) *worktree.Outputs {
+	paths, err := config.Locate()
+	if err != nil {
+		return nil
+	}
+	outputs, found := worktree.NewSnapshots(paths).Outputs(id)
+	if !found {
+		return nil
+	}
+	return &outputs
+}
+
+func describeOutputs(j shownJob) string {
+	switch {
+	case j.Outputs == nil:
+		return ""
+	case j.State == job.Running:
+		return j.Outputs.String() + ", until it ends"
+	}
+	return j.Outputs.String()
 }
 
 func oneJob(cmd *cobra.Command, args []string) error {
@@ -59,7 +89,8 @@ func showJob(cmd *cobra.Command, typed string) (api.Job, error) {
 	return queue.Show(cmd.Context(), id)
 }
 
-func facts(j api.Job, now time.Time) (rows [][]string) {
+func facts(shown shownJob, now time.Time) (rows [][]string) {
+	j := shown.Job
 	add := func(name, value string) {
 		if value != "" {
 			rows = append(rows, []string{name, value})
@@ -74,6 +105,7 @@ func facts(j api.Job, now time.Time) (rows [][]string) {
 	add("command", job.Spec{Command: j.Command, Shell: j.Shell}.Line())
 	add("flags", spellFlags(j.Flags))
 	add("folder", j.Folder)
+	add("outputs", describeOutputs(shown))
 	add("environment", j.Environment)
 	add("code", describeCode(j))
 	if j.Sweep > 0 {

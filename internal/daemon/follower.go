@@ -144,7 +144,7 @@ func (f *follower) gather(outcome runner.Outcome) queue.Ending {
 	notes, err := worktree.NewSnapshots(f.attempts.paths).Leave(f.job.ID)
 	ending.Notes = append(ending.Notes, notes...)
 	if err != nil {
-		ending.Notes = append(ending.Notes, "its outputs are still in its snapshot: "+err.Error())
+		ending.Undelivered = err.Error()
 	}
 	return ending
 }

@@ -17,6 +17,10 @@ func (s *service) change(ctx context.Context, change api.Change) (api.Changed, e
 		return s.start(ctx, change.Targets)
 	case api.Set:
 		return s.set(ctx, change)
+	case api.Retry:
+		if change.FreshSnapshot {
+			return s.retryWithFreshSnapshots(ctx, change)
+		}
 	}
 	return onLoop(s, func(d *daemon) (api.Changed, error) { return apply(d, queue.Edit{Change: change}) })
 }

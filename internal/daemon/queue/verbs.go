@@ -32,6 +32,8 @@ type Edit struct {
 	api.Change
 	// Kinds has, by id, those of the jobs that Rewritten listed. A job that it lacks keeps its kind until its start.
 	Kinds map[int]job.Kind
+	// Snapshots has, by the id of the old one, those that a retry is to run.
+	Snapshots map[string]FreshSnapshot
 }
 
 // Apply makes a change to all of its jobs that it suits. One that was made before gets the same answer again.
@@ -46,7 +48,7 @@ func (q *Queue) Apply(change Edit, refuse Refuse, now time.Time) (api.Changed, e
 	verb, known := map[api.Verb]func(*job.Job) error{
 		api.Cancel: tx.cancel, api.Hold: tx.hold, api.Release: tx.release, api.Remove: tx.discard,
 		api.Requeue: func(j *job.Job) error { return tx.requeue(j, change.ThenHold) },
-		api.Retry:   func(j *job.Job) error { return tx.retry(j, change.ThenHold, alone[j.ID]) },
+		api.Retry:   func(j *job.Job) error { return tx.retryOrRenew(j, change, alone[j.ID]) },
 		api.Set:     func(j *job.Job) error { return tx.set(j, change, alone[j.ID], refuse) },
 	}[change.Verb]
 	if !known {
@@ -76,6 +78,7 @@ func (q *Queue) Apply(change Edit, refuse Refuse, now time.Time) (api.Changed, e
 		if err != nil {
 			return api.Changed{}, err
 		}
+		changed.Remarks = tx.renewSnapshots(changed.IDs, change.Snapshots)
 	}
 	tx.batch.Receipt = store.Receipt{Key: change.Key, Reply: changed}
 	return changed, tx.Commit()

@@ -37,6 +37,8 @@ type Ending struct {
 	// LastUse is the memory that it held when last seen, and Largest the most that it could have on each GPU.
 	LastUse, Largest config.Bytes
 	Neighbours       admit.Neighbours
+	// Undelivered says where its outputs are, if they could not leave its snapshot.
+	Undelivered string
 }
 
 // A verdict is what follows from an ending.
@@ -161,7 +163,7 @@ func (tx *Tx) Conclude(j *job.Job, e Ending) *job.Job {
 	if e.Kind == runner.NeverStarted {
 		return tx.takeBack(j, e)
 	}
-	v := judge(j, e)
+	v := judge(j, e).withUndelivered(e)
 	stop := j.Stop
 	last := j.Last()
 	last.StartedAt = e.Started

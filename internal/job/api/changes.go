@@ -80,6 +80,8 @@ type Change struct {
 	Targets Targets `json:"targets"`
 	// ThenHold holds the jobs that Requeue or Retry puts back.
 	ThenHold bool `json:"then_hold,omitzero"`
+	// FreshSnapshot gives the jobs that Retry puts back a new snapshot, if they have one.
+	FreshSnapshot bool `json:"fresh_snapshot,omitzero"`
 
 	// The rest is for Set. Options maps the names of job flags to their text, as in {"mem": "8G"}.
 	Options map[string]string `json:"options,omitzero"`

@@ -149,7 +149,9 @@ func TestGainsAreRealAndSmallest(t *testing.T) {
 				t.Fatalf("%s is smaller than %v", rival, gains)
 			}
 		}
-		for trial := range blockSizes(block) {
+		for threads := WarpSize; threads <= MaxThreads; threads += WarpSize {
+			trial := block
+			trial.Threads = threads
 			beaten(trial)
 		}
 		for trial := block; trial.Regs > 0; trial.Regs-- {

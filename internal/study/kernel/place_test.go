@@ -133,7 +133,7 @@ func TestEveryBlockGoesWhereThereIsMostRoom(t *testing.T) {
 			}
 			for block := range l.Grids[k].Blocks {
 				if g.sms[roomiest()].room(d) == 0 {
-					g.drain()
+					g.emptyAll()
 					wave++
 				}
 				want := roomiest()
