@@ -36,7 +36,8 @@ type device struct {
 func (c *card) read(request request) []GPU {
 	now := time.Now()
 	if request.onInterval || now.Sub(c.gauged) >= gaugeLife {
-		if ret := c.gauge(request.onInterval || c.gauged.IsZero()); ret != nvml.SUCCESS {
+		ret := c.gauge(request.onInterval || c.gauged.IsZero())
+		if ret != nvml.SUCCESS {
 			return c.fail(ret, now)
 		}
 		c.gauged = now
@@ -128,7 +129,8 @@ func (c *card) identify() (device, nvml.Return) {
 	r.Name, _ = handle.GetName()
 	r.MaxSMClock = whole(handle.GetMaxClockInfo(nvml.CLOCK_SM))
 	r.MaxPCIeWidth = whole(handle.GetMaxPcieLinkWidth())
-	if major, minor, ret := handle.GetCudaComputeCapability(); ret == nvml.SUCCESS {
+	major, minor, ret := handle.GetCudaComputeCapability()
+	if ret == nvml.SUCCESS {
 		r.Arch = Text(fmt.Sprintf("sm_%d%d", major, minor))
 		if c.driver.cores {
 			r.SMs = whole(handle.GetNumGpuCores())
@@ -229,7 +231,8 @@ func slicesOf(parent device) (slices []device) {
 func (c *card) readMemory(handle nvml.Device, r *Reading) nvml.Return {
 	known := func(n uint64) config.Maybe[config.Bytes] { return config.Known(config.Bytes(n)) }
 	if c.driver.memoryV2 {
-		if m, ret := handle.GetMemoryInfo_v2(); ret == nvml.SUCCESS {
+		m, ret := handle.GetMemoryInfo_v2()
+		if ret == nvml.SUCCESS {
 			r.MemoryTotal = known(m.Total)
 			r.MemoryReserved = known(m.Reserved)
 			r.MemoryUsed = known(m.Used)

@@ -24,7 +24,8 @@ type family struct {
 // descendants reads the processes below pid. For a newcomer it does not trust an earlier scan.
 func (f *family) descendants(pid int, newcomer bool, now time.Time) map[int]proc.Process {
 	f.mu.Lock()
-	if age := now.Sub(f.scanned); age >= familyLife || newcomer && age >= gaugeLife {
+	age := now.Sub(f.scanned)
+	if age >= familyLife || newcomer && age >= gaugeLife {
 		f.scan()
 		f.scanned = now
 	}
@@ -34,7 +35,8 @@ func (f *family) descendants(pid int, newcomer bool, now time.Time) map[int]proc
 	found := map[int]proc.Process{}
 	for parents := []int{pid}; len(parents) > 0; parents = parents[1:] {
 		for _, child := range children[parents[0]] {
-			if _, seen := found[child]; seen {
+			_, seen := found[child]
+			if seen {
 				continue
 			}
 			s, exists := proc.Find(child)

@@ -22,7 +22,8 @@ type hostMeter struct {
 // measure takes the processors' use since it was last called.
 func (h *hostMeter) measure() {
 	h.host.CPUs = runtime.NumCPU()
-	if average, err := load.Avg(); err == nil {
+	average, err := load.Avg()
+	if err == nil {
 		h.host.Load = config.Known(average.Load1)
 	}
 	all, err := cpu.Times(false)
@@ -35,7 +36,8 @@ func (h *hostMeter) measure() {
 	busy := func(t cpu.TimesStat) float64 { return t.User + t.Nice + t.System + t.Irq + t.Softirq + t.Steal }
 	worked := max(busy(now)-busy(before), 0)
 	waited := max(now.Iowait-before.Iowait, 0)
-	if span := worked + waited + max(now.Idle-before.Idle, 0); h.times.Known && span > 0 {
+	span := worked + waited + max(now.Idle-before.Idle, 0)
+	if h.times.Known && span > 0 {
 		h.host.CPU = config.Known(tenths(100 * worked / span))
 		h.host.IOWait = config.Known(tenths(100 * waited / span))
 	}
@@ -46,7 +48,8 @@ func (h *hostMeter) measure() {
 func (h *hostMeter) complete(gpus []GPU, now time.Time) Host {
 	if now.Sub(h.memoryAt) >= gaugeLife || slices.ContainsFunc(gpus, func(g GPU) bool { return g.Unified }) {
 		h.memoryAt = now
-		if m, err := mem.VirtualMemory(); err == nil {
+		m, err := mem.VirtualMemory()
+		if err == nil {
 			h.host.RAMTotal = config.Known(config.Bytes(m.Total))
 			h.host.RAMAvailable = config.Known(config.Bytes(m.Available))
 			h.host.SwapUsed = config.Known(config.Bytes(m.SwapTotal - m.SwapFree))

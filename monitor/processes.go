@@ -162,7 +162,8 @@ func identify(p *Process, s proc.Process, lineages map[int][]Ancestor) {
 
 // lineage gives pid and the processes above it. Siblings share the work through found.
 func lineage(pid int, found map[int][]Ancestor, depth int) []Ancestor {
-	if line, ok := found[pid]; ok || pid <= 0 || depth == 0 {
+	line, known := found[pid]
+	if known || pid <= 0 || depth == 0 {
 		return line
 	}
 	s, _ := proc.Find(pid) // one that is hidden or has just ended still has its PID, and ends the line

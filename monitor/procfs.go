@@ -64,7 +64,8 @@ func userName(uid int) Text {
 		go func() {
 			defer close(lookup.done)
 			lookup.name = strconv.Itoa(uid)
-			if u, err := user.LookupId(lookup.name); err == nil {
+			u, err := user.LookupId(lookup.name)
+			if err == nil {
 				lookup.name = u.Username
 			}
 		}()

@@ -108,7 +108,8 @@ func (s *sampler) sampleActivity(devices []device) {
 }
 
 func newCounters(card nvml.Device) *counters {
-	if support, ret := card.GpmQueryDeviceSupport(); ret != nvml.SUCCESS || support.IsSupportedDevice == 0 {
+	support, ret := card.GpmQueryDeviceSupport()
+	if ret != nvml.SUCCESS || support.IsSupportedDevice == 0 {
 		return nil
 	}
 	older, ret := nvml.GpmSampleAlloc()
@@ -163,13 +164,15 @@ func (c *counters) activity() activity {
 	}
 	metric := func(i int) config.Maybe[float64] {
 		// Rounding in the driver can give a little over 100. NaN fails the test too.
-		if m := query.Metrics[i]; nvml.Return(m.NvmlReturn) == nvml.SUCCESS && m.Value >= 0 && m.Value <= 105 {
+		m := query.Metrics[i]
+		if nvml.Return(m.NvmlReturn) == nvml.SUCCESS && m.Value >= 0 && m.Value <= 105 {
 			return config.Known(min(m.Value, 100))
 		}
 		return config.Maybe[float64]{}
 	}
 	traffic := func(i int) config.Maybe[config.Bytes] {
-		if m := query.Metrics[i]; nvml.Return(m.NvmlReturn) == nvml.SUCCESS && m.Value >= 0 && m.Value < 1e9 {
+		m := query.Metrics[i]
+		if nvml.Return(m.NvmlReturn) == nvml.SUCCESS && m.Value >= 0 && m.Value < 1e9 {
 			return config.Known(config.Bytes(m.Value * float64(config.MiB)))
 		}
 		return config.Maybe[config.Bytes]{}
@@ -200,7 +203,8 @@ func (s *sampler) collectXids(card device) {
 }
 
 func (s *sampler) samplePCIe(card device) {
-	if c := s.counters[card.reading.UUID]; c != nil && c.latest.sent.Known || time.Since(s.pcieAt) < shortestPCIeGap {
+	c := s.counters[card.reading.UUID]
+	if c != nil && c.latest.sent.Known || time.Since(s.pcieAt) < shortestPCIeGap {
 		return
 	}
 	s.pcieAt = time.Now()

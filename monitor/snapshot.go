@@ -110,7 +110,8 @@ type Reading struct {
 
 // Label is how users name the GPU: "2", or "2:0" for a MIG slice.
 func (r Reading) Label() string {
-	if slice, ok := r.Slice.Get(); ok {
+	slice, ok := r.Slice.Get()
+	if ok {
 		return strconv.Itoa(r.Index) + ":" + strconv.Itoa(slice)
 	}
 	return strconv.Itoa(r.Index)

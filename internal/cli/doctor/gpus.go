@@ -37,7 +37,10 @@ type reading struct {
 }
 
 func describe(g monitor.GPU) string {
-	facts := []string{g.Name, string(g.Arch)}
+	facts := []string{g.Name}
+	if g.Arch != "" {
+		facts = append(facts, string(g.Arch))
+	}
 	if g.Unified {
 		facts = append(facts, "the host's memory")
 	} else if g.MemoryTotal.Known {
@@ -83,7 +86,8 @@ func troubles(name string, g monitor.GPU, all []monitor.GPU) (checks []Check) {
 	}
 	allow := fmt.Sprintf("sudo nvidia-smi -i %d --compute-mode=DEFAULT", g.Index)
 	add(g.Mode == monitor.Prohibited, Problem, "its compute mode allows no job", allow)
-	add(g.Mode == monitor.Exclusive, Warning, "its compute mode allows one process, so jobs cannot share it", allow)
+	servedByMPS := slices.ContainsFunc(g.Processes, func(p monitor.Process) bool { return p.MPSServer })
+	add(g.Mode == monitor.Exclusive && !servedByMPS, Warning, "its compute mode allows one process, so jobs cannot share it", allow)
 	add(g.Partitioned && !slices.ContainsFunc(all, func(s monitor.GPU) bool { return s.Index == g.Index && s.Slice.Known }), Problem,
 		"MIG is on and it has no slices, so it takes no job", fmt.Sprintf("make slices with `nvidia-smi mig`, or run `sudo nvidia-smi -i %d -mig 0`", g.Index))
 	add(g.RemapFailed.Value, Problem, "it could not remap a bad row of its memory, so it takes no job", "have the card replaced")

@@ -55,11 +55,10 @@ func readRun(t *testing.T, file string, first, heldFor float64) recordedRun {
 
 func TestANightOfRecordedRuns(t *testing.T) {
 	t.Parallel()
+	const speed = 25.0
 	first := 75.0
-	speed := 25.0
 	if os.Getenv("COTENANT_LONG") != "" {
 		first = 1200
-		speed = 10
 	}
 	var runs []recordedRun
 	tensorflow := rig.Data(t, "runs/*-rtx30*.csv")
