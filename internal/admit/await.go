@@ -48,9 +48,12 @@ func (g *Gate) Await(ctx context.Context, source monitor.Source, request Request
 				return outcome.Grants[0], nil
 			case outcome.RetryAfter > 0:
 				retry = time.After(outcome.RetryAfter)
-			case outcome.Waits[0].Reason.String() != said:
-				said = outcome.Waits[0].Reason.String()
-				waiting(said)
+			default:
+				reason := outcome.Waits[0].Reason.String()
+				if reason != said {
+					waiting(reason)
+				}
+				said = reason
 			}
 		}
 	}

@@ -93,13 +93,42 @@ func (g *Gate) claim(r Request, need scheduler.Need, start scheduler.Start) (*Gr
 	grant := &Grant{ID: r.ID, Memory: start.Memory, Frugal: !r.Spec.Memory.Whole()}
 	// CUDA may skip a closed card, and number the later ones otherwise.
 	grant.ByUUID = numberingCanDiffer(g.snapshot.GPUs) || g.anyClosed()
+	devices := g.devices()
+	for _, i := range start.GPUs {
+		gpu := devices[i]
+		grant.Devices = append(grant.Devices, Device{Index: gpu.Index, Label: gpu.Label(), UUID: gpu.UUID})
+	}
+	entry, err := ledger.Announce(g.paths.Ledger, g.claimFor(r, need, grant))
+	if err != nil {
+		return nil, err
+	}
+	if err := g.commitIfSafe(entry, need, start); err != nil {
+		entry.Release()
+		return nil, err
+	}
+	grant.Claim = entry
+	return grant, nil
+}
+
+func (g *Gate) commitIfSafe(entry *ledger.Entry, need scheduler.Need, start scheduler.Start) error {
+	g.readLedger()
+	if g.ledgerErr != nil {
+		return g.ledgerErr
+	}
+	if !scheduler.Fits(g.state(entry.ID()), start, need) {
+		return errCollided
+	}
+	return entry.Commit()
+}
+
+func (g *Gate) claimFor(r Request, need scheduler.Need, grant *Grant) ledger.Claim {
 	claim := ledger.Claim{
 		Queue:       g.queue,
 		Job:         r.ID,
 		Name:        r.Spec.Name,
 		GPUs:        []string{},
-		Whole:       start.Memory == 0 && need.GPUs > 0,
-		Memory:      start.Memory,
+		Whole:       grant.Memory == 0 && need.GPUs > 0,
+		Memory:      grant.Memory,
 		Util:        need.Util,
 		UtilAssumed: !r.Spec.Util.Known && !r.LearnedUtil.Known,
 		RAM:         need.RAM,
@@ -110,32 +139,11 @@ func (g *Gate) claim(r Request, need scheduler.Need, start scheduler.Start) (*Gr
 	if need.TimeLimit > 0 {
 		claim.Deadline = claim.Since.Add(need.TimeLimit)
 	}
-	devices := g.devices()
-	for _, i := range start.GPUs {
-		gpu := devices[i]
-		grant.Devices = append(grant.Devices, Device{Index: gpu.Index, Label: gpu.Label(), UUID: gpu.UUID})
-		claim.GPUs = append(claim.GPUs, gpu.UUID)
-		claim.Beside[gpu.UUID] = g.watchOf(gpu).account.unexplained
+	for _, device := range grant.Devices {
+		claim.GPUs = append(claim.GPUs, device.UUID)
+		claim.Beside[device.UUID] = g.watches[device.UUID].account.unexplained
 	}
-	entry, err := ledger.Announce(g.paths.Ledger, claim)
-	if err != nil {
-		return nil, err
-	}
-	g.readLedger()
-	switch {
-	case g.ledgerErr != nil:
-		err = g.ledgerErr
-	case !scheduler.Fits(g.state(entry.ID()), start, need):
-		err = errCollided
-	default:
-		err = entry.Commit()
-	}
-	if err != nil {
-		entry.Release()
-		return nil, err
-	}
-	grant.Claim = entry
-	return grant, nil
+	return claim
 }
 
 // LedgerEvery is how often to call LedgerChanged while jobs wait.

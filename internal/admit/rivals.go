@@ -66,16 +66,35 @@ func (o *Observer) rivals() []scheduler.Rival {
 }
 
 func fromLedger(c ledger.Candidate) scheduler.Job {
-	return scheduler.Job{ID: c.Job, Name: c.Name, Since: c.Since, Need: scheduler.Need{
-		GPUs: c.GPUs, On: c.On, Memory: config.Memory{Bytes: c.Memory, Percent: c.MemoryPercent}, Util: c.Util,
-		MaxUtil: c.MaxUtil, MaxOccupancy: c.MaxOccupancy, RAM: c.RAM, CPUs: c.CPUs, TimeLimit: c.TimeLimit,
-	}}
+	need := scheduler.Need{
+		GPUs:         c.GPUs,
+		On:           c.On,
+		Memory:       config.Memory{Bytes: c.Memory, Percent: c.MemoryPercent},
+		Util:         c.Util,
+		MaxUtil:      c.MaxUtil,
+		MaxOccupancy: c.MaxOccupancy,
+		RAM:          c.RAM,
+		CPUs:         c.CPUs,
+		TimeLimit:    c.TimeLimit,
+	}
+	return scheduler.Job{ID: c.Job, Name: c.Name, Since: c.Since, Need: need}
 }
 
 func toLedger(j scheduler.Job) ledger.Candidate {
 	return ledger.Candidate{
-		Job: j.ID, Name: j.Name, Since: j.Since, GPUs: j.GPUs, On: j.On, Memory: j.Memory.Bytes, MemoryPercent: j.Memory.Percent,
-		Util: j.Util, MaxUtil: j.MaxUtil, MaxOccupancy: j.MaxOccupancy, RAM: j.RAM, CPUs: j.CPUs, TimeLimit: j.TimeLimit,
+		Job:           j.ID,
+		Name:          j.Name,
+		Since:         j.Since,
+		GPUs:          j.GPUs,
+		On:            j.On,
+		Memory:        j.Memory.Bytes,
+		MemoryPercent: j.Memory.Percent,
+		Util:          j.Util,
+		MaxUtil:       j.MaxUtil,
+		MaxOccupancy:  j.MaxOccupancy,
+		RAM:           j.RAM,
+		CPUs:          j.CPUs,
+		TimeLimit:     j.TimeLimit,
 	}
 }
 
