@@ -91,7 +91,9 @@ func serveMetrics(listen string, paths config.Paths, settings config.Settings) e
 	latest.Store(new(observer.Observe(<-source.Snapshots())))
 	go func() {
 		for snapshot := range source.Snapshots() {
-			latest.Store(new(observer.Observe(snapshot)))
+			view := observer.Observe(snapshot)
+			latest.Store(&view)
+			letGoOfClosed(source, view)
 		}
 	}()
 

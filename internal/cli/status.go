@@ -28,7 +28,7 @@ const (
 	sampleSpan    = 300 * time.Millisecond
 	shortestWatch = 10 * time.Millisecond
 	// Looking at the GPUs must not wait long for a daemon that is stuck.
-	queuePatience = 2 * time.Second
+	queueTimeout = 2 * time.Second
 )
 
 type statusOptions struct {
@@ -67,7 +67,8 @@ SM activity, occupancy, PCIe traffic and CPU use need two samples, so they come 
 				return usageErrorf("--host: %w", err)
 			}
 		}
-		switch watching := cmd.Flags().Changed("watch"); {
+		watching := cmd.Flags().Changed("watch")
+		switch {
 		case watching && o.watch < shortestWatch:
 			return usageErrorf("--watch must be at least %s", shortestWatch)
 		case watching:
@@ -136,7 +137,8 @@ func printTables(views []machine.View, firstIsHere bool, queue string) error {
 		}
 		blocks = append(blocks, block.String())
 	}
-	if at := 0; queue != "" {
+	if queue != "" {
+		at := 0
 		if firstIsHere {
 			at = 1
 		}
@@ -154,11 +156,11 @@ func takeSnapshot(sample bool) monitor.Snapshot {
 	source := monitor.Open(sampleSpan)
 	defer source.Close()
 	first := <-source.Snapshots()
-	for snapshot := first; ; snapshot = <-source.Snapshots() {
-		if snapshot.Error != "" || snapshot.Time.Sub(first.Time) >= sampleSpan {
-			return snapshot
-		}
+	snapshot := first
+	for snapshot.Error == "" && snapshot.Time.Sub(first.Time) < sampleSpan {
+		snapshot = <-source.Snapshots()
 	}
+	return snapshot
 }
 
 // queueCounts asks the daemon, if there is one.
@@ -166,7 +168,7 @@ func queueCounts(ctx context.Context, paths config.Paths) (api.Listing, error) {
 	if !instance.Running(paths) {
 		return api.Listing{}, api.ErrNoDaemon
 	}
-	ctx, cancel := context.WithTimeout(ctx, queuePatience)
+	ctx, cancel := context.WithTimeout(ctx, queueTimeout)
 	defer cancel()
 	return api.NewClient(paths, api.StartNever).List(ctx, api.Query{CountsOnly: true})
 }
@@ -180,8 +182,8 @@ func queueLine(ctx context.Context, paths config.Paths) string {
 		return "Your queue's daemon does not answer: see `cotenant doctor`."
 	}
 	line := fmt.Sprintf("Your queue: %d running, %d queued", queue.Counts[job.Running], queue.Counts[job.Queued])
-	if held := queue.Counts[job.Held]; held > 0 {
-		line += fmt.Sprintf(", %d held", held)
+	if queue.Counts[job.Held] > 0 {
+		line += fmt.Sprintf(", %d held", queue.Counts[job.Held])
 	}
 	if queue.Paused {
 		line += "; paused until `cotenant resume`"

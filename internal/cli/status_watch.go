@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"slices"
 	"sync"
 
 	"cotenant/internal/admit"
@@ -20,52 +21,99 @@ func watchStatus(ctx context.Context, o statusOptions) error {
 	if err != nil {
 		return err
 	}
-	lines := json.NewEncoder(terminalSafe{os.Stdout})
-	lines.SetEscapeHTML(false)
-	write := func(view machine.View) error { return lines.Encode(view) }
-	if o.csv {
-		write = status.NewCSV(os.Stdout).Write
-	}
-
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	var writing sync.Mutex
-	// follow prints views until it has had enough.
-	follow := func(next func() (machine.View, bool)) {
-		for n := uint(0); ctx.Err() == nil && (o.count == 0 || n < o.count); n++ {
-			view, ok := next()
-			if !ok {
-				return
-			}
-			writing.Lock()
-			if err := write(view); err != nil {
-				fail(err)
-			}
-			writing.Unlock()
-		}
-	}
+	w := statusWatch{options: o, write: viewWriter(o.csv), fail: fail}
 
-	var watching sync.WaitGroup
+	var hosts sync.WaitGroup
 	for _, host := range o.hosts {
-		watching.Go(func() {
-			ctx, hangUp := context.WithCancel(ctx)
-			views := remote.Watch(ctx, host, o.watch)
-			follow(func() (machine.View, bool) { view, ok := <-views; return view, ok })
-			hangUp()
-			for range views { //nolint:revive // it closes once ssh has gone
-			}
-		})
+		hosts.Go(func() { w.followHost(ctx, host) })
 	}
-	source := monitor.Open(o.watch)
-	observer := admit.NewObserver(paths, settings)
-	defer source.Close()
-	follow(func() (machine.View, bool) {
-		view := observer.Observe(<-source.Snapshots())
-		if view.Error != "" && len(o.hosts) == 0 {
-			fail(errors.New(string(view.Error))) // after this view, which tells a reader over ssh
-		}
-		return view, view.Error == "" || len(o.hosts) == 0
-	})
-	watching.Wait()
+	w.followHere(ctx, admit.NewObserver(paths, settings))
+	hosts.Wait()
 	return context.Cause(ctx)
+}
+
+func viewWriter(asCSV bool) func(machine.View) error {
+	if asCSV {
+		return status.NewCSV(os.Stdout).Write
+	}
+	lines := json.NewEncoder(terminalSafe{os.Stdout})
+	lines.SetEscapeHTML(false)
+	return func(view machine.View) error { return lines.Encode(view) }
+}
+
+// A statusWatch prints the views of several machines, one at a time.
+type statusWatch struct {
+	options statusOptions
+	writing sync.Mutex
+	write   func(machine.View) error
+	fail    context.CancelCauseFunc
+}
+
+func (w *statusWatch) wantsMore(ctx context.Context, printed uint) bool {
+	return ctx.Err() == nil && (w.options.count == 0 || printed < w.options.count)
+}
+
+func (w *statusWatch) print(view machine.View) {
+	w.writing.Lock()
+	defer w.writing.Unlock()
+	if err := w.write(view); err != nil {
+		w.fail(err)
+	}
+}
+
+func (w *statusWatch) followHost(ctx context.Context, host string) {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	var printed uint
+	// The channel closes once ssh has gone.
+	for view := range remote.Watch(ctx, host, w.options.watch) {
+		if w.wantsMore(ctx, printed) {
+			w.print(view)
+			printed++
+		}
+		if !w.wantsMore(ctx, printed) {
+			hangUp()
+		}
+	}
+}
+
+func (w *statusWatch) followHere(ctx context.Context, observer *admit.Observer) {
+	source := monitor.Open(w.options.watch)
+	defer source.Close()
+	for printed := uint(0); w.wantsMore(ctx, printed); printed++ {
+		view := observer.Observe(<-source.Snapshots())
+		if view.Error == "" {
+			letGoOfClosed(source, view)
+			w.print(view)
+			continue
+		}
+		// Someone who watches other machines from a laptop need not hear that it has no GPU.
+		if len(w.options.hosts) == 0 {
+			w.print(view) // which tells a reader over ssh
+			w.fail(errors.New(string(view.Error)))
+		}
+		return
+	}
+}
+
+// letGoOfClosed keeps a command that watches for days from blocking the reset of a closed card, once nothing computes there.
+func letGoOfClosed(source monitor.Source, view machine.View) {
+	releaser, can := source.(monitor.Releaser)
+	if !can {
+		return
+	}
+	computes := func(p machine.Process) bool { return !p.Graphics }
+	var uuids []string
+	for _, card := range view.GPUs {
+		// A card's MIG slices share its index.
+		inUse := func(gpu machine.GPU) bool {
+			return gpu.Index == card.Index && slices.ContainsFunc(gpu.Processes, computes)
+		}
+		if card.Closed.Known && !slices.ContainsFunc(view.GPUs, inUse) {
+			uuids = append(uuids, card.UUID)
+		}
+	}
+	releaser.ReleaseGPUs(uuids)
 }

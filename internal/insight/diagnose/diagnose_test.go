@@ -167,6 +167,11 @@ func TestFindings(t *testing.T) {
 			s.wait(4, 40*gib)
 			s.wait(5, 18*gib, "GPU-0")
 		}},
+		{"it blocks beside a desktop", 601, "1:idle-holder", "keeps job 1 (llama) waiting", func(s scene) {
+			s.run(10, 0, 8*gib)
+			s.run(11, 0, 2*gib).Graphics = true
+			s.wait(1, 0)
+		}},
 		{"a claim has not idled for longer than it has existed", 601, "", "", func(s scene) {
 			s.claim(1, 20*gib)
 			s.gpu().Claims[0].Since = epoch.Add(590 * time.Second)

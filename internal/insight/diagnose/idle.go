@@ -48,7 +48,8 @@ func (d *Diagnosis) idleHolder(g *device, quiet map[holder]Quiet, waiters []mach
 		Summary: fmt.Sprintf("On %s, %s.", g.name, list(idlers, idler.String)),
 		Advice:  "Ask its owner to end it, or to restart its kernel if it is a notebook.",
 	}
-	if id, own := first.JobID.Get(); own {
+	if first.JobID.Known {
+		id := first.JobID.Value
 		finding.Advice = fmt.Sprintf("See whether it hangs with `cotenant logs %d`, and free the memory with `cotenant cancel %d`.", id, id)
 	}
 	if !first.sure {
@@ -61,8 +62,8 @@ func (d *Diagnosis) idleHolder(g *device, quiet map[holder]Quiet, waiters []mach
 		finding.Summary += " That keeps " + list(blocked, describeWaiter) + " waiting."
 	}
 	for _, waiter := range blocked {
-		if id, own := waiter.JobID.Get(); own {
-			finding.Blocks = append(finding.Blocks, id)
+		if waiter.JobID.Known {
+			finding.Blocks = append(finding.Blocks, waiter.JobID.Value)
 		}
 	}
 	culprits := make([]*tenant, len(idlers))
@@ -123,6 +124,9 @@ func (i idler) String() string {
 
 // blockedBy lists the waiters that do not fit the GPU now, and would without the idlers.
 func blockedBy(idlers []idler, g *device, waiters []machine.Waiter, idleMemory config.Bytes) []machine.Waiter {
+	if g.Closed.Known {
+		return nil
+	}
 	var freed, others config.Bytes
 	idle := map[*tenant]bool{}
 	idleClaims := map[*machine.Claim]bool{}
@@ -136,7 +140,7 @@ func blockedBy(idlers []idler, g *device, waiters []machine.Waiter, idleMemory c
 		}
 	}
 	for _, t := range g.tenants {
-		if !idle[t] {
+		if !idle[t] && computes(t.Process) {
 			others += t.Memory.Value
 		}
 	}
@@ -146,16 +150,17 @@ func blockedBy(idlers []idler, g *device, waiters []machine.Waiter, idleMemory c
 		if waiter.GPUs == 0 || len(waiter.On) > 0 && !slices.Contains(waiter.On, g.UUID) {
 			return false
 		}
-		if need, shares := waiter.Memory.Get(); shares {
-			return need > room && need <= min(room+freed, g.MemoryTotal.Or(need))
+		if !waiter.Memory.Known {
+			return wouldBeFree
 		}
-		return wouldBeFree
+		need := waiter.Memory.Value
+		return need > room && need <= min(room+freed, g.MemoryTotal.Or(need))
 	})
 }
 
 func describeWaiter(waiter machine.Waiter) string {
-	if id, own := waiter.JobID.Get(); own {
-		return fmt.Sprintf("job %d (%s)", id, tidy(waiter.Name))
+	if waiter.JobID.Known {
+		return fmt.Sprintf("job %d (%s)", waiter.JobID.Value, tidy(waiter.Name))
 	}
 	return fmt.Sprintf("%s (%s)", tidy(waiter.Name), tidy(waiter.User))
 }

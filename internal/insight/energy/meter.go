@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// Two power readings say nothing about a longer time between them.
-	longestPowerGap = 5 * time.Minute
+	// Two power readings say nothing about a longer time between them. It covers a resting daemon's pauses.
+	longestPowerGap = 10 * time.Minute
 	// No card draws this much, so a counter that rises faster has jumped.
 	impossibleWatts = 10_000
 )
@@ -63,19 +63,26 @@ func (m *Meter) Add(view machine.View) Split {
 			continue
 		}
 		now := reading{readAt(card.Reading, view.Time), card.Energy, card.Power, weigh(card, view.GPUs)}
-		if before, ok := m.last[card.UUID]; ok {
-			// Who worked is known only at the two ends. The end that drew more power answers for more of the energy.
+		before, seen := m.last[card.UUID]
+		if seen {
 			joules := drawn(before, now)
-			late := 0.5
-			if sum := before.power.Value + now.power.Value; before.power.Known && now.power.Known && sum > 0 {
-				late = now.power.Value / sum
-			}
+			late := lateShare(before, now)
 			split.charge(card.UUID, before.weights, joules*(1-late))
 			split.charge(card.UUID, now.weights, joules*late)
 		}
 		m.last[card.UUID] = now
 	}
 	return split
+}
+
+// lateShare is the part of the energy between two readings that goes to those who worked at the second.
+// Who worked is known only at the two ends, and the end that drew more power answers for more.
+func lateShare(before, now reading) float64 {
+	sum := before.power.Value + now.power.Value
+	if !before.power.Known || !now.power.Known || sum <= 0 {
+		return 0.5
+	}
+	return now.power.Value / sum
 }
 
 func readAt(r monitor.Reading, otherwise time.Time) time.Time {
@@ -94,7 +101,9 @@ func drawn(before, now reading) float64 {
 	if elapsed > longestPowerGap {
 		return 0
 	}
-	return (before.power.Or(now.power.Or(0)) + now.power.Or(before.power.Or(0))) / 2 * elapsed.Seconds()
+	first := before.power.Or(now.power.Value)
+	second := now.power.Or(before.power.Value)
+	return (first + second) / 2 * elapsed.Seconds()
 }
 
 func (s Split) charge(uuid string, w weights, joules float64) {

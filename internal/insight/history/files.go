@@ -57,7 +57,8 @@ func (t tier) segments(dir string) (segments []segment, err error) {
 	}
 	for _, entry := range entries {
 		rest, ours := strings.CutPrefix(entry.Name(), t.name+"-")
-		if seconds, err := strconv.ParseInt(strings.TrimSuffix(rest, ".log"), 10, 64); ours && err == nil {
+		seconds, err := strconv.ParseInt(strings.TrimSuffix(rest, ".log"), 10, 64)
+		if ours && err == nil {
 			segments = append(segments, segment{filepath.Join(dir, entry.Name()), time.Unix(seconds, 0)})
 		}
 	}
@@ -89,7 +90,8 @@ func (t tier) prune(dir string) error {
 	segments, err := t.segments(dir)
 	var size config.Bytes
 	for i, s := range slices.Backward(segments) {
-		if info, err := os.Stat(s.path); err == nil {
+		info, statErr := os.Stat(s.path)
+		if statErr == nil {
 			size += config.Bytes(info.Size())
 		}
 		if len(segments)-i >= t.files || size > tierBytes {
@@ -138,7 +140,11 @@ func decode(data []byte, wanted func(Record) bool) (records []Record) {
 		from, errFrom := strconv.ParseInt(string(first), 10, 48)
 		to, errTo := strconv.ParseInt(string(second), 10, 48)
 		r := Record{From: time.UnixMilli(from), To: time.UnixMilli(to)}
-		if errFrom == nil && errTo == nil && from < to && wanted(r) && json.Unmarshal(body, &r) == nil {
+		if errFrom != nil || errTo != nil || from >= to || !wanted(r) {
+			continue
+		}
+		err := json.Unmarshal(body, &r)
+		if err == nil {
 			records = append(records, r)
 		}
 	}

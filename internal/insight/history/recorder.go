@@ -1,10 +1,7 @@
 package history
 
 import (
-	"encoding/json"
 	"errors"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -18,7 +15,6 @@ const (
 	backlog = 64
 	// Close waits this long for a disk that hangs.
 	closeWait = 2 * time.Second
-	pastFile  = "quiet.json"
 )
 
 // A Recorder writes the history. It is not safe for concurrent use, and a state folder has only one.
@@ -32,12 +28,6 @@ type entry struct {
 	tier   int
 	record Record
 	past   diagnose.Past
-}
-
-// savedPast is what a window needs to carry on from the daemon's.
-type savedPast struct {
-	At time.Time `json:"at"`
-	diagnose.Past
 }
 
 // NewRecorder carries on the history in the state folder. When writing begins to fail,
@@ -90,31 +80,4 @@ func (r *Recorder) write(dir string, failed func(error)) {
 		}
 		failing[e.tier] = err != nil
 	}
-}
-
-func savePast(dir string, state savedPast) error {
-	data, err := json.Marshal(state)
-	if err != nil {
-		return err
-	}
-	path := filepath.Join(dir, pastFile)
-	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
-}
-
-// Window returns a window for findings that carries on from the daemon's, if one was watching until just now.
-func Window(paths config.Paths, now time.Time) *diagnose.Window {
-	window := diagnose.NewWindow()
-	var state savedPast
-	data, err := os.ReadFile(filepath.Join(folder(paths), pastFile))
-	if err != nil {
-		return window
-	}
-	err = json.Unmarshal(data, &state)
-	if err == nil && now.Sub(state.At).Abs() <= longestGap {
-		window.Recall(state.Past)
-	}
-	return window
 }

@@ -58,6 +58,7 @@ func bound(g *machine.GPU) {
 	within(mostMemory, &g.MemoryTotal, &g.PCIeReceived, &g.PCIeSent)
 	total := g.MemoryTotal.Or(mostMemory)
 	within(total, &g.MemoryReserved, &g.MemoryUsed, &g.MemoryFree, &g.Room)
+	g.Uncredited = min(max(g.Uncredited, 0), 100)
 	g.Promised = min(max(g.Promised, 0), total)
 	for i := range g.Claims {
 		within(mostMemory, &g.Claims[i].Memory, &g.Claims[i].Use)

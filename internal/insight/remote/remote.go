@@ -20,10 +20,10 @@ import (
 
 const (
 	// A host has this long, beyond the interval, for each view. It covers connecting, and a cold driver.
-	patience     = 30 * time.Second
-	firstRetry   = time.Second
-	longestRetry = time.Minute
-	longestView  = 8 << 20
+	answerTimeout = 30 * time.Second
+	firstRetry    = time.Second
+	longestRetry  = time.Minute
+	longestView   = 8 << 20
 )
 
 // CheckHost refuses a name that ssh could take for an option, or that its configuration could pass to a shell.
@@ -44,7 +44,11 @@ func Read(ctx context.Context, host string, sample bool) machine.View {
 		arguments += " --sample"
 	}
 	var view machine.View
-	if err := stream(ctx, host, arguments, patience, func(v machine.View) bool { view = v; return false }); err != nil {
+	err := stream(ctx, host, arguments, answerTimeout, func(first machine.View) bool {
+		view = first
+		return false
+	})
+	if err != nil {
 		return failure(host, err)
 	}
 	return view
@@ -54,40 +58,45 @@ func Read(ctx context.Context, host string, sample bool) machine.View {
 // The channel is closed when ctx ends.
 func Watch(ctx context.Context, host string, interval time.Duration) <-chan machine.View {
 	views := make(chan machine.View, 1)
-	send := func(view machine.View) {
-		select {
-		case <-views:
-		default:
-		}
-		views <- view
-	}
-	go func() {
-		defer close(views)
-		// The pause grows, because a server may ban a client that keeps failing to log in.
-		for pause := firstRetry; ; pause = min(2*pause, longestRetry) {
-			explained := false // by the host itself, which says so when it has no driver
-			err := stream(ctx, host, fmt.Sprintf("--json --watch %dms", interval.Milliseconds()), interval+patience, func(view machine.View) bool {
-				explained = view.Error != ""
-				if !explained {
-					pause = firstRetry
-				}
-				send(view)
-				return true
-			})
-			if ctx.Err() != nil {
-				return
-			}
-			if !explained {
-				send(failure(host, err))
-			}
-			select {
-			case <-time.After(pause):
-			case <-ctx.Done():
-				return
-			}
-		}
-	}()
+	go follow(ctx, host, interval, views)
 	return views
+}
+
+func follow(ctx context.Context, host string, interval time.Duration, views chan machine.View) {
+	defer close(views)
+	arguments := fmt.Sprintf("--json --watch %dms", interval.Milliseconds())
+	// The pause grows, because a server may ban a client that keeps failing to log in.
+	for pause := firstRetry; ; pause = min(2*pause, longestRetry) {
+		explained := false // by the host itself, which says so when it has no driver
+		err := stream(ctx, host, arguments, interval+answerTimeout, func(view machine.View) bool {
+			explained = view.Error != ""
+			if !explained {
+				pause = firstRetry
+			}
+			replace(views, view)
+			return true
+		})
+		if ctx.Err() != nil {
+			return
+		}
+		if !explained {
+			replace(views, failure(host, err))
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// replace sends a view in place of one that has not been received.
+func replace(views chan machine.View, view machine.View) {
+	select {
+	case <-views:
+	default:
+	}
+	views <- view
 }
 
 // stream runs `cotenant status` on a host. It returns nil only when each has asked to stop.
@@ -115,8 +124,9 @@ func stream(ctx context.Context, host, arguments string, silence time.Duration, 
 
 	satisfied := false
 	lines := bufio.NewScanner(stdout)
+	lines.Buffer(nil, longestView)
 	var unreadable error
-	for lines.Buffer(nil, longestView); !satisfied && lines.Scan(); {
+	for !satisfied && lines.Scan() {
 		view, err := decode(host, lines.Bytes())
 		if err != nil {
 			unreadable = err // perhaps only a greeting from the login shell
@@ -156,7 +166,10 @@ func sshCommand(ctx context.Context, host, arguments string) *exec.Cmd {
 }
 
 func explain(host string, status int, complaint string, unreadable error) error {
-	const sshFailed, notFound = 255, 127
+	const (
+		notFound  = 127
+		sshFailed = 255
+	)
 	switch {
 	case status == notFound:
 		return errors.New("cotenant is not installed there: put it on the PATH or in ~/.local/bin")

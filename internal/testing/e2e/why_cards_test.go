@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -21,6 +23,29 @@ func TestStatusAndWhySayHowToOpenAClosedGPU(t *testing.T) {
 	contains(t, m.Run("metrics"), `cotenant_gpu_closed{gpu="1"`)
 	finding := awaitWhy(t, m, "1:device-fault", "1").Findings[0]
 	contains(t, finding.Summary+finding.Advice, "closed after Xid 119", "cotenant reopen 1")
+}
+
+func TestCommandsThatWatchLetGoOfAClosedGPU(t *testing.T) {
+	t.Parallel()
+	m := calmMachine(t, 2, "")
+	watchers := []int{
+		m.Start("cotenant", "status", "--watch", "200ms").Pid,
+		m.Start("cotenant", "metrics", "--listen", "127.0.0.1:0").Pid,
+	}
+	holding := func(gpu string) int {
+		holders := strings.Fields(m.Exec("gpurig", "holders", gpu))
+		n := 0
+		for _, pid := range watchers {
+			if slices.Contains(holders, strconv.Itoa(pid)) {
+				n++
+			}
+		}
+		return n
+	}
+	rig.Eventually(t, "both have the card open", func() bool { return holding("1") == 2 })
+	m.Run("add", "--not-before", "1h", "--", "true")
+	m.Exec("gpurig", "set", "1", "xid", "119")
+	rig.Eventually(t, "both hold only the other card", func() bool { return holding("1") == 0 && holding("0") == 2 })
 }
 
 func TestAColdCardIsNotCalledHung(t *testing.T) {

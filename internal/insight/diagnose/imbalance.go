@@ -6,8 +6,6 @@ import (
 	"slices"
 
 	"cotenant/config"
-	"cotenant/internal/admit/machine"
-	"cotenant/internal/base/text"
 )
 
 // A job is imbalanced when its least busy GPU has at most this share of the work of its busiest, and is this many points behind.
@@ -18,40 +16,6 @@ const (
 
 // launchers start one process for each GPU of a single job.
 var launchers = []string{"torchrun", "pt_elastic", "accelerate", "deepspeed", "mpirun", "mpiexec", "prterun"}
-
-func (d *Diagnosis) wrongGPU(g *device, view *machine.View) {
-	if len(g.all) < 2 {
-		return
-	}
-	// A job's process can outlast its claim by one sample.
-	before := g.all[len(g.all)-2]
-	strays := filter(g.tenants, func(t *tenant) bool {
-		return t.ClaimID != "" && t.claim == nil && t.Visible && claimOn(before.GPU, string(t.ClaimID)) == nil &&
-			slices.ContainsFunc(before.Processes, func(p machine.Process) bool { return p.PID == t.PID })
-	})
-	if len(strays) == 0 {
-		return
-	}
-	describe := func(t *tenant) string {
-		named := *t
-		given := []string{}
-		for i := range view.GPUs {
-			if claim := claimOn(&view.GPUs[i], string(t.ClaimID)); claim != nil {
-				named.claim = claim
-				given = append(given, view.GPUs[i].Label())
-			}
-		}
-		if len(given) == 0 {
-			return fmt.Sprintf("%s, which was given no GPU", &named)
-		}
-		return fmt.Sprintf("%s, which was given GPU %s", &named, text.List(given))
-	}
-	d.add(Finding{
-		Kind: WrongGPU, Severity: Critical, Place: g.place, Short: "used by a stray job",
-		Summary: fmt.Sprintf("%s is used without a claim by %s.", g.name, list(strays, describe)),
-		Advice:  "Its code probably sets CUDA_VISIBLE_DEVICES. Remove that, number its GPUs from 0, and choose a card with --on.",
-	}, strays...)
-}
 
 // A part is the work of one job on one GPU.
 type part struct {
@@ -97,10 +61,11 @@ func jobsOn(gpus []*device, idleMemory config.Bytes) (jobs [][]part) {
 		i, ok := index[key]
 		if !ok {
 			i = len(jobs)
-			index[key] = len(jobs)
+			index[key] = i
 			jobs = append(jobs, nil)
 		}
-		if n := len(jobs[i]); n == 0 || jobs[i][n-1].gpu != g {
+		n := len(jobs[i])
+		if n == 0 || jobs[i][n-1].gpu != g {
 			jobs[i] = append(jobs[i], part{gpu: g})
 		}
 		return &jobs[i][len(jobs[i])-1]
@@ -112,11 +77,10 @@ func jobsOn(gpus []*device, idleMemory config.Bytes) (jobs [][]part) {
 		for _, t := range g.tenants {
 			// Frameworks open a small context on GPUs that they never use.
 			bystander := t.claim == nil && t.util.value() == 0 && t.Memory.Value < idleMemory
-			stray := t.claim == nil && t.ClaimID != ""
-			if computes(t.Process) && !bystander && !stray && t.util.n >= enoughSamples {
+			if computes(t.Process) && !bystander && !t.strays() && t.util.n >= enoughSamples {
 				p := partOf(t.job(), g)
 				p.tenants = append(p.tenants, t)
-				p.util = p.util + t.util.value()
+				p.util += t.util.value()
 			}
 		}
 	}
