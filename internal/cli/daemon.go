@@ -67,10 +67,10 @@ func stopDaemon(_ context.Context, paths config.Paths) error {
 		remark("a running job may start the daemon again: %v", err)
 	}
 	// A daemon loses nothing by being killed, so one that is stuck is.
-	const patience = 10 * time.Second
+	const killAfter = 10 * time.Second
 	signal := syscall.SIGTERM
 	asked := 0
-	for start := time.Now(); time.Since(start) < 2*patience; time.Sleep(2 * time.Millisecond) {
+	for start := time.Now(); time.Since(start) < 2*killAfter; time.Sleep(2 * time.Millisecond) {
 		pid, running := instance.PID(paths)
 		if !running {
 			return nil
@@ -78,7 +78,7 @@ func stopDaemon(_ context.Context, paths config.Paths) error {
 		if pid <= 0 {
 			return errors.New("the daemon runs in another container: stop it from there")
 		}
-		if time.Since(start) > patience && signal != syscall.SIGKILL {
+		if time.Since(start) > killAfter && signal != syscall.SIGKILL {
 			signal = syscall.SIGKILL
 			asked = 0
 		}

@@ -22,8 +22,8 @@ const (
 	leastMargin = 128 * config.MiB
 	claimStep   = 16 * config.MiB
 
-	pageVersion = 1
-	runsPerKind = 3
+	recordVersion = 1
+	keptPerKind   = 3
 	// Kinds are spread over 256 folders, so that keeping a book small never means listing all of it.
 	kindsPerFolder = 32
 )
@@ -40,7 +40,7 @@ type Observation struct {
 	Peak  config.Bytes          `json:"peak_bytes"`
 	Util  config.Maybe[float64] `json:"util_percent"`
 	// Complete says that the run succeeded, or that its use has settled. Any other may have stopped short
-	// of its peak, so it can raise a lesson but not found one.
+	// of its peak, so it can raise a lesson but not begin one.
 	Complete bool `json:"complete"`
 }
 
@@ -53,17 +53,17 @@ type Lesson struct {
 }
 
 // A Book keeps the lessons of about the last 8,000 kinds. Any number of processes may use it at once.
-// It holds nothing that another run cannot teach again, so it is not synced, and a damaged page is forgotten.
+// It holds nothing that another run cannot teach again, so it is not synced, and a damaged record is forgotten.
 type Book struct{ dir string }
 
 // NewBook returns a queue's book. It creates nothing.
 func NewBook(paths config.Paths) Book { return Book{filepath.Join(paths.State, "lessons")} }
 
-type page struct {
-	Version int                   `json:"version"`
-	Founded bool                  `json:"founded"`
-	Util    config.Maybe[float64] `json:"util_percent"`
-	Highest []Observation         `json:"highest"` // the highest first
+type record struct {
+	Version  int                   `json:"version"`
+	Complete bool                  `json:"founded"` // one of its observations was
+	Util     config.Maybe[float64] `json:"util_percent"`
+	Highest  []Observation         `json:"highest"` // the highest first
 }
 
 // Recall reads the lesson of a kind, if it has one.
@@ -77,7 +77,7 @@ func (b Book) Record(kind job.Kind, seen Observation) error {
 	}
 	before := b.read(kind)
 	after := before.with(seen)
-	if before.Founded == after.Founded && before.Util == after.Util && slices.Equal(before.Highest, after.Highest) {
+	if before.Complete == after.Complete && before.Util == after.Util && slices.Equal(before.Highest, after.Highest) {
 		return nil
 	}
 	if err := write(path, after); err != nil {
@@ -96,54 +96,56 @@ func (b Book) path(kind job.Kind) (path string, valid bool) {
 	return filepath.Join(b.dir, kind.Memory[:2], kind.Memory[2:]), true
 }
 
-func (b Book) read(kind job.Kind) page {
+func (b Book) read(kind job.Kind) record {
 	path, _ := b.path(kind)
 	data, _ := os.ReadFile(path)
-	return parsePage(data)
+	return parseRecord(data)
 }
 
-func parsePage(data []byte) (p page) {
-	absurd := func(run Observation) bool { return run.Peak <= 0 || run.Peak > 1024*config.TiB }
-	if json.Unmarshal(data, &p) != nil || p.Version != pageVersion || slices.ContainsFunc(p.Highest, absurd) {
-		return page{Version: pageVersion}
+func parseRecord(data []byte) (r record) {
+	absurd := func(o Observation) bool { return o.Peak <= 0 || o.Peak > 1024*config.TiB }
+	err := json.Unmarshal(data, &r)
+	if err != nil || r.Version != recordVersion || slices.ContainsFunc(r.Highest, absurd) {
+		return record{Version: recordVersion}
 	}
-	return p
+	return r
 }
 
-func (p page) with(seen Observation) page {
-	p.Founded = p.Founded || seen.Complete
-	if util, known := seen.Util.Get(); known && (seen.Complete || p.Util.Known) {
-		p.Util = config.Known(max(util, p.Util.Value))
+func (r record) with(seen Observation) record {
+	r.Complete = r.Complete || seen.Complete
+	if util, known := seen.Util.Get(); known && (seen.Complete || r.Util.Known) {
+		r.Util = config.Known(max(util, r.Util.Value))
 	}
-	p.Highest = slices.Clone(p.Highest)
-	if i := slices.IndexFunc(p.Highest, func(run Observation) bool { return run.JobID == seen.JobID }); i < 0 {
-		p.Highest = append(p.Highest, seen)
-	} else if seen.Peak > p.Highest[i].Peak {
-		p.Highest[i] = seen
+	r.Highest = slices.Clone(r.Highest)
+	i := slices.IndexFunc(r.Highest, func(o Observation) bool { return o.JobID == seen.JobID })
+	if i < 0 {
+		r.Highest = append(r.Highest, seen)
+	} else if seen.Peak > r.Highest[i].Peak {
+		r.Highest[i] = seen
 	}
-	slices.SortStableFunc(p.Highest, func(a, b Observation) int { return cmp.Compare(b.Peak, a.Peak) })
-	p.Highest = p.Highest[:min(len(p.Highest), runsPerKind)]
-	return p
+	slices.SortStableFunc(r.Highest, func(a, b Observation) int { return cmp.Compare(b.Peak, a.Peak) })
+	r.Highest = r.Highest[:min(len(r.Highest), keptPerKind)]
+	return r
 }
 
-func (p page) lesson() (Lesson, bool) {
-	if !p.Founded || len(p.Highest) == 0 {
+func (r record) lesson() (Lesson, bool) {
+	if !r.Complete || len(r.Highest) == 0 {
 		return Lesson{}, false
 	}
-	peak := p.Highest[0].Peak
+	peak := r.Highest[0].Peak
 	margin := strconv.Itoa(marginPercent) + "%"
 	if peak*marginPercent/100 < leastMargin {
 		margin = leastMargin.String()
 	}
-	from := fmt.Sprintf("peak %s of %s, plus %s", peak, p.sources(), margin)
-	return Lesson{Peak: peak, Claim: Claim(peak), Util: p.Util, From: from}, true
+	from := fmt.Sprintf("peak %s of %s, plus %s", peak, r.sources(), margin)
+	return Lesson{Peak: peak, Claim: Claim(peak), Util: r.Util, From: from}, true
 }
 
-func (p page) sources() string {
+func (r record) sources() string {
 	var names []string
-	for _, run := range slices.SortedFunc(slices.Values(p.Highest), func(a, b Observation) int { return a.JobID - b.JobID }) {
-		if run.JobID != 0 {
-			names = append(names, strconv.Itoa(run.JobID))
+	for _, o := range slices.SortedFunc(slices.Values(r.Highest), func(a, b Observation) int { return a.JobID - b.JobID }) {
+		if o.JobID != 0 {
+			names = append(names, strconv.Itoa(o.JobID))
 		}
 	}
 	queued := len(names)
@@ -153,17 +155,17 @@ func (p page) sources() string {
 	case queued > 1:
 		names[0] = "jobs " + names[0]
 	}
-	if queued < len(p.Highest) {
+	if queued < len(r.Highest) {
 		names = append(names, "a run outside the queue")
 	}
 	return text.List(names)
 }
 
-func write(path string, p page) error {
+func write(path string, r record) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	data, err := json.Marshal(p)
+	data, err := json.Marshal(r)
 	if err != nil {
 		return err
 	}
@@ -175,14 +177,14 @@ func forgetOldest(dir string) {
 	if len(entries) <= kindsPerFolder {
 		return
 	}
-	var pages []os.FileInfo
+	var files []os.FileInfo
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil {
-			pages = append(pages, info)
+			files = append(files, info)
 		}
 	}
-	slices.SortFunc(pages, func(a, b os.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
-	for _, old := range pages[min(len(pages), kindsPerFolder):] {
+	slices.SortFunc(files, func(a, b os.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	for _, old := range files[min(len(files), kindsPerFolder):] {
 		os.Remove(filepath.Join(dir, old.Name()))
 	}
 }

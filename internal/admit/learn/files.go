@@ -95,8 +95,11 @@ func (f *files) resolve(dir, name string) string {
 func (f *files) tree(from start) string {
 	var found []string
 	seen := map[string]bool{}
-	for queue, count := []string{from.path}, 0; len(queue) > 0 && count < mostFollowed; queue = queue[1:] {
+	queue := []string{from.path}
+	count := 0
+	for len(queue) > 0 && count < mostFollowed {
 		path := queue[0]
+		queue = queue[1:]
 		if seen[path] {
 			continue
 		}
@@ -106,7 +109,8 @@ func (f *files) tree(from start) string {
 			continue
 		}
 		count++
-		found = append(append(found, path, digest([]string{content})), f.mentioned(content)...)
+		found = append(found, path, digest([]string{content}))
+		found = append(found, f.mentioned(content)...)
 		for _, name := range references(content) {
 			for _, dir := range slices.Compact([]string{filepath.Dir(path), filepath.Dir(from.path), from.dir}) {
 				queue = append(queue, expand(f.resolve(dir, name), name)...)

@@ -174,7 +174,7 @@ func TestLessons(t *testing.T) {
 	}
 	put(t, book.dir, "ab/cdef", `{"version": 1, "founded": tr`)
 	if got, known := book.Recall(kind); known {
-		t.Errorf("a damaged page taught %+v", got)
+		t.Errorf("a damaged record taught %+v", got)
 	}
 }
 
@@ -201,7 +201,7 @@ func FuzzPage(f *testing.F) {
 	f.Add([]byte(`{"version":1,"founded":true,"highest":[{"job_id":1,"peak_bytes":9223372036854775807}]}`))
 	f.Add([]byte(`{"version":1,"founded":true,"highest":[{"peak_bytes":5}]}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if lesson, known := parsePage(data).lesson(); known && lesson.Claim <= lesson.Peak {
+		if lesson, known := parseRecord(data).lesson(); known && lesson.Claim <= lesson.Peak {
 			t.Errorf("got %+v", lesson)
 		}
 	})

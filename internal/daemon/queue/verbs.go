@@ -54,7 +54,8 @@ func (q *Queue) Apply(change Edit, refuse Refuse, now time.Time) (api.Changed, e
 	if !known {
 		return changed, api.UsageErrorf("this daemon cannot %q a job", change.Verb)
 	}
-	jobs, err := q.Select(change.Targets, change.Verb == api.Retry || change.Verb == api.Remove || change.Verb == api.Set)
+	suitsEnded := change.Verb == api.Retry || change.Verb == api.Remove || change.Verb == api.Set
+	jobs, err := q.Select(change.Targets, suitsEnded)
 	if err == nil {
 		err = tx.limitSweeps(change.Change)
 	}

@@ -18,7 +18,8 @@ const socketName = "daemon.sock"
 func viaDescriptor[T any](paths config.Paths, use func(socket string) (T, error)) (T, error) {
 	dir, err := os.Open(paths.State)
 	if err != nil {
-		return *new(T), err
+		var none T
+		return none, err
 	}
 	defer dir.Close()
 	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), socketName))
