@@ -29,19 +29,25 @@ func jobFlags(cmd *cobra.Command, only ...string) {
 		}
 		flags.Lookup(option.Name).Annotations = map[string][]string{jobFlagMark: nil}
 	}
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
 		for name, value := range givenJobFlags(cmd) {
 			if next, isFlag := strings.CutPrefix(value, "--"); isFlag && (next == "" || flags.Lookup(next) != nil) {
 				return usageErrorf("--%s takes a value, and %s follows it", name, value)
 			}
 		}
-		return expandSweeps(cmd)
+		if err := checkStrayWords(cmd, args); err != nil {
+			return err
+		}
+		if err := expandSweeps(cmd, "after"); err != nil {
+			return err
+		}
+		return expandSweeps(cmd, "after-any")
 	}
 }
 
-// expandSweeps puts the ids of a sweep's jobs in the place of its s3 in --after.
-func expandSweeps(cmd *cobra.Command) error {
-	typed, given := givenJobFlags(cmd)["after"]
+// expandSweeps puts the ids of a sweep's jobs in the place of its s3 in a flag.
+func expandSweeps(cmd *cobra.Command, flag string) error {
+	typed, given := givenJobFlags(cmd)[flag]
 	if !given {
 		return nil
 	}
@@ -57,7 +63,7 @@ func expandSweeps(cmd *cobra.Command) error {
 		}
 		listing, err := queue.List(cmd.Context(), api.Query{Targets: targets})
 		if err != nil {
-			return usageErrorf("--after: %w", err)
+			return usageErrorf("--%s: %w", flag, err)
 		}
 		ids := make([]int, len(listing.Jobs))
 		for k, j := range listing.Jobs {
@@ -65,7 +71,7 @@ func expandSweeps(cmd *cobra.Command) error {
 		}
 		words[i] = spellIDs(ids)
 	}
-	return cmd.Flags().Set("after", strings.Join(words, ","))
+	return cmd.Flags().Set(flag, strings.Join(words, ","))
 }
 
 const jobFlagMark = "job"

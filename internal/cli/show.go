@@ -114,6 +114,9 @@ func facts(shown shownJob, now time.Time) (rows [][]string) {
 	if len(j.After) > 0 {
 		add("after", spellIDs(j.After))
 	}
+	if len(j.AfterAny) > 0 {
+		add("after-any", spellIDs(j.AfterAny))
+	}
 	if j.Priority != 0 {
 		add("priority", strconv.Itoa(j.Priority))
 	}

@@ -125,7 +125,8 @@ func (r describer) detail(j *job.Job) *api.Detail {
 	context, _ := r.queue.Context(j) // a damaged one shows when the job is launched
 	detail := &api.Detail{
 		Folder: string(context.Dir), Environment: context.Environment(), MemoryFrom: r.estimates.memoryFrom(j), After: append([]int{}, j.Spec.After...),
-		Params: append([]job.Param{}, j.Spec.Params...), Notes: append([]string{}, j.Notes...),
+		AfterAny: j.Spec.AfterAny,
+		Params:   append([]job.Param{}, j.Spec.Params...), Notes: append([]string{}, j.Notes...),
 		Flags: j.Spec.Flags(), CodeAtAdd: unlessNil(j.Code), History: make([]api.Attempt, len(j.Attempts)),
 	}
 	last := j.Last()

@@ -16,9 +16,17 @@ import (
 // Argv gives the VAR=value words that the command begins with, and the program and arguments to run.
 func (s Spec) Argv(c Context) (assignments, argv Words) {
 	if s.Shell {
-		return nil, Words{cmp.Or(c.Getenv("SHELL"), "/bin/sh"), "-c", strings.Join(s.Command, " ")}
+		shell := s.shell(c)
+		return nil, Words{shell, "-c", lineToRun(strings.Join(s.Command, " "), shell)}
 	}
 	return splitAssignments(s.Command)
+}
+
+func (s Spec) shell(c Context) string {
+	if s.Bash {
+		return "bash"
+	}
+	return cmp.Or(c.Getenv("SHELL"), "/bin/sh")
 }
 
 func splitAssignments(words Words) (assignments, rest Words) {
@@ -52,21 +60,24 @@ func (s Spec) Line() string {
 // pipe, a variable or a glob, is left to the user's shell.
 func (s *Spec) SetLine(line string, c Context) error {
 	script, err := parseShell(line)
-	if err != nil && readsLikeBash(c) {
+	if err != nil && ReadsLikeBash(s.shell(c)) {
 		return fmt.Errorf("the shell could not read this: %w", err)
 	}
-	s.Command, s.Shell = Words{line}, true
+	s.Command = Words{line}
+	s.Shell = true
 	if err == nil && len(script.Stmts) == 0 {
 		return errors.New("there is no command")
 	}
 	if words, plain := plainWords(script); plain {
-		s.Command, s.Shell = words, false
+		s.Command = words
+		s.Shell = false
 	}
 	return nil
 }
 
-func readsLikeBash(c Context) bool {
-	return slices.Contains([]string{"bash", "sh", "dash"}, filepath.Base(cmp.Or(c.Getenv("SHELL"), "sh")))
+// ReadsLikeBash reports whether bash's grammar tells what a shell would refuse. An empty name stands for sh.
+func ReadsLikeBash(shell string) bool {
+	return slices.Contains([]string{"bash", "sh", "dash"}, filepath.Base(cmp.Or(shell, "sh")))
 }
 
 func parseShell(line string) (*syntax.File, error) {
@@ -88,7 +99,8 @@ func plainWords(script *syntax.File) (Words, bool) {
 	}
 	words := make(Words, len(call.Args))
 	for i, arg := range call.Args {
-		if words[i], ok = literal(arg); !ok {
+		words[i], ok = literal(arg)
+		if !ok {
 			return nil, false
 		}
 	}
@@ -99,12 +111,15 @@ func plainWords(script *syntax.File) (Words, bool) {
 func literal(word *syntax.Word) (string, bool) {
 	var out strings.Builder
 	for _, part := range word.Parts {
-		value, plain := "", false
+		value := ""
+		plain := false
 		switch part := part.(type) {
 		case *syntax.Lit:
-			value, plain = part.Value, !strings.ContainsAny(part.Value, `*?[{~\`)
+			value = part.Value
+			plain = !strings.ContainsAny(part.Value, `*?[{~\`)
 		case *syntax.SglQuoted:
-			value, plain = part.Value, !part.Dollar
+			value = part.Value
+			plain = !part.Dollar
 		case *syntax.DblQuoted:
 			value = (&syntax.Word{Parts: part.Parts}).Lit()
 			plain = !part.Dollar && (value != "" || len(part.Parts) == 0) && !strings.Contains(value, `\`)

@@ -129,7 +129,9 @@ func TestFlagsAreSpelledAsTheyWereGivenAndCanBeTakenBack(t *testing.T) {
 	if err := spec.SetAll(given, time.Now()); err != nil || !reflect.DeepEqual(spec.Flags(), given) {
 		t.Errorf("got %v, %v", spec.Flags(), err)
 	}
-	spec.Memory.Auto, spec.After, spec.Cluster = true, []int{1}, "alpha"
+	spec.Memory.Auto = true
+	spec.After = []int{1}
+	spec.Cluster = "alpha"
 	for _, option := range Options {
 		if !option.Switch && !slices.Contains([]string{"gpus", "name", "priority"}, option.Name) {
 			if err := spec.Set(option.Name, "none", time.Now()); err != nil {

@@ -19,6 +19,14 @@ var (
 	scriptExtensions = []string{".py", ".sh", ".jl", ".R", ".ipynb"}
 )
 
+// DefaultName is the name of a job that runs these words.
+func DefaultName(argv Words) string {
+	if len(argv) == 0 || argv[0] == "" {
+		return ""
+	}
+	return defaultName([]Words{argv})
+}
+
 // defaultName is the script or program that a command runs. Other users see names, so it holds no argument.
 func defaultName(calls []Words) string {
 	name := "job"

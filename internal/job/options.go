@@ -42,6 +42,7 @@ var Options = []Option{
 	option("name", "the job's `NAME`, which other users see (default from the command)", parseName, func(s *Spec, v string) { s.Name = v }),
 	option("priority", "among your own jobs, a higher `N` starts first", parsePriority, func(s *Spec, v int) { s.Priority = v }),
 	option("after", "start after the jobs `IDS` have succeeded, as in 4,7-9 or a sweep's s3", parseIDs, func(s *Spec, v []int) { s.After = v }),
+	option("after-any", "start after the jobs `IDS` have ended, in any way", parseIDs, func(s *Spec, v []int) { s.AfterAny = v }),
 	{Name: "not-before", Usage: "start no sooner than `TIME`: 22:00, 2h or a date", set: setNotBefore},
 	option("time-limit", "stop it after `DURATION`", optional(config.ParseDuration), func(s *Spec, v config.Maybe[time.Duration]) { s.TimeLimit = v.Value }),
 	option("retries", "run it again up to `N` times if it fails; an explicit 0 also forbids reruns after a memory failure",
@@ -191,7 +192,8 @@ func ParseRange(word string) (first, last int, err error) {
 func setNotBefore(s *Spec, value string, now time.Time) (err error) {
 	var t time.Time
 	if !isNone(value) {
-		if t, err = when.Future(value, now); err != nil {
+		t, err = when.Future(value, now)
+		if err != nil {
 			return err
 		}
 	}

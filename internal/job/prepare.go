@@ -31,6 +31,9 @@ func Prepare(s Spec, c Context) (prepared Spec, remarks []string, err error) {
 			remarks = append(remarks, dockerRemarks(call)...)
 		}
 	}
+	if err := s.checkConda(calls, c); err != nil {
+		return s, nil, err
+	}
 	remarks = append(remarks, s.slips()...)
 	if s.Name == "" {
 		s.Name = defaultName(calls)
@@ -107,7 +110,8 @@ func (s *Spec) inheritGPUs(c Context) (remark string, err error) {
 	if visible == "" || visible == "-1" || strings.EqualFold(visible, "none") {
 		return fmt.Sprintf("%s=%s is ignored, and the job gets a GPU; use --gpus 0 for none", visibleDevices, visible), nil
 	}
-	if s.On, err = config.ParseGPUs(visible); err != nil {
+	s.On, err = config.ParseGPUs(visible)
+	if err != nil {
 		return "", fmt.Errorf("%s acts as --on, but %w; or unset it", visibleDevices, err)
 	}
 	return fmt.Sprintf("%s=%s is set, so it acts as --on %s", visibleDevices, visible, visible), nil

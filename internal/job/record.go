@@ -108,7 +108,8 @@ func (j *Job) RanFor() time.Duration {
 // Clone returns a copy that can be changed.
 func (j *Job) Clone() *Job {
 	clone := *j
-	clone.Notes, clone.Attempts = slices.Clone(j.Notes), slices.Clone(j.Attempts)
+	clone.Notes = slices.Clone(j.Notes)
+	clone.Attempts = slices.Clone(j.Attempts)
 	return &clone
 }
 

@@ -8,10 +8,8 @@ import (
 
 // slips remarks on what is allowed, but is far more often a habit or an accident.
 func (s Spec) slips() (remarks []string) {
-	if line := strings.Join(s.Command, " "); s.Shell && strings.Contains(line, "&") {
-		if script, _ := parseShell(line); len(script.Stmts) > 0 && script.Stmts[len(script.Stmts)-1].Background {
-			remarks = append(remarks, "the command ends in &, so the job will end at once and what it started will be stopped: leave the & out")
-		}
+	if s.Shell && endsInBackground(strings.Join(s.Command, " ")) {
+		remarks = append(remarks, "the command ends in &, which a job does not need: it waits for what it has started")
 	}
 	if slices.ContainsFunc(s.Command, isTypeset) {
 		remarks = append(remarks, "the command holds a no-break space or a long dash, as text from a document does: if it fails, type those again")

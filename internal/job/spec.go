@@ -3,6 +3,7 @@ package job
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"cotenant/config"
@@ -14,8 +15,28 @@ type Submission struct {
 	Key     string  `json:"key"`
 	Context Context `json:"context"`
 	Specs   []Spec  `json:"specs"`
+	// Waits, when set, has an entry for each of Specs.
+	Waits []Waits `json:"waits,omitzero"`
 	// Sweep, when set, makes the jobs one sweep.
 	Sweep *Sweep `json:"sweep,omitzero"`
+}
+
+// Waits are the earlier jobs of its own submission that a job waits for, by their places in it, in order.
+type Waits struct {
+	After    []int `json:"after,omitzero"`
+	AfterAny []int `json:"after_any,omitzero"`
+}
+
+// WaitsAreInOrder reports whether each job names only earlier ones, in order.
+func (s Submission) WaitsAreInOrder() bool {
+	for i, waits := range s.Waits {
+		for _, places := range [][]int{waits.After, waits.AfterAny} {
+			if len(places) > 0 && (!slices.IsSorted(places) || places[0] < 0 || places[len(places)-1] >= i) {
+				return false
+			}
+		}
+	}
+	return s.Waits == nil || len(s.Waits) == len(s.Specs)
 }
 
 // A Context is the surroundings of a submission, which its jobs run in.
@@ -28,9 +49,11 @@ type Context struct {
 // A Spec is one job as the user described it.
 type Spec struct {
 	// Command may begin with VAR=value words. Under Shell it is one string.
-	Command Words  `json:"command"`
-	Shell   bool   `json:"shell,omitzero"`
-	Name    string `json:"name,omitzero"`
+	Command Words `json:"command"`
+	Shell   bool  `json:"shell,omitzero"`
+	// Bash makes the shell bash, whatever the user's is. The jobs of a script have it.
+	Bash bool   `json:"bash,omitzero"`
+	Name string `json:"name,omitzero"`
 
 	GPUs         int                   `json:"gpus"`
 	On           []string              `json:"on,omitzero"`
@@ -42,8 +65,10 @@ type Spec struct {
 	CPUs         config.Maybe[float64] `json:"cpus,omitzero"`
 	Cluster      string                `json:"cluster,omitzero"`
 
-	Priority  int       `json:"priority,omitzero"`
-	After     []int     `json:"after,omitzero"`
+	Priority int   `json:"priority,omitzero"`
+	After    []int `json:"after,omitzero"`
+	// AfterAny are the jobs that must have ended first, in any way.
+	AfterAny  []int     `json:"after_any,omitzero"`
 	NotBefore time.Time `json:"not_before,omitzero"`
 	Hold      bool      `json:"hold,omitzero"`
 
@@ -58,6 +83,20 @@ type Spec struct {
 
 	// Params are the values that a sweep filled in.
 	Params []Param `json:"params,omitzero"`
+}
+
+// Awaited lists all the jobs that must end first. The caller must not change the list.
+func (s *Spec) Awaited() []int {
+	if len(s.AfterAny) == 0 {
+		return s.After
+	}
+	return slices.Concat(s.After, s.AfterAny)
+}
+
+// NeedsSuccessOf reports whether the job is skipped unless another succeeds.
+func (s *Spec) NeedsSuccessOf(id int) bool {
+	_, found := slices.BinarySearch(s.After, id)
+	return found
 }
 
 // A Param is one value of one of a sweep's parameters.

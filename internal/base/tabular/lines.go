@@ -23,7 +23,7 @@ type Line struct {
 // separators holds nothing. An error names the file and the line, and ends the sequence.
 func Lines(name string, r io.Reader) iter.Seq2[Line, error] {
 	return func(yield func(Line, error) bool) {
-		for line, err := range everyLine(name, r) {
+		for line, err := range EveryLine(name, r) {
 			if err != nil {
 				yield(line, err)
 				return
@@ -41,7 +41,8 @@ func Lines(name string, r io.Reader) iter.Seq2[Line, error] {
 
 func isBlank(line string) bool { return strings.Trim(line, " \t\u00a0,;") == "" }
 
-func everyLine(name string, r io.Reader) iter.Seq2[Line, error] {
+// EveryLine is Lines with the blank ones, and with their trailing spaces.
+func EveryLine(name string, r io.Reader) iter.Seq2[Line, error] {
 	return func(yield func(Line, error) bool) {
 		scanner := bufio.NewScanner(decode(r))
 		scanner.Buffer(make([]byte, 64<<10), MaxLineBytes)

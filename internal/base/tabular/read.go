@@ -68,7 +68,7 @@ func Parse(name string, r io.Reader, wanted ...string) (*Table, error) {
 func load(name string, r io.Reader) (content string, separators []rune, err error) {
 	var all strings.Builder
 	separators = []rune{',', '\t', ';'}
-	for line, err := range everyLine(name, r) {
+	for line, err := range EveryLine(name, r) {
 		if err != nil {
 			return "", nil, err
 		}

@@ -35,7 +35,11 @@ func (q *Queue) Add(a Addition, refuse Refuse, now time.Time) (receipt api.Recei
 		return receipt, fmt.Errorf("a queue holds at most %d unfinished jobs, and has %d: wait for some, or use `cotenant map` for small tasks",
 			job.MaxUnfinished, len(q.live))
 	}
+	if !a.WaitsAreInOrder() {
+		return receipt, api.UsageErrorf("a job can wait only for earlier jobs of its submission")
+	}
 	tx := q.Begin(now)
+	firstID := tx.meta.LastJob + 1
 	context := store.NewContext(a.Context)
 	tx.batch.Contexts = []store.Context{context}
 	receipt.Remarks = a.Remarks
@@ -45,6 +49,7 @@ func (q *Queue) Add(a Addition, refuse Refuse, now time.Time) (receipt api.Recei
 		tx.batch.Sweeps = []store.Sweep{{ID: receipt.Sweep, FirstID: tx.meta.LastJob + 1, Sweep: *a.Sweep}}
 	}
 	var checked *job.Job // the jobs of a submission mostly ask for the same
+	var given job.Spec   // what it waited for before those of its own submission were added
 	var doomed string
 	for i, spec := range a.Specs {
 		tx.meta.LastJob++
@@ -53,17 +58,26 @@ func (q *Queue) Add(a Addition, refuse Refuse, now time.Time) (receipt api.Recei
 			ID: tx.meta.LastJob, Spec: withID(spec, tx.meta.LastJob), Context: context.Key, Sweep: receipt.Sweep, Kind: a.Kinds[i],
 			State: job.Queued, Turn: tx.meta.LastTurn, SubmittedAt: now, ReadyAt: now, Code: a.Code, Snapshot: a.Snapshot,
 		}
-		if checked == nil || keyOf(checked) != keyOf(j) || !slices.Equal(checked.Spec.After, j.Spec.After) {
+		if checked == nil || keyOf(checked) != keyOf(j) {
 			if err := refuse(j.Spec); err != nil {
 				return api.Receipt{}, err
 			}
+		}
+		if checked == nil || !sameDependencies(given, j.Spec) {
 			doomed, err = tx.checkDependencies(j)
 			if err != nil {
 				return api.Receipt{}, err
 			}
-			checked = j
+			given = j.Spec
 		}
-		j.Spec.After = checked.Spec.After // one copy serves them all
+		checked = j
+		// One copy serves them all.
+		j.Spec.After = given.After
+		j.Spec.AfterAny = given.AfterAny
+		if a.Waits != nil {
+			j.Spec.After = withPlaces(given.After, a.Waits[i].After, firstID)
+			j.Spec.AfterAny = withPlaces(given.AfterAny, a.Waits[i].AfterAny, firstID)
+		}
 		tx.record(j.ID, Change{After: j})
 		switch {
 		case doomed != "":
@@ -83,6 +97,19 @@ func (q *Queue) Add(a Addition, refuse Refuse, now time.Time) (receipt api.Recei
 	return receipt, nil
 }
 
+func sameDependencies(a, b job.Spec) bool {
+	return slices.Equal(a.After, b.After) && slices.Equal(a.AfterAny, b.AfterAny)
+}
+
+// withPlaces adds the ids of jobs that are named by their places in a submission.
+func withPlaces(ids, places []int, firstID int) []int {
+	ids = slices.Clip(ids)
+	for _, place := range places {
+		ids = append(ids, firstID+place)
+	}
+	return ids
+}
+
 func withID(spec job.Spec, id int) job.Spec {
 	fill := func(s string) string { return strings.ReplaceAll(s, job.IDMark, strconv.Itoa(id)) }
 	for i, word := range spec.Command {
@@ -95,11 +122,11 @@ func withID(spec job.Spec, id int) job.Spec {
 
 // checkDependencies refuses unknown jobs and cycles. doomed is set if one of them has ended without success.
 func (tx *Tx) checkDependencies(j *job.Job) (doomed string, err error) {
-	after := j.Spec.After
+	after := j.Spec.Awaited()
 	if len(after) == 0 {
 		return "", nil
 	}
-	endings, err := tx.q.store.Endings(after[0], after[len(after)-1], time.Time{})
+	endings, err := tx.q.store.Endings(slices.Min(after), slices.Max(after), time.Time{})
 	if err != nil {
 		return "", err
 	}
@@ -115,14 +142,35 @@ func (tx *Tx) checkDependencies(j *job.Job) (doomed string, err error) {
 		// A job that is gone can only have been pruned or removed since it was named.
 		case state == "" && len(j.Attempts) == 0 && !j.State.Ended():
 			return "", api.UsageErrorf("--after %d: there is no such job", id)
-		case state != "" && state.Ended() && state != job.Succeeded:
+		case state != "" && state.Ended() && state != job.Succeeded && j.Spec.NeedsSuccessOf(id):
 			doomed = skippedFor(id, describeEnd(state))
 		}
+	}
+	if !tx.mayMakeCycle(j) {
+		return doomed, nil
 	}
 	if through, cyclic := tx.reaches(after, j.ID); cyclic {
 		return "", api.UsageErrorf("--after would make a cycle: job %d would wait for job %d, which waits for it", j.ID, through)
 	}
 	return doomed, nil
+}
+
+// mayMakeCycle spares a long chain of jobs a search for each: in a cycle, some job waits for one that is not older.
+func (tx *Tx) mayMakeCycle(j *job.Job) bool {
+	if j.ID > tx.q.meta.LastJob {
+		return false
+	}
+	waitsForNewer := func(j *job.Job) bool {
+		return slices.ContainsFunc(j.Spec.Awaited(), func(id int) bool { return id >= j.ID })
+	}
+	if !tx.outOfOrder.Known {
+		tx.outOfOrder.Known = true
+		for _, other := range tx.q.live {
+			tx.outOfOrder.Value = tx.outOfOrder.Value || waitsForNewer(other)
+		}
+	}
+	tx.outOfOrder.Value = tx.outOfOrder.Value || waitsForNewer(j)
+	return tx.outOfOrder.Value
 }
 
 // reaches finds one of the jobs that is the target or waits for it, however indirectly.
@@ -140,7 +188,7 @@ func (tx *Tx) reaches(from []int, target int) (through int, found bool) {
 			}
 			if j := tx.current(id); j != nil && !seen[id] && !j.State.Ended() {
 				seen[id] = true
-				stack = append(stack, j.Spec.After...)
+				stack = append(stack, j.Spec.Awaited()...)
 			}
 		}
 	}

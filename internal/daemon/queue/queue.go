@@ -142,9 +142,11 @@ func (q *Queue) Context(j *job.Job) (job.Context, error) {
 // Blocker is a job that this one still has to wait for, or nil.
 func (q *Queue) Blocker(j *job.Job) *job.Job {
 	// The last is likeliest to be unfinished.
-	for _, id := range slices.Backward(j.Spec.After) {
-		if blocker := q.live[id]; blocker != nil {
-			return blocker
+	for _, ids := range [][]int{j.Spec.After, j.Spec.AfterAny} {
+		for _, id := range slices.Backward(ids) {
+			if blocker := q.live[id]; blocker != nil {
+				return blocker
+			}
 		}
 	}
 	return nil
@@ -152,7 +154,7 @@ func (q *Queue) Blocker(j *job.Job) *job.Job {
 
 // Blockers lists all the jobs that this one still has to wait for.
 func (q *Queue) Blockers(j *job.Job) (blockers []*job.Job) {
-	for _, id := range j.Spec.After {
+	for _, id := range j.Spec.Awaited() {
 		if blocker := q.live[id]; blocker != nil {
 			blockers = append(blockers, blocker)
 		}
@@ -190,14 +192,14 @@ func (q *Queue) install(c Change, now time.Time) {
 		return
 	}
 	q.live[j.ID] = j
-	if c.Before == nil || c.Before.State.Ended() || !slices.Equal(c.Before.Spec.After, j.Spec.After) {
+	if c.Before == nil || c.Before.State.Ended() || !sameDependencies(c.Before.Spec, j.Spec) {
 		q.noteDependencies(j)
 	}
 }
 
 // noteDependencies covers the jobs that have succeeded too, because one may be retried and then fail.
 func (q *Queue) noteDependencies(j *job.Job) {
-	for _, id := range j.Spec.After {
+	for _, id := range j.Spec.Awaited() {
 		q.dependents[id] = append(q.dependents[id], j.ID)
 	}
 }

@@ -80,14 +80,16 @@ func (tx *Tx) set(j *job.Job, change Edit, evenIfSucceeded bool, refuse Refuse) 
 	if kind, read := change.Kinds[j.ID]; read {
 		j.Kind = kind
 	}
-	if _, given := change.Options["after"]; given {
+	_, setsAfter := change.Options["after"]
+	_, setsAfterAny := change.Options["after-any"]
+	if setsAfter || setsAfterAny {
 		return tx.checkNewDependencies(j)
 	}
 	return nil
 }
 
 func (tx *Tx) checkNewDependencies(j *job.Job) error {
-	tx.dependencies += len(j.Spec.After)
+	tx.dependencies += len(j.Spec.After) + len(j.Spec.AfterAny)
 	if tx.dependencies > job.MaxDependencies {
 		return api.UsageErrorf("%v", job.ErrDependencies)
 	}

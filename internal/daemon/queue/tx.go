@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"cotenant/config"
 	"cotenant/internal/daemon/store"
 	"cotenant/internal/job"
 )
@@ -20,6 +21,7 @@ type Tx struct {
 	err     error
 
 	// dependencies counts those that set has given to jobs so far.
+	outOfOrder   config.Maybe[bool] // whether some job waits for a newer one
 	dependencies int
 }
 
@@ -84,21 +86,49 @@ func (tx *Tx) tellDependents(id int, state job.State, fate string) {
 		if dependent == nil || !dependent.State.Waiting() {
 			continue
 		}
-		if _, depends := slices.BinarySearch(dependent.Spec.After, id); !depends {
+		needsSuccess := dependent.Spec.NeedsSuccessOf(id)
+		_, needsEnd := slices.BinarySearch(dependent.Spec.AfterAny, id)
+		if needsSuccess && state != job.Succeeded {
+			tx.Move(dependent, job.Skipped, skippedFor(id, fate))
 			continue
 		}
-		if state != job.Succeeded {
-			tx.Move(dependent, job.Skipped, skippedFor(id, fate))
-		} else if !tx.blocked(dependent) {
+		if needsEnd && state != job.Succeeded {
+			dependent = tx.passOnBlockers(id, dependent)
+		}
+		if (needsSuccess || needsEnd) && !tx.blocked(dependent) {
 			tx.Edit(dependent).ReadyAt = tx.now
 		}
 	}
 }
 
+// passOnBlockers keeps the order of a chain from which a waiting job was taken: its successor waits for what it waited for.
+func (tx *Tx) passOnBlockers(taken int, successor *job.Job) *job.Job {
+	j := tx.current(taken)
+	if j == nil {
+		return successor
+	}
+	blockers := slices.DeleteFunc(slices.Clone(j.Spec.Awaited()), func(id int) bool { return !tx.unfinished(id) })
+	if len(blockers) == 0 {
+		return successor
+	}
+	successor = tx.Edit(successor)
+	blockers = append(blockers, successor.Spec.AfterAny...)
+	slices.Sort(blockers)
+	successor.Spec.AfterAny = slices.Compact(blockers)
+	return successor
+}
+
+func (tx *Tx) unfinished(id int) bool {
+	j := tx.current(id)
+	return j != nil && !j.State.Ended()
+}
+
 func (tx *Tx) blocked(j *job.Job) bool {
-	for _, id := range slices.Backward(j.Spec.After) {
-		if other := tx.current(id); other != nil && !other.State.Ended() {
-			return true
+	for _, ids := range [][]int{j.Spec.After, j.Spec.AfterAny} {
+		for _, id := range slices.Backward(ids) {
+			if tx.unfinished(id) {
+				return true
+			}
 		}
 	}
 	return false

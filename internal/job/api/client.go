@@ -56,7 +56,7 @@ func (c *Client) Source(ctx context.Context, id int) (Source, error) {
 func (c *Client) Submit(ctx context.Context, submission job.Submission) (Receipt, error) {
 	dependencies := 0
 	for _, spec := range submission.Specs {
-		dependencies += len(spec.After)
+		dependencies += len(spec.After) + len(spec.AfterAny)
 	}
 	// Here, because they could be too many even to encode.
 	if dependencies > job.MaxDependencies {

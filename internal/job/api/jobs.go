@@ -52,6 +52,7 @@ type Detail struct {
 	Util       config.Maybe[float64] `json:"util_percent"` // measured
 	Params     []job.Param           `json:"params"`
 	After      []int                 `json:"after"`
+	AfterAny   []int                 `json:"after_any,omitzero"`
 	// Flags has the other job flags that were given, by name, as `set` takes them.
 	Flags map[string]string `json:"flags"`
 	// Notes are what happened besides, such as a helper that had to be stopped.

@@ -42,6 +42,7 @@ func (o Opener) Duplicate(id int, title string) {
 		source.Spec.Hold = false
 		source.Spec.Params = nil
 		source.Spec.After = nil
+		source.Spec.AfterAny = nil
 		return o.newForm("Queue a copy of "+title, source)
 	})
 }
