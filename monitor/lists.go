@@ -75,7 +75,7 @@ func listBySymbol(symbol string) processList {
 			count := C.uint(room)
 			ret := nvml.Return(C.call_list(function, handle, &count, unsafe.Pointer(&records[0])))
 			if ret == nvml.SUCCESS {
-				return records[:count].ToProcessInfoSlice(), ret
+				return records[:count].ToProcessInfoSlice(), nvml.SUCCESS
 			}
 			if ret != nvml.ERROR_INSUFFICIENT_SIZE {
 				return nil, ret

@@ -108,7 +108,7 @@ func (w *workstation) snapshot(now time.Time, jobs map[int][]monitor.Process) mo
 		processes = append(processes, jobs[index]...)
 		for _, p := range processes {
 			cpu = cpu + p.CPU.Value + p.ChildCPU.Value
-			ram = ram + p.RAM.Value
+			ram += p.RAM.Value
 		}
 		s.GPUs = append(s.GPUs, w.gpu(index, processes, now))
 	}
@@ -126,8 +126,8 @@ func (w *workstation) gpu(index int, processes []monitor.Process, now time.Time)
 	var demand float64
 	var used config.Bytes
 	for _, p := range processes {
-		demand = demand + p.Util.Value
-		used = used + p.Memory.Value
+		demand += p.Util.Value
+		used += p.Memory.Value
 	}
 	for i := range processes {
 		processes[i].Util.Value = math.Round(processes[i].Util.Value * 100 / max(demand, 100))
