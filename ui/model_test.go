@@ -144,6 +144,7 @@ func TestKeysChangeTheChosenJob(t *testing.T) {
 		"j + -":                  {{Verb: api.Set, Targets: second, Raise: 1}, {Verb: api.Set, Targets: second, Raise: -1}},
 		"R right y":              {{Verb: api.Requeue, Targets: api.JobTarget(1), ThenHold: true}},
 		"j enter r":              {{Verb: api.Retry, Targets: second}},
+		"j F":                    {{Verb: api.Retry, Targets: second, FreshSnapshot: true}},
 		"G x y":                  {{Verb: api.Cancel, Targets: sweep}},
 		"G L 4 enter":            {{Verb: api.Set, Targets: sweep, Limit: new(4)}},
 		"G enter j h":            {{Verb: api.Hold, Targets: api.JobTarget(4)}},

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"cotenant/internal/base/tabular"
 	"cotenant/internal/base/text"
 	"cotenant/internal/job"
 )
@@ -17,6 +18,7 @@ type axis struct {
 	names  []string
 	size   int64
 	values func(i int64) []string // one for each name
+	rows   []tabular.Row          // of a table, whose axis comes first
 }
 
 func paramAxis(param string) (axis, error) {

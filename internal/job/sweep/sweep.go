@@ -54,11 +54,11 @@ func Expand(r Request, c job.Context, now time.Time) (submission job.Submission,
 		params := combination(axes, n, total)
 		spec, err := p.fill(params, now)
 		if err != nil {
-			return submission, nil, blame(err, params, n)
+			return submission, nil, blame(err, axes, n, total)
 		}
 		spec, said, err := job.Prepare(spec, c)
 		if err != nil {
-			return submission, nil, blame(err, params, n)
+			return submission, nil, blame(err, axes, n, total)
 		}
 		for _, remark := range said {
 			if !slices.Contains(remarks, remark) {
@@ -81,16 +81,23 @@ func Expand(r Request, c job.Context, now time.Time) (submission job.Submission,
 	return job.Submission{Context: c, Specs: specs, Sweep: &about}, remarks, nil
 }
 
-// blame names the values of the job that failed, unless it is the first, whose fault is likely everyone's.
-func blame(err error, params []job.Param, n int) error {
-	if n == 0 {
+// blame names the row and the values of the job that failed. Without a table, the first job's fault is likely everyone's.
+func blame(err error, axes []axis, n, total int) error {
+	rows := axes[0].rows
+	if n == 0 && rows == nil {
 		return err
 	}
+	params := combination(axes, n, total)
 	pairs := make([]string, len(params))
 	for i, param := range params {
 		pairs[i] = param.Name + "=" + text.Shorten(param.Value, 60)
 	}
-	return fmt.Errorf("with %s: %w", strings.Join(pairs, " "), err)
+	err = fmt.Errorf("with %s: %w", strings.Join(pairs, " "), err)
+	if rows == nil {
+		return err
+	}
+	jobsPerRow := total / len(rows)
+	return rows[n/jobsPerRow].Errorf("%w", err)
 }
 
 func sizeOf(spec job.Spec) int {

@@ -92,24 +92,27 @@ func TestRefusals(t *testing.T) {
 		return Request{Command: []string{script}, Flags: map[string]string{"shell": "true"}, Params: []string{"x=1,$(a)"}}
 	}
 	for want, r := range map[string]Request{
-		"nothing to sweep":               param("a"),
-		"{lrr} is not a parameter":       param("a {lrr}", "lr=1"),
-		"--param lr is not used":         param("a ${lr}", "lr=1"),
-		"given twice":                    param("a {x}", "x=1", "x=2"),
-		"--param x has no values":        param("a {x}", "x"),
-		"a value is missing":             param("a {x}", "x=1,"),
-		"needs a step":                   param("a {x}", "x=0.1..0.5"),
-		"1e-4..1e-2 is not FIRST..LAST":  param("a {x}", "x=1e-4..1e-2"),
-		"step of zero":                   param("a {x}", "x=1..2..0"),
-		"bracket is not closed":          param("a {x}", "x=[1,2"),
-		"another name":                   param("a {id}", "id=1"),
-		"(x has 1000, y has 1000)":       param("a {x} {y}", "x=1..1000", "y=1..1000"),
-		"x has 999999999999999999":       param("a {x}", "x=1..999999999999999999"),
-		"more than 128 MiB":              param("a {x} "+strings.Repeat("b", 100_000), "x=1..9999"),
-		"CUDA_VISIBLE_DEVICES=0 in":      param("CUDA_VISIBLE_DEVICES={x} a", "x=0,1"),
-		"no column is named y":           table("a {x} {y}", "x,z\n1,2\n"),
-		"looks like a row of totals":     table("a {x}", "x,y\na,1\nb,2\nTotal,3\n"),
-		"may separate thousands":         table("a {x}", "x;y\n20.000;1\n"),
+		"nothing to sweep":              param("a"),
+		"{lrr} is not a parameter":      param("a {lrr}", "lr=1"),
+		"--param lr is not used":        param("a ${lr}", "lr=1"),
+		"given twice":                   param("a {x}", "x=1", "x=2"),
+		"--param x has no values":       param("a {x}", "x"),
+		"a value is missing":            param("a {x}", "x=1,"),
+		"needs a step":                  param("a {x}", "x=0.1..0.5"),
+		"1e-4..1e-2 is not FIRST..LAST": param("a {x}", "x=1e-4..1e-2"),
+		"step of zero":                  param("a {x}", "x=1..2..0"),
+		"bracket is not closed":         param("a {x}", "x=[1,2"),
+		"another name":                  param("a {id}", "id=1"),
+		"(x has 1000, y has 1000)":      param("a {x} {y}", "x=1..1000", "y=1..1000"),
+		"x has 999999999999999999":      param("a {x}", "x=1..999999999999999999"),
+		"more than 128 MiB":             param("a {x} "+strings.Repeat("b", 100_000), "x=1..9999"),
+		"CUDA_VISIBLE_DEVICES=0 in":     param("CUDA_VISIBLE_DEVICES={x} a", "x=0,1"),
+		"no column is named y":          table("a {x} {y}", "x,z\n1,2\n"),
+		"looks like a row of totals":    table("a {x}", "x,y\na,1\nb,2\nTotal,3\n"),
+		"may separate thousands":        table("a {x}", "x;y\n20.000;1\n"),
+		`t.csv:3: with m=GB x=1: --mem`: {
+			Command: []string{"a", "{x}"}, Flags: map[string]string{"mem": "{m}"}, Params: []string{"x=1,2"}, Table: tableOf("m\n1G\nGB\n"),
+		},
 		"no rows":                        table("a {x}", "x\n"),
 		"no column of t.csv is used":     table("a", "x\n1\n"),
 		"both a --param and a column":    table("a {x} {y}", "x,y\n1,2\n", "x=1"),
@@ -134,6 +137,15 @@ func TestOddCellIsRemarkedOn(t *testing.T) {
 	got, remarks, err := expand(Request{Command: []string{"{t}"}, Table: tableOf("t\n(s)\n1\n2\n")})
 	if err != nil || got != "(s)|1|2" || len(remarks) != 1 || !strings.HasPrefix(remarks[0], `t.csv:2: t is "(s)"`) {
 		t.Error(got, remarks, err)
+	}
+}
+
+func TestOddColumnsAreRemarkedOn(t *testing.T) {
+	for content, want := range map[string]string{"t,u\n,1\n,2\n": "the column t is empty", "t,u\n\"20,000\",1\n": `t.csv:2: t is "20,000"`} {
+		_, remarks, err := expand(Request{Command: []string{"a", "{t}", "{u}"}, Table: tableOf(content)})
+		if err != nil || len(remarks) != 1 || !strings.Contains(remarks[0], want) {
+			t.Errorf("%q: %q, %v", content, remarks, err)
+		}
 	}
 }
 

@@ -3,6 +3,7 @@ package sweep
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -18,7 +19,7 @@ func tableAxis(table *tabular.Table, names []string) (a axis, remarks []string, 
 	if err := cmp.Or(table.RefuseTotals(), table.RefuseThousandsPoints(names...)); err != nil {
 		return a, nil, err
 	}
-	a = axis{label: table.Name, names: slices.Clone(names), size: int64(len(table.Rows))}
+	a = axis{label: table.Name, names: slices.Clone(names), size: int64(len(table.Rows)), rows: table.Rows}
 	slices.SortStableFunc(a.names, func(x, y string) int { return table.Column(x) - table.Column(y) })
 	a.values = func(i int64) []string {
 		values := make([]string, len(a.names))
@@ -46,6 +47,8 @@ func tableAxis(table *tabular.Table, names []string) (a axis, remarks []string, 
 	return a, remarks, checkDistinct(table, a, unused)
 }
 
+var thousandsCommas = regexp.MustCompile(`^[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?$`)
+
 // checkColumn looks for what a spreadsheet does to numbers: decimal commas, a row of units, a gap, #N/A.
 func checkColumn(table *tabular.Table, name string) (remark string, err error) {
 	var others []tabular.Row
@@ -56,6 +59,14 @@ func checkColumn(table *tabular.Table, name string) (remark string, err error) {
 		}
 		if !isNumber(cell) {
 			others = append(others, row)
+		}
+	}
+	if !slices.ContainsFunc(table.Rows, func(row tabular.Row) bool { return row.Get(name) != "" }) {
+		return fmt.Sprintf("%s: the column %s is empty, so every job gets an empty value", table.Name, name), nil
+	}
+	for _, row := range others {
+		if thousandsCommas.MatchString(row.Get(name)) {
+			return row.Errorf("%s is %q, which few programs read as one number; it is passed as it stands", name, row.Get(name)).Error(), nil
 		}
 	}
 	if len(others) == 0 || 2*len(others) >= len(table.Rows) {

@@ -52,6 +52,7 @@ func (k *jobKeys) actions(r row, acting func()) (common, rare []pane.Action) {
 		bind("duplicate", k.duplicate, "d").HintedIf(single, "duplicate"),
 		bind("start now, if memory fits", k.verb(api.Start, "Starting"), "n").HintedIf(single && waiting, "start now"),
 		bind("stop and requeue", k.requeue, "R").HintedIf(r.has(job.Running), "requeue"),
+		bind("retry, on a fresh snapshot", k.retryAfresh, "F"),
 		bind("limit a sweep to N at once", k.limit, "L").HintedIf(!single && waiting, "limit"),
 		bind("remove, with its logs", k.remove, "D").HintedIf(r.Job != nil && r.State.Ended(), "remove"),
 	}
@@ -65,6 +66,10 @@ func (k *jobKeys) change(r row, change api.Change, did string) {
 
 func (k *jobKeys) verb(verb api.Verb, did string) func(row) {
 	return func(r row) { k.change(r, api.Change{Verb: verb}, did) }
+}
+
+func (k *jobKeys) retryAfresh(r row) {
+	k.change(r, api.Change{Verb: api.Retry, FreshSnapshot: true}, "Queued again:")
 }
 
 func (k *jobKeys) raise(by int, did string) func(row) {
