@@ -16,11 +16,11 @@ func (o *Observer) Preview(spec job.Spec, context job.Context) api.Preview {
 	var preview api.Preview
 	request := Request{ID: -1, Spec: spec, Since: time.Now()}
 	kind := learn.NewClassifier(context).Kind(spec, nil)
-	lesson, known := learn.NewBook(o.paths).Recall(kind)
+	estimate, known := learn.NewBook(o.paths).Recall(kind)
 	if known && spec.GPUs > 0 {
-		request = request.Taught(lesson)
-		preview.Suggested = config.Known(lesson.Claim)
-		preview.SuggestedFrom = lesson.From
+		request = request.Taught(estimate)
+		preview.Suggested = config.Known(estimate.Claim)
+		preview.SuggestedFrom = estimate.From
 	}
 	if spec.Cluster != "" {
 		preview.Sentence = "would go to a Slurm cluster"

@@ -25,11 +25,11 @@ type Request struct {
 }
 
 // Taught applies what like jobs have needed.
-func (r Request) Taught(lesson learn.Lesson) Request {
+func (r Request) Taught(estimate learn.Estimate) Request {
 	if r.Spec.Memory.Auto {
-		r.Estimate = max(r.Estimate, lesson.Claim)
+		r.Estimate = max(r.Estimate, estimate.Claim)
 	}
-	r.LearnedUtil = lesson.Util
+	r.LearnedUtil = estimate.Util
 	return r
 }
 

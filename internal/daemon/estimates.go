@@ -12,7 +12,7 @@ import (
 // estimates say what a job will claim, from what like jobs have needed. They spare each plan from reading that for every job.
 type estimates struct {
 	book   learn.Book
-	cached map[string]config.Maybe[learn.Lesson] // by Kind.Memory, as is the next
+	cached map[string]config.Maybe[learn.Estimate] // by Kind.Memory, as is the next
 	// unmeasured holds the kinds whose first job ended without having been seen on a GPU.
 	unmeasured map[string]bool
 	// version changes whenever an answer may have.
@@ -20,10 +20,10 @@ type estimates struct {
 }
 
 func newEstimates(paths config.Paths) *estimates {
-	return &estimates{book: learn.NewBook(paths), cached: map[string]config.Maybe[learn.Lesson]{}, unmeasured: map[string]bool{}}
+	return &estimates{book: learn.NewBook(paths), cached: map[string]config.Maybe[learn.Estimate]{}, unmeasured: map[string]bool{}}
 }
 
-func (e *estimates) of(kind job.Kind) (learn.Lesson, bool) {
+func (e *estimates) of(kind job.Kind) (learn.Estimate, bool) {
 	estimate, cached := e.cached[kind.Memory]
 	if !cached {
 		estimate.Value, estimate.Known = e.book.Recall(kind)

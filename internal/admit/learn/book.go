@@ -40,19 +40,19 @@ type Observation struct {
 	Peak  config.Bytes          `json:"peak_bytes"`
 	Util  config.Maybe[float64] `json:"util_percent"`
 	// Complete says that the run succeeded, or that its use has settled. Any other may have stopped short
-	// of its peak, so it can raise a lesson but not begin one.
+	// of its peak, so it can raise an estimate but not begin one.
 	Complete bool `json:"complete"`
 }
 
-// A Lesson is what jobs of one kind have needed.
-type Lesson struct {
+// An Estimate is what jobs of one kind have needed.
+type Estimate struct {
 	Peak  config.Bytes // the highest seen
 	Claim config.Bytes
 	Util  config.Maybe[float64] // the highest seen, since a share of a busy GPU reads too low
 	From  string                // such as "peak 6.1G of jobs 41 and 44, plus 17%"
 }
 
-// A Book keeps the lessons of about the last 8,000 kinds. Any number of processes may use it at once.
+// A Book keeps the estimates of about the last 8,000 kinds. Any number of processes may use it at once.
 // It holds nothing that another run cannot teach again, so it is not synced, and a damaged record is forgotten.
 type Book struct{ dir string }
 
@@ -66,10 +66,10 @@ type record struct {
 	Highest  []Observation         `json:"highest"` // the highest first
 }
 
-// Recall reads the lesson of a kind, if it has one.
-func (b Book) Recall(kind job.Kind) (Lesson, bool) { return b.read(kind).lesson() }
+// Recall reads the estimate of a kind, if it has one.
+func (b Book) Recall(kind job.Kind) (Estimate, bool) { return b.read(kind).estimate() }
 
-// Record adds to the lesson of a kind. A job may be recorded again as it goes on. One never seen on a GPU teaches nothing.
+// Record adds to the estimate of a kind. A job may be recorded again as it goes on. One never seen on a GPU teaches nothing.
 func (b Book) Record(kind job.Kind, seen Observation) error {
 	path, valid := b.path(kind)
 	if !valid || seen.Peak <= 0 {
@@ -128,9 +128,9 @@ func (r record) with(seen Observation) record {
 	return r
 }
 
-func (r record) lesson() (Lesson, bool) {
+func (r record) estimate() (Estimate, bool) {
 	if !r.Complete || len(r.Highest) == 0 {
-		return Lesson{}, false
+		return Estimate{}, false
 	}
 	peak := r.Highest[0].Peak
 	margin := strconv.Itoa(marginPercent) + "%"
@@ -138,7 +138,7 @@ func (r record) lesson() (Lesson, bool) {
 		margin = leastMargin.String()
 	}
 	from := fmt.Sprintf("peak %s of %s, plus %s", peak, r.sources(), margin)
-	return Lesson{Peak: peak, Claim: Claim(peak), Util: r.Util, From: from}, true
+	return Estimate{Peak: peak, Claim: Claim(peak), Util: r.Util, From: from}, true
 }
 
 func (r record) sources() string {

@@ -149,7 +149,7 @@ func TestWhichParametersSplitASweep(t *testing.T) {
 	}
 }
 
-func TestLessons(t *testing.T) {
+func TestEstimates(t *testing.T) {
 	book := NewBook(config.Paths{State: t.TempDir()})
 	kind := job.Kind{Memory: "abcdef"}
 	for _, step := range []struct {
@@ -201,8 +201,8 @@ func FuzzPage(f *testing.F) {
 	f.Add([]byte(`{"version":1,"founded":true,"highest":[{"job_id":1,"peak_bytes":9223372036854775807}]}`))
 	f.Add([]byte(`{"version":1,"founded":true,"highest":[{"peak_bytes":5}]}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if lesson, known := parseRecord(data).lesson(); known && lesson.Claim <= lesson.Peak {
-			t.Errorf("got %+v", lesson)
+		if estimate, known := parseRecord(data).estimate(); known && estimate.Claim <= estimate.Peak {
+			t.Errorf("got %+v", estimate)
 		}
 	})
 }
