@@ -47,6 +47,7 @@ func (f commandFile) readScript(add *addition, base job.Spec, text string) error
 		Now:       time.Now(),
 		AnyOrder:  f.anyOrder,
 		AnyGPU:    f.anyGPU,
+		Waits:     len(base.Awaited()) > 0,
 		OnCluster: base.Cluster != "",
 	})
 	if refusal, ok := errors.AsType[*script.Error](err); ok {

@@ -158,6 +158,7 @@ func TestHabitsGiveWhatBashRuns(t *testing.T) {
 		"V=1\nshow input <<EOF\n$V\n\n \\$x\nEOF\nshow input <<'EOF' | cat\n$V\nEOF\nshow input <<-EOF && show 2\n\t$V $(echo a | cat)\n\tEOF",
 		"source settings.sh\nfor s in ${LIST[@]}; do show $s $V; done\nsource env.sh\nshow $SECRET $E\nE=mine\nshow",
 		"f() { local E=$1; export E; shift; show \"$@\"; show again; }\nf 1 2 '3 4' > f.log\nV=v f 5\nshow $E",
+		"echo V=new > settings.sh\nsource settings.sh\nshow $V",
 		"cmd=\"show 'a b' > e.log\"\neval $cmd\nrun='show 1'\n$run 2",
 		"for s in 1 2 3; do\n[ -f $s.log ] || show $s > $s.log\nif [ ! -s 1.log ]; then show never; else show else $s; fi\ndone",
 		"for s in 1 2 3 4 5 6 7; do mkdir -p o/$s; show $s > o/$s/x.log & done\nwait\nmkdir -p t\nrm -r t\n[ -d t ] || show gone",
@@ -185,7 +186,7 @@ var (
 	someTest  = rapid.SampledFrom([]string{`[ "$V" = a ]`, "[[ $N -gt 1 && $V != a* ]]", "((N % 2))", `test -z "$E"`, "true", `! [ $N -le 2 ]`})
 	someSetUp = rapid.SampledFrom([]string{
 		"N=$((N + 1))", "unset E", "export V", `A+=("$V" z)`, "A[0]=h", `cd "$ROOT"`, `cd "$ROOT/b c"`, "mkdir -p d && cd d", "cd ~/a; cd ..",
-		"echo $V", "sleep 0", "wait", "# a comment",
+		"echo $V", "sleep 0", "wait", ": # a comment",
 	})
 )
 

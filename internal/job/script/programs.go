@@ -1,7 +1,6 @@
 package script
 
 import (
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -47,7 +46,8 @@ func literals(call *syntax.CallExpr) []string {
 }
 
 func needsNoGPU(argv []string) bool {
-	name := filepath.Base(argv[0])
+	// Only the system's own: ./test is the user's.
+	name := strings.TrimPrefix(strings.TrimPrefix(argv[0], "/usr/bin/"), "/bin/")
 	switch name {
 	case "nvidia-smi":
 		return false
@@ -56,6 +56,12 @@ func needsNoGPU(argv []string) bool {
 	}
 	return slices.Contains(fileCommands, name) || slices.Contains(printers, name) ||
 		slices.Contains(repeatables, name) || slices.Contains(readers, name)
+}
+
+// watches reports whether a command only shows things to a person, and would never end.
+func watches(argv []string) bool {
+	follows := slices.Contains(argv, "-f") || slices.Contains(argv, "-F")
+	return argv[0] == "watch" || (argv[0] == "tail" && follows)
 }
 
 func isRepeatable(call *syntax.CallExpr) bool {

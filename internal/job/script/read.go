@@ -37,6 +37,8 @@ type Options struct {
 	AnyOrder bool
 	// AnyGPU accepts a CUDA_VISIBLE_DEVICES that is not known.
 	AnyGPU bool
+	// Waits is set if the script is to follow other jobs, which may change files before it starts.
+	Waits bool
 	// OnCluster leaves Slurm's variables to the jobs.
 	OnCluster bool
 }

@@ -54,6 +54,7 @@ func TestOrder(t *testing.T) {
 		"set -e; a; b || true; c":             "a b!a c!a~b",
 		"a || exit; b":                        "a b!a",
 		"f() { a; b; }; f & f & wait":         "a b~a a b~a",
+		"./test & tail -f log":                "test",
 		"(a &); b":                            "a b",
 		"a; rm x; echo > y; echo z; sleep 1":  "a rm@none~a echo@none~rm",
 		"for p in a b; do $p & wait $!; done": "a b~a",
@@ -74,6 +75,7 @@ func TestVisibleDevices(t *testing.T) {
 		"for g in 0 1; do CUDA_VISIBLE_DEVICES=$g nohup a.py > log & done": "a.py@0 a.py@1",
 		"export CUDA_VISIBLE_DEVICES=2,3; a & rm x & b | tee log &":        "a@2,3 rm@none b@2,3",
 		"CUDA_VISIBLE_DEVICES=1; a & env CUDA_VISIBLE_DEVICES=0 b.py":      "a b.py@0",
+		"export CUDA_VISIBLE_DEVICES=${CUDA_VISIBLE_DEVICES:-0}; a":        "a",
 		"a; if [ -f x ]; then CUDA_VISIBLE_DEVICES=1 b; fi":                "a b@1~a",
 	})
 	jobs, err := newPlace(t, t.TempDir()).read("export CUDA_VISIBLE_DEVICES=1\na $CUDA_VISIBLE_DEVICES $COTENANT_JOB_ID $(date)", Options{})
@@ -122,6 +124,7 @@ func TestWhatCannotBeKnownIsRefusedAtItsLine(t *testing.T) {
 		"b $SLURM_ARRAY_TASK_ID":                    "only Slurm",
 		"set -u; b $NONE":                           "unbound",
 		"set -e; ((0))":                             "would stop here",
+		"source written.sh":                         "bash FILE",
 		"exit 3":                                    "status 3",
 		"read x":                                    "nobody",
 		"exec > log":                                "--output",

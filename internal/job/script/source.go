@@ -30,18 +30,23 @@ func (r *reader) source(fields []field) error {
 	}
 	content, err := readFile(r.resolve(args[0]))
 	if err != nil {
-		mayAppear := !r.filesAreKnown() || !strings.Contains(args[0], "/") || r.OnCluster || r.forgiven
-		if mayAppear {
+		// An environment may be built by an earlier job, or be found on the PATH.
+		mayAppear := !r.filesAreKnown() || !strings.Contains(args[0], "/")
+		if (mayAppear && strings.Contains(args[0], "activate")) || r.OnCluster || r.forgiven {
 			return r.activate(fields, suffix)
 		}
-		return fmt.Errorf("%w: mend the path, or add the script from the folder that it is meant to start in", err)
+		return fmt.Errorf("%w: mend the path or, if an earlier command writes the file, run it with `bash FILE`", err)
 	}
 	file, err := parse(content)
 	if err != nil {
 		return r.activate(fields, suffix)
 	}
-	if r.holdsOnlySettings(file) || startsWork(file) {
+	works := startsWork(file)
+	if r.filesAreKnown() && (works || r.holdsOnlySettings(file)) {
 		return r.include(file, args)
+	}
+	if works {
+		return fmt.Errorf("%s starts programs, and earlier jobs may change it: run it with `bash FILE`, or add it by itself", args[0])
 	}
 	n := needs{reader: r, inFunction: 1}
 	n.walk(file)
@@ -114,8 +119,6 @@ func (r *reader) forgetAssignedIn(file *syntax.File, path string) (err error) {
 func (r *reader) holdsOnlySettings(file *syntax.File) bool {
 	return !slices.ContainsFunc(file.Stmts, func(s *syntax.Stmt) bool {
 		switch cmd := s.Cmd.(type) {
-		case *syntax.FuncDecl:
-			return true
 		case *syntax.DeclClause:
 			return r.substitutesWork(s)
 		case *syntax.CallExpr:

@@ -401,6 +401,10 @@ func (r *reader) assignLate(assign *syntax.Assign, v variable) error {
 	name := assign.Name.Value
 	if name == visibleDevices {
 		r.variables[name] = variable{Variable: expand.Variable{Exported: v.Exported}, late: true}
+		// A default for the job's own value is never used.
+		if strings.Contains(r.print(assign), "${"+visibleDevices+":-") {
+			return nil
+		}
 		return r.checkLateGPUs()
 	}
 	if v.integer || v.Kind == expand.Associative || name == "IFS" {

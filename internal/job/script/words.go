@@ -117,7 +117,7 @@ func (r *reader) screenVariable(use *syntax.ParamExp) error {
 }
 
 // filesAreKnown reports whether bash would find the files as they are now.
-func (r *reader) filesAreKnown() bool { return len(r.result.Jobs) == 0 && r.dir != "" }
+func (r *reader) filesAreKnown() bool { return len(r.result.Jobs) == 0 && !r.Waits && r.dir != "" }
 
 func (r *reader) readDir(path string) ([]fs.DirEntry, error) {
 	if !r.expansion.eager || !r.filesAreKnown() {
