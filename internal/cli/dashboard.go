@@ -104,8 +104,10 @@ func (d dashboard) thisMachine(ctx context.Context, observe func(monitor.Snapsho
 	views := make(chan machine.View, 1)
 	go func() {
 		for snapshot := range d.source.Snapshots() {
+			view := observe(snapshot)
+			letGoOfClosed(d.source, view)
 			select {
-			case views <- observe(snapshot):
+			case views <- view:
 			case <-ctx.Done():
 				return
 			}

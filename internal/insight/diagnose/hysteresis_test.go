@@ -12,10 +12,10 @@ import (
 )
 
 // follow judges after every view, as the daemon does, and gives the steps of the worst finding on GPU 1.
-func follow(w *Window, from, to int, change func(scene)) []step {
+func follow(w *Window, seconds int, change func(scene)) []step {
 	var steps []step
 	var shown Severity
-	for second := from; second <= to; second++ {
+	for second := range seconds + 1 {
 		f, _ := watch(w, second, second, change).Worst("1")
 		if f.Severity != shown {
 			shown = f.Severity
@@ -58,7 +58,7 @@ func TestWhenFindingsAppearAndClear(t *testing.T) {
 			}
 		}},
 	} {
-		got := follow(NewWindow(), 0, 300, c.change)
+		got := follow(NewWindow(), 300, c.change)
 		if !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
 		}
@@ -67,7 +67,7 @@ func TestWhenFindingsAppearAndClear(t *testing.T) {
 
 func TestACriticalFindingDoesNotWait(t *testing.T) {
 	t.Parallel()
-	steps := follow(NewWindow(), 0, 50, func(s scene) { s.run(10, 90, 23*gib+config.Bytes(s.second)*16*config.MiB) })
+	steps := follow(NewWindow(), 50, func(s scene) { s.run(10, 90, 23*gib+config.Bytes(s.second)*16*config.MiB) })
 	if len(steps) != 2 || steps[0].severity != Hint || steps[1].severity != Critical || steps[1].second > 10 {
 		t.Errorf("got %v", steps)
 	}
@@ -78,7 +78,7 @@ func TestNoReadingsMakeAFindingChangeTwiceInAMinute(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		hot := rapid.SliceOfN(rapid.Bool(), 12, 12).Draw(t, "hot")
 		period := rapid.IntRange(1, 45).Draw(t, "period")
-		steps := follow(NewWindow(), 0, 200, func(s scene) {
+		steps := follow(NewWindow(), 200, func(s scene) {
 			if hot[s.second/period%len(hot)] {
 				s.gpu().ClockEvents.Value = monitor.Thermal
 			}
@@ -95,7 +95,7 @@ func TestAnAskerShowsWhatTheDaemonDoes(t *testing.T) {
 	t.Parallel()
 	leaks := func(s scene) { s.run(10, 90, 8*gib+config.Bytes(s.second)*2*config.MiB) }
 	daemon := NewWindow()
-	follow(daemon, 0, 300, leaks)
+	follow(daemon, 300, leaks)
 	stored, err := json.Marshal(daemon.Past())
 	if err != nil {
 		t.Fatal(err)

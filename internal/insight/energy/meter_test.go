@@ -127,8 +127,8 @@ func TestEveryJouleOfTheCounterGoesSomewhereOnce(t *testing.T) {
 		for range rapid.IntRange(1, 30).Draw(t, "views") {
 			step := rapid.SampledFrom([]float64{0, 0.001, 1, 900}).Draw(t, "step")
 			watts := rapid.Float64Range(0, 700).Draw(t, "watts")
-			seconds = seconds + step
-			counter = counter + step*watts
+			seconds += step
+			counter += step * watts
 			work := rapid.MapOf(rapid.SampledFrom([]string{"", "a", "b"}), rapid.SampledFrom([]float64{0, 1, 33})).Draw(t, "work")
 			split := meter.Add(viewAt(seconds, card(counter, watts, work)))
 			counted += split.Claims["a"] + split.Claims["b"] + split.Cards["GPU-0"].Outsiders + split.Cards["GPU-0"].Idle

@@ -84,7 +84,7 @@ func (r Report) overview() Section {
 		s.sayf("Waits to start: %s at the median, %s at most.", seconds(median(waits)), seconds(config.Known(slices.Max(waits))))
 	}
 	if r.Total.Known {
-		s.sayf("The GPUs drew %s: %s.", joules(r.Total), r.Energy.parts())
+		s.sayf("The GPUs drew %s: %s.", joules(r.Total), r.energyUses())
 	}
 	changed := where(r.Jobs, func(j Job) bool { return j.CodeChanged })
 	if len(changed) > 0 {
@@ -112,7 +112,7 @@ func (r Report) counts() string {
 	return strings.Join(counts, ", ")
 }
 
-func (e Energy) parts() string {
+func (e Energy) energyUses() string {
 	parts := []string{joules(e.Jobs) + " for jobs"}
 	if e.Outsiders.Value > 0 {
 		parts = append(parts, joules(e.Outsiders)+" for other processes")

@@ -68,3 +68,14 @@ func TestWhyLooksBackAtARestingDaemon(t *testing.T) {
 		return strings.Contains(m.Try("cotenant", "why", "--at", resting).Stdout, "(nobody)")
 	})
 }
+
+func TestTheDashboardLetsGoOfAClosedGPU(t *testing.T) {
+	t.Parallel()
+	m := calmMachine(t, 2, "")
+	m.Run("add", "--not-before", "1h", "--", "true")
+	term := m.Terminal(rig.Window{})
+	term.Await("ROOM")
+	m.Exec("gpurig", "set", "1", "xid", "119")
+	term.Await("✗ closed after Xid 119; to open it")
+	rig.Eventually(t, "the card can be reset", func() bool { return m.Try("gpurig", "reset", "1").Status == 0 })
+}

@@ -21,7 +21,7 @@ func (l rowLayout) drawRow(a canvas.Area, gpu hosts.GPU) {
 	l.label.in(a).Put(0, 0, labelStyle, gpu.Label())
 	l.name.in(a).Put(0, 0, theme.Plain, shortName(gpu, l.name.width))
 	if gpu.Error != "" {
-		widget.DrawWrapped(a.Columns(l.chart.x, a.Width), theme.Bad, "✗ "+string(gpu.Error))
+		widget.DrawWrapped(a.Columns(l.chart.x, a.Width), theme.Bad, "✗ "+whyUnread(gpu))
 		return
 	}
 	l.drawUtil(a, gpu)
@@ -72,6 +72,13 @@ func (l rowLayout) drawMemory(a canvas.Area, gpu hosts.GPU) {
 		style = theme.Strong
 	}
 	l.room.in(a).WriteRight(0, style.Text(spell.Size(gpu.Room)))
+}
+
+func whyUnread(gpu hosts.GPU) string {
+	if gpu.Fault == monitor.Released && gpu.Closed.Known {
+		return "closed after " + gpu.Closed.Value.Why() + "; " + gpu.Closed.Value.Advice(gpu.Index)
+	}
+	return string(gpu.Error)
 }
 
 // shortName leaves out the maker, and then words from the end until it fits. A MIG slice goes by its profile.
