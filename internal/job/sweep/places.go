@@ -183,7 +183,7 @@ var constant = regexp.MustCompile(`^([0-9]+|[-@*])$`)
 func isConstant(w *syntax.Word) bool {
 	if len(w.Parts) == 1 {
 		if p, ok := w.Parts[0].(*syntax.ParamExp); ok && p.Short {
-			return strings.Contains("?#$!", p.Param.Value)
+			return slices.Contains([]string{"?", "#", "$", "!"}, p.Param.Value)
 		}
 	}
 	return constant.MatchString(w.Lit())
