@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"cotenant/internal/base/text"
@@ -28,12 +29,15 @@ func (p programName) readsCode(value string) bool {
 	return builtins[name] || shells[filepath.Base(name)] || text.HasAnyPrefix(name, "-", "+")
 }
 
+// In arithmetic a word is a variable, and these hold other commands' words.
+var namesEarlierWords = regexp.MustCompile(`\b(_|BASH_\w+)\b`)
+
 func (q quoting) quote(value string) (quoted string, ok bool) {
 	switch {
 	case q.program != nil:
 		return value, !q.program.readsCode(value)
 	case q.unsafe != "":
-		return value, isPlain(value) && !q.merges
+		return value, isPlain(value) && !q.merges && !namesEarlierWords.MatchString(value)
 	case q.within == '\'':
 		return escapeSingle(value), true
 	case isPlain(value) && !q.merges:

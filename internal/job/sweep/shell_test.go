@@ -107,6 +107,16 @@ func TestAValueCannotChooseAProgramThatRunsAnother(t *testing.T) {
 	}
 }
 
+func TestAValueCannotNameAnother(t *testing.T) {
+	t.Parallel()
+	for _, script := range []string{": {q}; (( {p} ))", "v={q}; (( {p} ))"} {
+		request := Request{Command: []string{script}, Flags: map[string]string{"shell": "true"}, Params: []string{"p=1+_", "q=" + markerValues[0]}}
+		if got, _, err := expand(request); err == nil {
+			t.Errorf("%s was accepted", got)
+		}
+	}
+}
+
 func TestNoValueRunsAsCode(t *testing.T) {
 	t.Parallel()
 	random := rand.New(rand.NewPCG(1, 1))
