@@ -136,7 +136,8 @@ func TestAChangeThatFailsAfterQuittingIsReported(t *testing.T) {
 
 func TestKeysChangeTheChosenJob(t *testing.T) {
 	t.Parallel()
-	second, sweep := api.JobTarget(2), api.SweepTarget(3)
+	second := api.JobTarget(2)
+	sweep := api.SweepTarget(3)
 	for keys, want := range map[string][]api.Change{
 		"j x y":                  {{Verb: api.Cancel, Targets: second}},
 		"j x enter n":            nil,

@@ -66,8 +66,8 @@ type dashboard struct {
 }
 
 func (d dashboard) run(ctx context.Context) error {
-	// It stays open for weeks and does little. Threads for every core of a server would cost it a third more CPU and memory.
-	runtime.GOMAXPROCS(2)
+	// It stays open for weeks and does little. Waking threads for other cores would cost it more than they save.
+	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(40) // it makes little garbage, so a smaller heap costs next to no CPU
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()

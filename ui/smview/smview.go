@@ -39,7 +39,8 @@ func (v *view) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	switch msg := msg.(type) {
 	case tea.WindowSizeMsg:
 		if msg.Height > 0 { // a serial console does not know its size
-			v.style.Width, v.height = msg.Width, msg.Height
+			v.style.Width = msg.Width
+			v.height = msg.Height
 		}
 	case tea.KeyMsg:
 		keys := []string{msg.String()}
@@ -82,7 +83,8 @@ func (v *view) change(edit func(grids []kernel.Grid) []kernel.Grid, roundRobin b
 		return
 	}
 	scene.Wave = min(v.scene.Wave, scene.Placements[0].Waves)
-	v.scene, v.selected = scene, min(v.selected, len(launch.Grids)-1)
+	v.scene = scene
+	v.selected = min(v.selected, len(launch.Grids)-1)
 }
 
 func (v *view) View() string {
@@ -110,7 +112,8 @@ func (v *view) body(room int) (lines []string) {
 		return slices.Concat(lines, []string{""}, v.style.Paragraph("", v.scene.Placements[0].Arch.Coverage()))
 	}
 	for rows := picture.TallestSM; rows >= 2; rows-- {
-		if lines = v.scene.Draw(v.selected, rows, v.style); len(lines) <= room {
+		lines = v.scene.Draw(v.selected, rows, v.style)
+		if len(lines) <= room {
 			break
 		}
 	}

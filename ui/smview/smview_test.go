@@ -73,7 +73,8 @@ func TestItFollowsTheWindow(t *testing.T) {
 
 func TestColourAndUnicodeOnlyWhereTheyAreWanted(t *testing.T) {
 	t.Parallel()
-	colour, unicode := regexp.MustCompile(`\x1b\[[0-9;]*3[1-7]m`), regexp.MustCompile(`[^\x00-\x7f]`)
+	colour := regexp.MustCompile(`\x1b\[[0-9;]*3[1-7]m`)
+	unicode := regexp.MustCompile(`[^\x00-\x7f]`)
 	for _, setting := range []string{"NO_COLOR=", "NO_COLOR=1", "LC_ALL=C"} {
 		m := rig.New(t)
 		m.Env = append(m.Env, setting)

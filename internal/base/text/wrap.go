@@ -9,29 +9,37 @@ import (
 // Wrap breaks a sentence into lines of a width, the first after one prefix and the rest after another.
 // It breaks only at spaces, so that flags and paths stay whole, unless a word is wider than a line. Width 0 gives one line.
 func Wrap(s, first, rest string, width int) []string {
-	if width <= max(ansi.StringWidth(first), ansi.StringWidth(rest))+1 || ansi.StringWidth(first+s) <= width {
+	if width <= max(cells(first), cells(rest))+1 || cells(first)+cells(s) <= width {
 		return []string{first + s}
 	}
 	var lines []string
-	line := first
-	gap := ""
+	line := []byte(first)
+	used := cells(first)
+	hasWords := false
+	breakLine := func() {
+		lines = append(lines, string(line))
+		line = append(line[:0], rest...)
+		used = cells(rest)
+	}
 	for word := range strings.FieldsSeq(s) {
-		if gap != "" && ansi.StringWidth(line+gap+word) > width {
-			lines = append(lines, line)
-			line = rest
-			gap = ""
+		if hasWords && used+1+cells(word) > width {
+			breakLine()
+		} else if hasWords {
+			line = append(line, ' ')
+			used++
 		}
-		for ansi.StringWidth(line+word) > width {
-			head := ansi.Truncate(word, width-ansi.StringWidth(line), "")
+		for used+cells(word) > width {
+			head := ansi.Truncate(word, width-used, "")
 			if head == "" || !strings.HasPrefix(word, head) {
 				break
 			}
-			lines = append(lines, line+head)
-			line = rest
+			line = append(line, head...)
+			breakLine()
 			word = word[len(head):]
 		}
-		line += gap + word
-		gap = " "
+		line = append(line, word...)
+		used += cells(word)
+		hasWords = true
 	}
-	return append(lines, line)
+	return append(lines, string(line))
 }

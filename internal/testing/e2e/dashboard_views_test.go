@@ -52,7 +52,7 @@ func TestDashboardViews(t *testing.T) {
 		}{
 			{"jobs", "", []string{"epoch 31/90", "llama-lora", "2/8 done", "8.8/12G", "idle", "88°C"}},
 			{"sweep", "/grid\r\r", []string{"▾ grid", "└ ", "filter: grid"}},
-			{"job", "/" + rig.CtrlU + "eval\r\r", []string{"Job 2", "Exit status  1", "KeyError: top5"}},
+			{"job", "/" + rig.CtrlU + "eval\r\r", []string{"Job 2", "Exit status  1", "Last output", "KeyError: top5"}},
 			{"log", "q/" + rig.CtrlU + "resnet\rl", []string{"Log of job 3", "epoch 31/90", "following"}},
 			{"cancel", "q/" + rig.CtrlU + "\rx", []string{"Cancel job 3 (resnet)?"}},
 			{"form", "napython train.py --lr 3e-4\t45G", []string{"Queue a command", "would wait", "of room"}},
@@ -122,7 +122,8 @@ func TestDashboardFollowsTheWindow(t *testing.T) {
 
 func TestDashboardShowsOtherHosts(t *testing.T) {
 	t.Parallel()
-	m, other := rig.New(t, 24576), rig.New(t, 81920, 81920)
+	m := rig.New(t, 24576)
+	other := rig.New(t, 81920, 81920)
 	server := m.SSH("lab", other)
 	other.Start("sh", "-c", "CUDA_VISIBLE_DEVICES=1 gpurig job --mem 30720 --work 600")
 	term := m.Terminal(rig.Window{}, "--host", "lab")

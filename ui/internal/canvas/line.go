@@ -1,10 +1,6 @@
 package canvas
 
-import (
-	"strings"
-
-	"github.com/charmbracelet/x/ansi"
-)
+import "cotenant/internal/base/text"
 
 // A Span is untrusted text in one style.
 type Span struct {
@@ -16,10 +12,10 @@ type Span struct {
 type Line []Span
 
 // Text starts a line in the style.
-func (s Style) Text(text string) Line { return Line{{s, text}} }
+func (s Style) Text(untrusted string) Line { return Line{{s, untrusted}} }
 
 // Add continues the line.
-func (l Line) Add(style Style, text string) Line { return append(l, Span{style, text}) }
+func (l Line) Add(style Style, untrusted string) Line { return append(l, Span{style, untrusted}) }
 
 // Then continues the line with another, and a gap if both have text.
 func (l Line) Then(gap string, next Line) Line {
@@ -68,5 +64,5 @@ func padded(line Line) Line { return append(Plain.Text(" "), line...).Add(Plain,
 
 // Wrap breaks untrusted text into lines, between words where it can.
 func Wrap(untrusted string, width int) []string {
-	return strings.Split(ansi.Wrap(shown(untrusted), max(width, 2), ""), "\n")
+	return text.Wrap(shown(untrusted), "", "", max(width, 2))
 }

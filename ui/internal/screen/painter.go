@@ -37,7 +37,8 @@ func (p *painter) update(out []byte, next *canvas.Canvas, whole bool) []byte {
 		p.style = canvas.Plain
 	}
 	for y := range next.Height {
-		was, row := p.shown.Row(y), next.Row(y)
+		was := p.shown.Row(y)
+		row := next.Row(y)
 		cursor := -1 // unknown
 		for x, cell := range row {
 			if cell == was[x] || cell.Rune == 0 {

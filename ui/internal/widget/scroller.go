@@ -12,7 +12,7 @@ import (
 )
 
 // A Scroller is the position in something longer than its place.
-// The viewport holds blank lines and the canvas draws the real ones, since its View is much dearer: see BenchmarkScroll.
+// The viewport holds blank lines and the canvas draws the real ones, since its View costs twenty times as much (BenchmarkScroll).
 type Scroller struct {
 	viewport.Model
 }
