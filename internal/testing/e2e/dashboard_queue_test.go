@@ -213,3 +213,23 @@ func TestDashboardGivesTheTerminalBack(t *testing.T) {
 		t.Error("looking at the GPUs made a queue")
 	}
 }
+
+func TestDashboardReopensAClosedGPU(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t, 24576, 24576)
+	m.Exec("gpurig", "set", "1", "xid", "119")
+	m.Run("add", "--on", "1", "--not-before", "1h", "--", "true")
+	term := m.Terminal(rig.Window{})
+	term.Await("closed")
+	picture(term, "closed-80")
+	rig.Eventually(t, "the GPU is reset", func() bool { return m.Try("gpurig", "reset", "1").Status == 0 })
+	term.Type("3", rig.Right)
+	term.Await("closed after Xid 119", "o reopen")
+	picture(term, "closed-gpu-80")
+	term.Type("oy")
+	term.Await("Utilisation")
+	term.AwaitGone("closed after")
+	if status := m.Run("status"); strings.Contains(status, "closed") {
+		t.Errorf("it is closed still:\n%s", status)
+	}
+}

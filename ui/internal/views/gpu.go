@@ -91,16 +91,23 @@ func (v *GPU) Draw(a canvas.Area) {
 	s := &widget.Sheet{Area: a, Used: 1}
 	plots, missing := panel.Plots(hosts.GPUMetrics, gpu.GPU, gpu.Trace(), v.zoom)
 	writeClosure(s, gpu, v.window.Now())
-	if gpu.Error != "" {
+	switch {
+	case gpu.Fault == monitor.Released:
+		s.Paragraph(nil, 2, theme.Faint, "It is not read meanwhile, so that it can be reset.")
+		plots = nil
+	case gpu.Error != "":
 		s.Failure(string(gpu.Error))
-	} else {
+	default:
 		writeReading(s, gpu, missing, v.window.Now())
 	}
 	if a.Height > 30 {
 		s.Gap()
 	}
 	columns := widget.DrawPlots(s.Rest().Inset(1), plots)
-	note := fmt.Sprintf("the last %s  %d/%d", spell.Duration(v.zoom.Across(columns, gpu.Host)), v.index+1, len(gpus))
+	note := fmt.Sprintf("%d/%d", v.index+1, len(gpus))
+	if columns > 0 {
+		note = "the last " + spell.Duration(v.zoom.Across(columns, gpu.Host)) + "  " + note
+	}
 	a.Rule(theme.Strong.Text("GPU "+gpu.Place()).Add(theme.Plain, "  "+gpu.Name), theme.Faint.Text(note))
 }
 
@@ -122,8 +129,10 @@ func writeReading(s *widget.Sheet, gpu hosts.GPU, missing []string, now time.Tim
 	panel.DrawMemoryBar(memory.Columns(0, figuresAt-2), gpu)
 	s.Line(panel.Tenants(gpu))
 	s.Flow(gpuFacts(gpu, now, s.Area.Width >= 120)...)
-	diagnosis := gpu.Host.Diagnosis.Narrow(diagnose.Focus{Labels: []string{gpu.Label()}})
-	panel.WriteEvidence(s, diagnosis.Findings, s.Area.Height/6)
+	if !gpu.Closed.Known { // its finding would repeat the closure
+		diagnosis := gpu.Host.Diagnosis.Narrow(diagnose.Focus{Labels: []string{gpu.Label()}})
+		panel.WriteEvidence(s, diagnosis.Findings, s.Area.Height/6)
+	}
 	if len(missing) > 0 {
 		s.Paragraph(nil, 0, theme.Faint, "This GPU does not report: "+strings.Join(missing, ", ")+".")
 	}
