@@ -76,7 +76,7 @@ func (k *kind) fragments(gaps []int, cpus float64) float64 {
 	usable := total
 	for _, job := range k.typical {
 		for len(gaps) > 0 && gaps[0] < job.milli {
-			usable = usable - gaps[0]
+			usable -= gaps[0]
 			gaps = gaps[1:]
 		}
 		if len(gaps) == 0 {

@@ -140,11 +140,11 @@ func violation(s State, start Start) string {
 	ownCPUs := job.CPUs
 	running := 1
 	for _, t := range node.Tenants {
-		ram = ram + t.RAM
-		cpus = cpus + t.CPUs
+		ram += t.RAM
+		cpus += t.CPUs
 		if t.Own {
-			running = running + 1
-			ownCPUs = ownCPUs + t.CPUs
+			running++
+			ownCPUs += t.CPUs
 		}
 	}
 	over := func(n, limit float64) bool { return limit > 0 && n > limit }
@@ -162,12 +162,12 @@ func violation(s State, start Start) string {
 		var held, outside config.Bytes
 		var load float64
 		for _, c := range g.Claims {
-			held = held + max(c.Memory, c.Use)
-			load = load + c.Util
+			held += max(c.Memory, c.Use)
+			load += c.Util
 		}
 		for _, o := range g.Outsiders {
-			outside = outside + o.Peak
-			load = load + o.Util
+			outside += o.Peak
+			load += o.Util
 		}
 		isIdle := len(g.Claims) == 0 && outside <= G && load <= 10 && g.Unavailable == ""
 		if taken || slices.ContainsFunc(g.Claims, func(c Claim) bool { return c.Own }) {

@@ -46,8 +46,8 @@ func (b *bench) see(after time.Duration, unexplained config.Bytes, processes ...
 	used := unexplained
 	util := 0.0
 	for _, p := range processes {
-		used = used + p.Memory.Value
-		util = util + p.Util.Value
+		used += p.Memory.Value
+		util += p.Util.Value
 	}
 	reading := monitor.Reading{
 		UUID: "GPU-a", ReadAt: b.at, Util: config.Known(util),

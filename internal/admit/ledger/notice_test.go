@@ -14,11 +14,10 @@ func closureNow(gpu string) Closure {
 	return Closure{GPU: gpu, Cause: "xid", Xid: 119, Since: time.Now(), Until: time.Now().Add(time.Hour)}
 }
 
-func forgeNotice(t *testing.T, dir, boot, body string) string {
+func forgeNotice(t *testing.T, dir, boot, body string) {
 	t.Helper()
 	path := filepath.Join(dir, prefix+randomName()+noticeSuffix)
 	must(t, os.WriteFile(path, fmt.Appendf(nil, `{"version":1,"id":"x","boot":%q,%s}`, boot, body), 0o644))
-	return path
 }
 
 func TestAReopeningEndsOnlyEarlierClosuresOfItsCard(t *testing.T) {
