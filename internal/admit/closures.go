@@ -129,6 +129,26 @@ func (o *Observer) anyClosed() bool {
 	return slices.ContainsFunc(o.snapshot.GPUs, func(gpu monitor.GPU) bool { return o.closureOf(gpu).Known })
 }
 
+// LetGoOfClosed keeps a command that watches or waits from blocking the reset of a closed card, once no job is on it.
+func LetGoOfClosed(source monitor.Source, view machine.View) {
+	releaser, can := source.(monitor.Releaser)
+	if !can {
+		return
+	}
+	computes := func(p machine.Process) bool { return !p.Graphics }
+	var uuids []string
+	for _, card := range view.GPUs {
+		// A card's MIG slices share its index.
+		inUse := func(gpu machine.GPU) bool {
+			return gpu.Index == card.Index && (len(gpu.Claims) > 0 || slices.ContainsFunc(gpu.Processes, computes))
+		}
+		if card.Closed.Known && !slices.ContainsFunc(view.GPUs, inUse) {
+			uuids = append(uuids, card.UUID)
+		}
+	}
+	releaser.ReleaseGPUs(uuids)
+}
+
 // ErrNotClosed is what Reopen gives for a GPU that is open already.
 var ErrNotClosed = errors.New("it is not closed")
 

@@ -105,7 +105,7 @@ func (d dashboard) thisMachine(ctx context.Context, observe func(monitor.Snapsho
 	go func() {
 		for snapshot := range d.source.Snapshots() {
 			view := observe(snapshot)
-			letGoOfClosed(d.source, view)
+			admit.LetGoOfClosed(d.source, view)
 			select {
 			case views <- view:
 			case <-ctx.Done():

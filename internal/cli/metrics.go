@@ -93,7 +93,7 @@ func serveMetrics(listen string, paths config.Paths, settings config.Settings) e
 		for snapshot := range source.Snapshots() {
 			view := observer.Observe(snapshot)
 			latest.Store(&view)
-			letGoOfClosed(source, view)
+			admit.LetGoOfClosed(source, view)
 		}
 	}()
 

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
-	"slices"
 	"sync"
 
 	"cotenant/internal/admit"
@@ -85,7 +84,7 @@ func (w *statusWatch) followHere(ctx context.Context, observer *admit.Observer) 
 	for printed := uint(0); w.wantsMore(ctx, printed); printed++ {
 		view := observer.Observe(<-source.Snapshots())
 		if view.Error == "" {
-			letGoOfClosed(source, view)
+			admit.LetGoOfClosed(source, view)
 			w.print(view)
 			continue
 		}
@@ -96,24 +95,4 @@ func (w *statusWatch) followHere(ctx context.Context, observer *admit.Observer) 
 		}
 		return
 	}
-}
-
-// letGoOfClosed keeps a command that watches for days from blocking the reset of a closed card, once nothing computes there.
-func letGoOfClosed(source monitor.Source, view machine.View) {
-	releaser, can := source.(monitor.Releaser)
-	if !can {
-		return
-	}
-	computes := func(p machine.Process) bool { return !p.Graphics }
-	var uuids []string
-	for _, card := range view.GPUs {
-		// A card's MIG slices share its index.
-		inUse := func(gpu machine.GPU) bool {
-			return gpu.Index == card.Index && slices.ContainsFunc(gpu.Processes, computes)
-		}
-		if card.Closed.Known && !slices.ContainsFunc(view.GPUs, inUse) {
-			uuids = append(uuids, card.UUID)
-		}
-	}
-	releaser.ReleaseGPUs(uuids)
 }
