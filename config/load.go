@@ -34,6 +34,18 @@ func Load(paths Paths) (Settings, error) {
 	return settings, nil
 }
 
+// Stated reports whether a file gives the setting with a dotted name a value, even if that is its default.
+func Stated(paths Paths, name string) bool {
+	for _, path := range []string{paths.MachineSettings, paths.Settings} {
+		document, _ := readDocument(path) // what cannot be read states nothing, and Load reports it
+		assignments, _ := parse(document)
+		if slices.ContainsFunc(assignments, func(a assignment) bool { return strings.EqualFold(a.name, name) }) {
+			return true
+		}
+	}
+	return false
+}
+
 // All yields each setting's dotted name and its value, as a file would spell it.
 func (s Settings) All() iter.Seq2[string, any] {
 	return func(yield func(string, any) bool) {

@@ -39,7 +39,8 @@ func (m *meter) observe(gpu monitor.GPU, a account, s share, rules config.Admiss
 		return
 	}
 	if m.roseAt.IsZero() || m.Now.Value > m.Peak.Value {
-		m.Peak, m.roseAt = m.Now, gpu.ReadAt
+		m.Peak = m.Now
+		m.roseAt = gpu.ReadAt
 	}
 	m.Settled = gpu.ReadAt.Sub(m.roseAt) >= rules.UtilWindow
 

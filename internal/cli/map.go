@@ -47,7 +47,9 @@ What it prints goes to its log. The job flags describe one worker. Results are a
 		if min(o.Workers, o.SkipLines, o.MaxDeaths.Value) < 0 || (o.Workers == 0 && flags.Changed("workers")) {
 			return usageErrorf("--workers takes a number above zero, and --skip-lines and --max-deaths one of at least zero")
 		}
-		o.TaskTimeout, o.LoadTimeout, o.MaxDeaths.Known = *taskTimeout, *loadTimeout, flags.Changed("max-deaths")
+		o.TaskTimeout = *taskTimeout
+		o.LoadTimeout = *loadTimeout
+		o.MaxDeaths.Known = flags.Changed("max-deaths")
 		if o.TaskTimeout > 0 && !flags.Changed("load-timeout") {
 			o.LoadTimeout = max(o.TaskTimeout, 10*time.Minute)
 		}
@@ -57,7 +59,8 @@ What it prints goes to its log. The job flags describe one worker. Results are a
 			return err
 		}
 		display := newMapDisplay()
-		o.Remark, o.Progress = display.remark, display.progress
+		o.Remark = display.remark
+		o.Progress = display.progress
 		admitter, err := openAdmitter(spec, display.remark)
 		if err != nil {
 			return err

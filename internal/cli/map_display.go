@@ -26,7 +26,8 @@ const progressLineEvery = 30 * time.Second
 func newMapDisplay() *mapDisplay {
 	d := &mapDisplay{terminal: isTerminal(os.Stderr) && os.Getenv("TERM") != "dumb"}
 	if d.terminal {
-		if d.gauge.Bar = []string{"#", "."}; text.InUTF8(os.Getenv) {
+		d.gauge.Bar = []string{"#", "."}
+		if text.InUTF8(os.Getenv) {
 			d.gauge.Bar = []string{"█", "·"}
 		}
 	}
@@ -49,7 +50,8 @@ func (d *mapDisplay) progress(p workers.Progress) {
 		fmt.Fprint(os.Stderr, "\r", text.Shorten(line, width-1), "\x1b[K")
 	case d.shownAt.IsZero() && p.Workers == 0 && p.Waiting == "":
 	case p.At.Sub(d.shownAt) >= progressLineEvery:
-		d.shown, d.shownAt = line, p.At
+		d.shown = line
+		d.shownAt = p.At
 		remark("%s", line)
 	}
 }

@@ -23,7 +23,7 @@ The Python and C clients are built on this.`,
 	jobFlags(cmd, admissionFlags...)
 	pid := cmd.Flags().Int("pid", 0, "the claim is for the process `PID`, and ends with it")
 	visible := cmd.Flags().Bool("visible", false, "also print a line for CUDA_VISIBLE_DEVICES, with indices in PCI order where they are safe")
-	wish := wishFlags(cmd)
+	options := waitFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		spec, err := specFromFlags(cmd, []string{"reserve"})
 		if err != nil {
@@ -48,7 +48,7 @@ The Python and C clients are built on this.`,
 			return err
 		}
 		defer admitter.Close()
-		return withForegroundStatus(admitter.Reserve(cmd.Context(), wish(), owner, given, *visible))
+		return withForegroundStatus(admitter.Reserve(cmd.Context(), options(), owner, given, *visible))
 	}
 	return cmd
 }

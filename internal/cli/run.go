@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"os/signal"
@@ -11,8 +12,8 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/job"
+	"cotenant/internal/runner"
 	"cotenant/internal/runner/foreground"
-	"cotenant/internal/runner/supervisor"
 )
 
 // admissionFlags are the job flags that mean something without a queue.
@@ -29,7 +30,7 @@ The command has the terminal and gets the signals, as it would on its own. The s
   cotenant run --timeout 10m --time-limit 2h -- ./benchmark.sh`,
 	}
 	jobFlags(cmd, append(admissionFlags, "time-limit", "stop-signal", "grace", "output", "shell")...)
-	wish := wishFlags(cmd)
+	options := waitFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		spec, err := specFromFlags(cmd, args)
 		if err != nil {
@@ -39,28 +40,29 @@ The command has the terminal and gets the signals, as it would on its own. The s
 		if err != nil {
 			return err
 		}
-		exit, err := admitter.Run(cmd.Context(), wish())
+		result, err := admitter.Run(cmd.Context(), options())
 		admitter.Close()
 		switch {
 		case err != nil:
 			return withForegroundStatus(err)
-		case exit.OutOfTime:
-			return exitError{status: exitTimedOut}
-		case exit.Interrupted:
-			dieOfInterrupt()
-		case exit.Status == 0:
+		case result.Succeeded():
 			return nil
+		case result.Kind == runner.TimedOut:
+			return exitError{status: exitTimedOut}
+		case result.ByCtrlC:
+			dieOfInterrupt()
 		}
-		return exitError{status: exit.Status}
+		// A command that was stopped has not done its work, even if it left in good order.
+		return exitError{status: cmp.Or(result.Code.Value, exitFailure)}
 	}
 	return cmd
 }
 
-func wishFlags(cmd *cobra.Command) func() foreground.Wish {
+func waitFlags(cmd *cobra.Command) func() foreground.WaitOptions {
 	now := cmd.Flags().Bool("now", false, "start as soon as its memory fits, however busy the GPU is")
 	timeout := durationFlag(cmd, "timeout", 0, "give up after waiting `DURATION` for room; 0 tries once")
-	return func() foreground.Wish {
-		return foreground.Wish{Urgent: *now, Timeout: config.Maybe[time.Duration]{Value: *timeout, Known: cmd.Flags().Changed("timeout")}}
+	return func() foreground.WaitOptions {
+		return foreground.WaitOptions{Urgent: *now, Timeout: config.Maybe[time.Duration]{Value: *timeout, Known: cmd.Flags().Changed("timeout")}}
 	}
 }
 
@@ -85,7 +87,7 @@ func openAdmitter(spec job.Spec, say func(sentence string)) (*foreground.Admitte
 }
 
 func withForegroundStatus(err error) error {
-	if launch, ok := errors.AsType[supervisor.LaunchError](err); ok {
+	if launch, ok := errors.AsType[runner.LaunchError](err); ok {
 		return exitError{launch.Status, err}
 	}
 	if errors.Is(err, foreground.ErrTimedOut) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"cotenant/config"
+	"cotenant/internal/admit/learn"
 	"cotenant/internal/insight/energy"
 	"cotenant/internal/job"
 )
@@ -44,7 +45,7 @@ func (a *attempts) learnEarly(running *attempt, j *job.Job) {
 
 // shareProbe opens the GPU of a sweep's first job to the rest.
 func (a *attempts) shareProbe(running *attempt) {
-	shared, err := running.tracker.Share(a.meter)
+	shared, err := running.tracker.Share(a.meter, learn.Claim(running.tracker.Usage.Peak.Value))
 	if err != nil {
 		log.Printf("job %d: %v", running.id.Job, err)
 	}

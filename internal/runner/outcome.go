@@ -2,7 +2,10 @@ package runner
 
 import (
 	"errors"
+	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"cotenant/config"
 	"cotenant/internal/base/text"
@@ -42,11 +45,24 @@ type Outcome struct {
 // Succeeded reports whether the job ran to its end, and gave status 0.
 func (o Outcome) Succeeded() bool { return o.Kind == Finished && o.Code == config.Known(0) }
 
+// SetStatus records how the main process ended.
+func (o *Outcome) SetStatus(status syscall.WaitStatus) {
+	if !status.Signaled() {
+		o.Code = config.Known(status.ExitStatus())
+		return
+	}
+	o.Code = config.Known(128 + int(status.Signal()))
+	o.Signal = unix.SignalName(status.Signal())
+}
+
 // Unstarted is the outcome of an attempt that an error kept from starting.
 func Unstarted(err error, now time.Time) Outcome {
 	outcome := Outcome{Kind: LaunchFailed, Detail: text.Clean(err.Error()), Started: now, Ended: now}
 	if _, withdrawn := errors.AsType[Withdrawal](err); withdrawn {
 		outcome.Kind = NeverStarted
+	}
+	if launch, ok := errors.AsType[LaunchError](err); ok {
+		outcome.Code = config.Known(launch.Status)
 	}
 	return outcome
 }

@@ -58,6 +58,9 @@ func (o Overrun) String() string {
 	return fmt.Sprintf("it grew to %s on a claim of %s, and took memory promised to %s", o.Use, o.Claim, o.Victim)
 }
 
+// Needs is the claim that would have been enough.
+func (o Overrun) Needs() config.Bytes { return learn.Claim(o.Use) }
+
 // Observe takes in the meter's last snapshot. window is admission.util_window.
 func (t *Tracker) Observe(meter Meter, window time.Duration, now time.Time) {
 	seen := meter.Usage(t.ClaimID)
@@ -105,9 +108,8 @@ func (t *Tracker) LastLesson(succeeded bool) (learn.Observation, bool) {
 	return seen, seen.Peak > 0
 }
 
-// Share shrinks a claim on whole GPUs to what the attempt has shown that it needs, unless that is too much to share.
-func (t *Tracker) Share(meter Meter) (shared bool, err error) {
-	claim := learn.Claim(t.Usage.Peak.Value)
+// Share shrinks a claim on whole GPUs to what its kind has shown that it needs, unless that is too much to share.
+func (t *Tracker) Share(meter Meter, claim config.Bytes) (shared bool, err error) {
 	shared, err = meter.Share(t.ClaimID, claim)
 	if shared {
 		t.Memory = claim

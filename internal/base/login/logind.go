@@ -31,16 +31,21 @@ func WarningFor(pid int) string {
 }
 
 func warning(root fs.FS, name string, pid int) string {
-	groups, _ := fs.ReadFile(root, path.Join("proc", strconv.Itoa(pid), "cgroup"))
+	groups := cgroups(root, pid)
 	switch {
-	case strings.Contains(string(groups), "/session-") && readSettings(root).kills(name):
+	case strings.Contains(groups, "/session-") && readSettings(root).kills(name):
 		return "this machine kills your processes when you log out (KillUserProcesses in logind.conf), and jobs would die with them: " +
 			"run `cotenant daemon install`, which moves the queue out of your session"
-	case strings.Contains(string(groups), "/user@") && !lingers(root, name):
+	case strings.Contains(groups, "/user@") && !lingers(root, name):
 		return "the queue runs under your systemd user manager, which stops when you log out, and jobs would die with it: " +
 			"run `loginctl enable-linger`"
 	}
 	return ""
+}
+
+func cgroups(root fs.FS, pid int) string {
+	groups, _ := fs.ReadFile(root, path.Join("proc", strconv.Itoa(pid), "cgroup"))
+	return string(groups)
 }
 
 func lingers(root fs.FS, name string) bool {
@@ -92,7 +97,8 @@ func (s *settings) apply(content string) {
 	content = strings.NewReplacer("\ufeff", "", "\\\r\n", " ", "\\\n", " ").Replace(content)
 	for line := range strings.Lines(content) {
 		key, value, _ := strings.Cut(line, "=")
-		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
+		key = strings.TrimSpace(key)
+		value = strings.TrimSpace(value)
 		if strings.HasPrefix(key, "[") {
 			section = key
 		}
@@ -102,7 +108,8 @@ func (s *settings) apply(content string) {
 		case "[Login]KillOnlyUsers":
 			s.only = extend(s.only, value)
 		case "[Login]KillExcludeUsers":
-			s.exclude, s.excludeSet = extend(s.exclude, value), true
+			s.exclude = extend(s.exclude, value)
+			s.excludeSet = true
 		}
 	}
 }

@@ -29,7 +29,7 @@ type ID struct {
 // A Process is what /proc said of one at some moment.
 type Process struct {
 	ID
-	Parent, Session int
+	Parent, Group, Session int
 	// Name is the kernel's short name. It is untrusted text.
 	Name string
 	// Dead is true of a zombie.

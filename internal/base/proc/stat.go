@@ -51,7 +51,17 @@ func parseStat(line []byte) (Process, bool) {
 	if opens < 0 || closes < opens {
 		return Process{}, false
 	}
-	const state, parent, session, userTime, systemTime, threads, start, pages = 0, 1, 3, 11, 12, 17, 19, 21
+	const (
+		state      = 0
+		parent     = 1
+		group      = 2
+		session    = 3
+		userTime   = 11
+		systemTime = 12
+		threads    = 17
+		start      = 19
+		pages      = 21
+	)
 	fields := strings.SplitN(strings.TrimSpace(string(line[closes+1:])), " ", pages+2)
 	if len(fields) <= pages {
 		return Process{}, false
@@ -63,6 +73,7 @@ func parseStat(line []byte) (Process, bool) {
 	return Process{
 		ID:       ID{Start: time.Duration(number(start)) * tick},
 		Parent:   number(parent),
+		Group:    number(group),
 		Session:  number(session),
 		Name:     string(line[opens+1 : closes]),
 		Resident: int64(number(pages)) * int64(os.Getpagesize()),

@@ -27,7 +27,8 @@ func Scan() Table {
 	for _, name := range names {
 		if pid, err := strconv.Atoi(name); err == nil {
 			if p, found := Find(pid); found {
-				t.all, t.children[p.Parent] = append(t.all, p), append(t.children[p.Parent], p)
+				t.all = append(t.all, p)
+				t.children[p.Parent] = append(t.children[p.Parent], p)
 			}
 		}
 	}
@@ -41,7 +42,8 @@ func (t Table) Walk(pid int, visit func(Process) (descend bool)) {
 	for queue := []int{pid}; len(queue) > 0; queue = queue[1:] {
 		for _, child := range t.children[queue[0]] {
 			if !seen[child.PID] && visit(child) {
-				seen[child.PID], queue = true, append(queue, child.PID)
+				seen[child.PID] = true
+				queue = append(queue, child.PID)
 			}
 		}
 	}
@@ -58,6 +60,26 @@ func (t Table) Descendants(pid int) (below []Process) {
 	return below
 }
 
+// Trees lists the living processes that match, and all that are below them, parents first.
+func (t Table) Trees(matches func(Process) bool) []Process {
+	found := map[int]bool{}
+	for _, p := range t.Select(matches) {
+		if found[p.PID] {
+			continue
+		}
+		found[p.PID] = true
+		for _, below := range t.Descendants(p.PID) {
+			found[below.PID] = true
+		}
+	}
+	var trees []Process
+	for _, root := range t.Select(func(p Process) bool { return found[p.PID] && !found[p.Parent] }) {
+		trees = append(trees, root)
+		trees = append(trees, t.Descendants(root.PID)...)
+	}
+	return trees
+}
+
 // Select lists the living processes that match.
 func (t Table) Select(matches func(Process) bool) []Process {
 	return slices.DeleteFunc(slices.Clone(t.all), func(p Process) bool { return p.Dead || !matches(p) })
@@ -72,14 +94,19 @@ func KillAll(ctx context.Context, find func(Table) []Process) (found []Process, 
 	for pause, emptyScans := time.Millisecond, 0; ; pause = min(2*pause, time.Second) {
 		for _, p := range find(Scan()) {
 			if !seen[p.ID] {
-				seen[p.ID], found, dying = true, append(found, p), append(dying, p)
+				seen[p.ID] = true
+				found = append(found, p)
+				dying = append(dying, p)
 				_ = p.Signal(syscall.SIGKILL)
-				pause, emptyScans = time.Millisecond, 0
+				pause = time.Millisecond
+				emptyScans = 0
 			}
 		}
 		// A dying process loses its environment, and may lose its parent, before it lets go of its GPU.
-		if dying = slices.DeleteFunc(dying, func(p Process) bool { return !p.Alive() }); len(dying) == 0 {
-			if emptyScans++; emptyScans == 3 {
+		dying = slices.DeleteFunc(dying, func(p Process) bool { return !p.Alive() })
+		if len(dying) == 0 {
+			emptyScans++
+			if emptyScans == 3 {
 				return found, nil
 			}
 		}

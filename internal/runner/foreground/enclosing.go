@@ -32,13 +32,13 @@ func findEnclosing(paths config.Paths, c job.Context) config.Maybe[ledger.Claim]
 	return config.Maybe[ledger.Claim]{}
 }
 
-// Borrow divides the claim of the job that this process runs in, if there is one, into holds that fit the spec.
-// Without them, the job would wait for the GPUs that it holds itself.
-func (a *Admitter) Borrow() (holds []*Hold, err error) {
+// Borrow divides the claim of the job that this process runs in, if there is one, into parts that fit the spec.
+// Without them, the job would wait for the GPUs that it has itself.
+func (a *Admitter) Borrow() (parts []*Claim, err error) {
 	claim, inside := a.enclosing.Get()
 	switch {
 	case inside && a.Spec.GPUs == 0:
-		return []*Hold{{admitter: a, grant: &admit.Grant{}}}, nil
+		return []*Claim{a.newClaim(&admit.Grant{})}, nil
 	case len(claim.GPUs) == 0:
 		return nil, nil
 	case len(claim.GPUs) < a.Spec.GPUs || (!claim.Whole && claim.Memory < a.Spec.Memory.Bytes):
@@ -49,19 +49,18 @@ func (a *Admitter) Borrow() (holds []*Hold, err error) {
 	defer a.mu.Unlock()
 	a.gpus = snapshot.GPUs
 	a.meter.Observe(snapshot)
-	allowed := a.meter.Need(admit.Request{Spec: a.Spec}).On
 	var devices []admit.Device
-	for _, gpu := range snapshot.GPUs {
-		if slices.Contains(claim.GPUs, gpu.UUID) && (len(allowed) == 0 || slices.Contains(allowed, gpu.UUID)) {
+	for _, gpu := range a.allowedGPUs() {
+		if slices.Contains(claim.GPUs, gpu.UUID) {
 			devices = append(devices, admit.Device{Index: gpu.Index, Label: gpu.Label(), UUID: gpu.UUID})
 		}
 	}
-	// Indices are as safe as they were for the enclosing job.
-	byUUID := strings.Contains(os.Getenv("CUDA_VISIBLE_DEVICES"), "-")
+	// Where the enclosing job was given UUIDs, indices are not safe.
+	byUUID := strings.Contains(a.Context.Getenv("CUDA_VISIBLE_DEVICES"), "-")
 	for group := range slices.Chunk(devices, a.Spec.GPUs) {
 		if len(group) == a.Spec.GPUs {
-			holds = append(holds, &Hold{admitter: a, grant: &admit.Grant{Devices: group, Memory: claim.Memory, ByUUID: byUUID}})
+			parts = append(parts, a.newClaim(&admit.Grant{Devices: group, Memory: claim.Memory, ByUUID: byUUID}))
 		}
 	}
-	return holds, nil
+	return parts, nil
 }

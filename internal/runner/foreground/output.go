@@ -7,8 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"time"
-
-	"cotenant/internal/job"
 )
 
 // An outputCopy also writes what a command prints to a file. A failure there costs the command nothing.
@@ -31,8 +29,8 @@ func openCopy(path string) (c outputCopy, err error) {
 func (c outputCopy) attach(cmd *exec.Cmd) {
 	if c.file != nil {
 		_ = c.file.Truncate(0) // it may be a device or a pipe
-		cmd.Stdout, cmd.Stderr = io.MultiWriter(c, os.Stdout), io.MultiWriter(c, os.Stderr)
-		cmd.Env = job.Words(cmd.Env).WithDefault("PYTHONUNBUFFERED", "1")
+		cmd.Stdout = io.MultiWriter(c, os.Stdout)
+		cmd.Stderr = io.MultiWriter(c, os.Stderr)
 		cmd.WaitDelay = time.Second
 	}
 }

@@ -16,9 +16,9 @@ import (
 	"cotenant/internal/base/proc"
 )
 
-// Reserve waits for room, prints the GPUs' UUIDs, and holds a claim for the owner until standard input ends.
+// Reserve waits for room, prints the GPUs' UUIDs, and keeps a claim for the owner until standard input ends.
 // With untilOwnerEnds it goes when the owner does, too. With visible it prints CUDA_VISIBLE_DEVICES on a second line.
-func (a *Admitter) Reserve(ctx context.Context, wish Wish, owner proc.Process, untilOwnerEnds, visible bool) error {
+func (a *Admitter) Reserve(ctx context.Context, options WaitOptions, owner proc.Process, untilOwnerEnds, visible bool) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	signals := catchSignals()
@@ -36,15 +36,15 @@ func (a *Admitter) Reserve(ctx context.Context, wish Wish, owner proc.Process, u
 			}
 		}
 	}()
-	hold, err := a.borrowOrAwait(ctx, wish)
+	claim, err := a.borrowOrAwait(ctx, options)
 	if err != nil {
 		return err
 	}
-	defer hold.Release()
-	hold.Keep(owner.PID, false)
-	answer := strings.Join(hold.UUIDs(), ",")
+	defer claim.Release()
+	claim.keep(owner.PID, false)
+	answer := strings.Join(claim.Grant.UUIDs(), ",")
 	if visible {
-		answer += "\n" + hold.grant.Visible()
+		answer += "\n" + claim.Grant.Visible()
 	}
 	if _, err := fmt.Println(answer); err != nil {
 		return err
@@ -75,13 +75,13 @@ func (a *Admitter) Reserve(ctx context.Context, wish Wish, owner proc.Process, u
 }
 
 // borrowOrAwait answers a program whose job has whole GPUs with those, which it would otherwise wait for in vain.
-func (a *Admitter) borrowOrAwait(ctx context.Context, wish Wish) (*Hold, error) {
+func (a *Admitter) borrowOrAwait(ctx context.Context, options WaitOptions) (*Claim, error) {
 	if a.enclosing.Value.Whole {
-		if holds, _ := a.Borrow(); len(holds) > 0 { // or else others may serve
-			return holds[0], nil
+		if parts, _ := a.Borrow(); len(parts) > 0 { // or else others may serve
+			return parts[0], nil
 		}
 	}
-	return a.Await(ctx, wish)
+	return a.Await(ctx, options)
 }
 
 func sameFile(a, b *os.File) bool {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"cotenant/internal/job"
-	"cotenant/internal/runner/supervisor"
+	"cotenant/internal/runner"
 	"cotenant/internal/testing/rig"
 )
 
@@ -21,7 +21,7 @@ type batch struct {
 	log string
 }
 
-func newBatch(t *testing.T, order supervisor.Order, argv ...string) batch {
+func newBatch(t *testing.T, order runner.Order, argv ...string) batch {
 	t.Helper()
 	dir := filepath.Join(t.TempDir(), "it's a $folder")
 	order.Argv, order.Context.Dir = argv, job.Path(dir)
@@ -30,6 +30,10 @@ func newBatch(t *testing.T, order supervisor.Order, argv ...string) batch {
 		t.Fatal(err)
 	}
 	if err := os.WriteFile(b.path("script"), []byte(batchScript(b.marks, order, 1)), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	environment, _ := splitEnvironment(nil, nil)
+	if err := os.WriteFile(b.path("environment"), []byte(environment), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	return b
@@ -66,7 +70,7 @@ func (b batch) expect(exit, output string) {
 func TestOfManySubmissionsOneRunsWithExactArguments(t *testing.T) {
 	t.Parallel()
 	args := []string{"", "a  b", "$HOME `x` *", "it's", "\r\n#SBATCH --array=1-9\n", "caf\xe9"}
-	order := supervisor.Order{Context: job.Context{Umask: 0o027}}
+	order := runner.Order{Context: job.Context{Umask: 0o027}}
 	b := newBatch(t, order, append([]string{"sh", "-c", `umask; echo $MASTER_PORT; printf '[%s]' "$@"; exit 7`, "sh"}, args...)...)
 	for _, cmd := range []*exec.Cmd{b.start(), b.start(), b.start()} {
 		_ = cmd.Wait()
@@ -79,7 +83,7 @@ func TestOfManySubmissionsOneRunsWithExactArguments(t *testing.T) {
 
 func TestAWithdrawnRunNeverStarts(t *testing.T) {
 	t.Parallel()
-	b := newBatch(t, supervisor.Order{}, "echo", "ran")
+	b := newBatch(t, runner.Order{}, "echo", "ran")
 	if !b.withdraw() {
 		t.Fatal("it could not be withdrawn")
 	}
@@ -87,9 +91,21 @@ func TestAWithdrawnRunNeverStarts(t *testing.T) {
 	b.expect("", "")
 }
 
+func TestAJobNeverRunsWithoutItsEnvironment(t *testing.T) {
+	t.Parallel()
+	b := newBatch(t, runner.Order{}, "echo", "it", "ran")
+	if err := os.Remove(b.path("environment")); err != nil {
+		t.Fatal(err)
+	}
+	_ = b.start().Wait()
+	if b.read(exited).word(0) != "126" || strings.Contains(b.output(), "it ran") {
+		t.Errorf("got %v and %q", b.read(exited).words, b.output())
+	}
+}
+
 func TestAMissingProgramIsNamed(t *testing.T) {
 	t.Parallel()
-	b := newBatch(t, supervisor.Order{}, "no-such-program")
+	b := newBatch(t, runner.Order{}, "no-such-program")
 	_ = b.start().Wait()
 	b.expect("127", "no-such-program was not found in the job's PATH on node n1\n")
 }
@@ -98,15 +114,15 @@ func TestStopping(t *testing.T) {
 	t.Parallel()
 	const loop = `; echo ready; while :; do sleep 0.05 & wait; done`
 	for name, test := range map[string]struct {
-		order        supervisor.Order
+		order        runner.Order
 		script       string
 		exit, output string
 	}{
-		"its own signal":  {supervisor.Order{StopSignal: "SIGINT", Grace: time.Minute}, `trap 'echo saved; exit 3' INT` + loop, "3 stop", "ready\nsaved\n"},
-		"below a shell":   {supervisor.Order{Grace: time.Minute}, `sh -c 'trap "sleep 0.2; echo saved; exit" TERM` + loop + `'; echo never`, "143 stop", "ready\nsaved\n"},
-		"ignoring it":     {supervisor.Order{Grace: 50 * time.Millisecond}, `trap '' TERM` + loop, "137 stop", "ready\n"},
-		"at a time limit": {supervisor.Order{TimeLimit: 50 * time.Millisecond, Grace: time.Minute}, "exec sleep 60", "143 limit", ""},
-		"with a leftover": {supervisor.Order{Grace: time.Minute}, "sleep 600 &", "0", ""},
+		"its own signal":  {runner.Order{StopSignal: "SIGINT", Grace: time.Minute}, `trap 'echo saved; exit 3' INT` + loop, "3 stop", "ready\nsaved\n"},
+		"below a shell":   {runner.Order{Grace: time.Minute}, `sh -c 'trap "sleep 0.2; echo saved; exit" TERM` + loop + `'; echo never`, "143 stop", "ready\nsaved\n"},
+		"ignoring it":     {runner.Order{Grace: 50 * time.Millisecond}, `trap '' TERM` + loop, "137 stop", "ready\n"},
+		"at a time limit": {runner.Order{TimeLimit: 50 * time.Millisecond, Grace: time.Minute}, "exec sleep 60", "143 limit", ""},
+		"with a leftover": {runner.Order{Grace: time.Minute}, "sleep 600 &", "0", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -125,7 +141,7 @@ func TestStopping(t *testing.T) {
 func TestOutputIsCopied(t *testing.T) {
 	t.Parallel()
 	copied := filepath.Join(t.TempDir(), "new", "out.txt")
-	b := newBatch(t, supervisor.Order{Output: job.Path(copied), Grace: time.Minute}, "sh", "-c", "seq 30000; echo b >&2")
+	b := newBatch(t, runner.Order{Output: job.Path(copied), Grace: time.Minute}, "sh", "-c", "seq 30000; echo b >&2")
 	_ = b.start().Wait()
 	if content, _ := os.ReadFile(copied); string(content) != b.output() || !strings.HasSuffix(b.output(), "\n30000\nb\n") {
 		t.Errorf("the log has %d bytes, and its copy %d", len(b.output()), len(content))

@@ -1,12 +1,12 @@
 // Package slurm runs jobs on Slurm clusters through Slurm's own commands, and tells the planner how full each is.
 //
 //	daemon                     Watcher, one for each cluster                 on a node
-//	commits a launch; Add  ──▶ sbatch, unless it finds the job there    ──▶  the batch script (batch.bash)
+//	commits a launch; Run  ──▶ sbatch, unless it finds the job there    ──▶  the batch script (batch.bash)
 //	Stop                   ──▶ scancel                                       takes the start mark, or leaves
 //	Nodes, Summary         ◀── sinfo, squeue                                 runs the command
 //	commits the result     ◀── reads the marks, even with Slurm down    ◀──  writes the exit mark
 //
-// All that is known of a run is in its marks (marks.go), so a new daemon only adds the same jobs again.
+// All that is known of an attempt is in its marks (marks.go), so a new daemon only adopts the same launches.
 package slurm
 
 import (
@@ -41,15 +41,21 @@ type client struct {
 
 func (c client) command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, program, args...)
-	// Slurm's commands take options from the environment, which the daemon got from whoever started it.
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
+	cmd.Env = c.environment()
+	cmd.Dir = "/"
+	cmd.WaitDelay = time.Second
+	return cmd
+}
+
+// environment is for Slurm's commands. They take options from it, which the daemon may have got from whoever started it.
+func (c client) environment() []string {
+	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		return fromSlurm(entry) && !text.HasAnyPrefix(entry, "SLURM_CONF=", "SLURM_CONF_SERVER=", "SLURM_JWT=")
 	})
 	if c.SlurmConf != "" {
-		cmd.Env = append(cmd.Env, "SLURM_CONF="+c.SlurmConf)
+		env = append(env, "SLURM_CONF="+c.SlurmConf)
 	}
-	cmd.Dir, cmd.WaitDelay = "/", time.Second
-	return cmd
+	return env
 }
 
 func fromSlurm(entry string) bool {
@@ -68,13 +74,15 @@ func (c client) output(ctx context.Context, program string, args ...string) (str
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := c.command(ctx, program, args...)
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	err := cmd.Run()
 	return stdout.String(), explain(ctx, program, err, stderr.String())
 }
 
 func explain(ctx context.Context, program string, err error, stderr string) error {
-	switch words := slurmsWords(program, stderr); {
+	words := slurmsWords(program, stderr)
+	switch {
 	case err == nil:
 		return nil
 	case errors.Is(err, exec.ErrNotFound):
@@ -83,7 +91,7 @@ func explain(ctx context.Context, program string, err error, stderr string) erro
 		return fmt.Errorf("%s did not answer in %s", program, text.Duration(commandTimeout))
 	case words == "":
 		return fmt.Errorf("%s: %w", program, err)
-	case program == "sbatch" && !passes(words):
+	case program == "sbatch" && !isTemporary(words):
 		return refusal(words)
 	default:
 		return errors.New(words)
@@ -101,8 +109,8 @@ func slurmsWords(program, stderr string) string {
 	return text.Shorten(text.Clean(strings.Join(sentences, "; ")), 500)
 }
 
-// passes reports whether a failure to submit says nothing against the job itself.
-func passes(words string) bool {
+// isTemporary reports whether a failure to submit says nothing against the job itself.
+func isTemporary(words string) bool {
 	words = strings.ToLower(words)
 	return slices.ContainsFunc([]string{
 		"unable to contact", "timed out", "zero bytes", "connection re", "communication", "temporarily", "standby mode",

@@ -12,11 +12,10 @@ import (
 	"cotenant/internal/base/text"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
-	"cotenant/internal/runner/supervisor"
 	"cotenant/scheduler"
 )
 
-// A Fleet is the configured clusters. Its methods return at once, and are for one goroutine.
+// A Fleet is the runner.Runner for the configured clusters. Its methods return at once, and are for one goroutine.
 // It runs no command until a job or a listing needs one.
 type Fleet struct {
 	ctx      context.Context
@@ -45,9 +44,10 @@ func (f *Fleet) Configure(settings config.Settings) {
 		w.locked(func() {
 			if w.current && w.client.Cluster != cluster {
 				w.current = false
-				nudge(w.toTalk)
+				wakeUp(w.toTalk)
 			}
-			w.client, w.interval = client{Cluster: cluster}, settings.Monitor.Interval
+			w.client = client{Cluster: cluster}
+			w.interval = settings.Monitor.Interval
 		})
 	}
 }
@@ -57,7 +57,7 @@ func (f *Fleet) watcher(name string) *watcher {
 	if w == nil {
 		w = &watcher{
 			name: name, paths: f.paths, changed: f.changed, interval: f.settings.Monitor.Interval, client: client{unknown: true},
-			toTalk: make(chan struct{}, 1), toLook: make(chan struct{}, 1), runs: map[string]*run{}, abandoned: map[string]bool{},
+			toTalk: make(chan struct{}, 1), toLook: make(chan struct{}, 1), attempts: map[string]*attempt{}, abandoned: map[string]bool{},
 		}
 		f.watchers[name] = w
 		go w.keepTalking(f.ctx)
@@ -108,30 +108,6 @@ func (f *Fleet) Remarks(spec job.Spec) (remarks []string) {
 	return remarks
 }
 
-// Add sends a committed run to a cluster, or takes up one that an earlier fleet sent. The channel has its latest status.
-func (f *Fleet) Add(cluster string, j Job) <-chan Status {
-	w, r := f.watcher(cluster), &run{Job: j, statuses: make(chan Status, 1)}
-	w.locked(func() {
-		r.request, _ = w.load.take(j.Need)
-		w.runs[j.Run.Token] = r
-	})
-	nudge(w.toLook)
-	nudge(w.toTalk)
-	return r.statuses
-}
-
-// Stop ends a run: at once if it has not started, and otherwise once its controller can pass that on.
-func (f *Fleet) Stop(cluster string, which supervisor.Run) {
-	w := f.watcher(cluster)
-	w.locked(func() {
-		if r := w.runs[which.Token]; r != nil {
-			r.Stopping = true
-		}
-	})
-	nudge(w.toLook)
-	nudge(w.toTalk)
-}
-
 // Clusters gives each one's load as last read, and has them read again.
 func (f *Fleet) Clusters() (clusters []api.Cluster) {
 	for _, name := range f.names() {
@@ -155,7 +131,7 @@ func (f *Fleet) Clusters() (clusters []api.Cluster) {
 // want keeps the readings coming for a while.
 func (w *watcher) want() {
 	if time.Since(w.wantedAt) >= wantedFor {
-		nudge(w.toTalk)
+		wakeUp(w.toTalk)
 	}
 	w.wantedAt = time.Now()
 }
@@ -174,8 +150,8 @@ func (f *Fleet) views() (views []view) {
 			default:
 				v.load = w.load.clone()
 			}
-			for _, r := range w.runs {
-				if r.last.Node == "" {
+			for _, a := range w.attempts {
+				if a.last.Node == "" {
 					v.backlog++
 				}
 			}

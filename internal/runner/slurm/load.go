@@ -37,8 +37,8 @@ type gpu struct {
 	shards int // in use
 }
 
-// A request is a need in Slurm's terms. It has GPUs or shards, never both.
-type request struct {
+// An allocation is a need in Slurm's terms. It has GPUs or shards, never both.
+type allocation struct {
 	gpus, shards int
 	cpus         int // 0 for the cluster's default, as with ram
 	ram          config.Bytes
@@ -63,43 +63,45 @@ func (l *load) shards() (most int) {
 	return most
 }
 
-// requests gives the ways to ask for a need, the best first.
-func (l *load) requests(need scheduler.Need) []request {
-	whole := request{gpus: need.GPUs, cpus: int(math.Ceil(need.CPUs)), ram: need.RAM}
+// allocations gives the ways to ask for a need, the best first.
+func (l *load) allocations(need scheduler.Need) []allocation {
+	whole := allocation{gpus: need.GPUs, cpus: int(math.Ceil(need.CPUs)), ram: need.RAM}
 	fraction := need.Memory.Percent / 100
 	if l.gpuMemory > 0 && need.Memory.Bytes > 0 {
 		fraction = float64(need.Memory.Bytes) / float64(l.gpuMemory)
 	}
 	cut := l.shards()
 	if need.GPUs != 1 || fraction == 0 || fraction > 1 || cut == 0 {
-		return []request{whole}
+		return []allocation{whole}
 	}
 	shared := whole
-	shared.gpus, shared.shards = 0, max(1, int(math.Ceil(fraction*float64(cut)-1e-6)))
-	return []request{shared, whole}
+	shared.gpus = 0
+	shared.shards = max(1, int(math.Ceil(fraction*float64(cut)-1e-6)))
+	return []allocation{shared, whole}
 }
 
 // take allocates a need where Slurm is likely to, and returns what to ask for, whether it fits now or not.
-func (l *load) take(need scheduler.Need) (r request, fits bool) {
-	requests := l.requests(need)
-	for _, r := range requests {
+func (l *load) take(need scheduler.Need) (r allocation, fits bool) {
+	allocations := l.allocations(need)
+	for _, r := range allocations {
 		for i := range l.nodes {
 			if l.nodes[i].take(r) {
 				return r, true
 			}
 		}
 	}
-	return requests[0], false
+	return allocations[0], false
 }
 
-func (n *node) take(r request) bool {
+func (n *node) take(r allocation) bool {
 	idle := n.idleGPUs(r.gpus)
 	shared := slices.IndexFunc(n.gpus, func(g gpu) bool { return !g.whole && g.shards+r.shards <= n.shards })
 	cpus := max(1, r.cpus)
 	if n.trouble != "" || n.usedCPUs+cpus > n.cpus || r.ram > 0 && n.usedRAM+r.ram > n.ram || len(idle) < r.gpus || r.shards > 0 && shared < 0 {
 		return false
 	}
-	n.usedCPUs, n.usedRAM = n.usedCPUs+cpus, n.usedRAM+r.ram
+	n.usedCPUs = n.usedCPUs + cpus
+	n.usedRAM = n.usedRAM + r.ram
 	for _, i := range idle {
 		n.gpus[i].whole = true
 	}

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"cotenant/config"
-	"cotenant/internal/runner/supervisor"
+	"cotenant/internal/runner"
 )
 
-// marks is a run's folder, which the cluster's nodes can reach too. A batch script may outlive the release that
+// marks is an attempt's folder, which the cluster's nodes can reach too. A batch script may outlive the release that
 // wrote it, so the files never change their meaning. Each has one line, and counts once that is whole.
 type marks string
 
@@ -29,23 +29,23 @@ const (
 
 func marksFolder(paths config.Paths) string { return filepath.Join(paths.State, "slurm") }
 
-func marksOf(paths config.Paths, run supervisor.Run) marks {
-	return marks(filepath.Join(marksFolder(paths), run.Token))
+func marksOf(paths config.Paths, id runner.ID) marks {
+	return marks(filepath.Join(marksFolder(paths), id.Token))
 }
 
-// Forget removes what is left of a run whose end has been committed. Without it, no batch script of that run starts.
-func Forget(paths config.Paths, run supervisor.Run) { os.RemoveAll(string(marksOf(paths, run))) }
+// remove is for an attempt whose end has been committed. Without its marks, no batch script of that attempt starts.
+func (m marks) remove() { os.RemoveAll(string(m)) }
 
-// ForgetAllBut removes what a daemon that died has left of runs other than these.
-func ForgetAllBut(paths config.Paths, runs []supervisor.Run) {
+// removeMarksExcept removes what a daemon that died has left of attempts other than these.
+func removeMarksExcept(paths config.Paths, ids []runner.ID) {
 	kept := map[string]bool{}
-	for _, run := range runs {
-		kept[run.Token] = true
+	for _, id := range ids {
+		kept[id.Token] = true
 	}
 	entries, _ := os.ReadDir(marksFolder(paths))
 	for _, entry := range entries {
 		if !kept[entry.Name()] {
-			Forget(paths, supervisor.Run{Token: entry.Name()})
+			marksOf(paths, runner.ID{Token: entry.Name()}).remove()
 		}
 	}
 }
@@ -84,7 +84,7 @@ func (m marks) slurmID() string {
 	return ""
 }
 
-// withdraw reports whether the run is now certain never to start, whatever Slurm holds.
+// withdraw reports whether the attempt is now certain never to start, whatever Slurm holds.
 func (m marks) withdraw() bool {
 	file, err := os.OpenFile(m.path(started), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {

@@ -33,7 +33,7 @@ type view struct {
 	load
 	name    string
 	trouble string // why it cannot be used
-	backlog int    // our runs that it has yet to start
+	backlog int    // our attempts that it has yet to start
 }
 
 const unread = "it is being read"
@@ -58,7 +58,7 @@ func (p *planner) view(name string) *view {
 	return nil
 }
 
-func (p *planner) place(j scheduler.Job, v *view, r request) {
+func (p *planner) place(j scheduler.Job, v *view, r allocation) {
 	v.backlog++
 	placement := Placement{Job: j.ID, Cluster: v.name, Share: "a whole GPU"}
 	if r.shards > 0 {
@@ -147,15 +147,18 @@ func (p *planner) choose(s scheduler.State) config.Maybe[scheduler.Drain] {
 	if len(s.Waiting) == 0 {
 		return config.Maybe[scheduler.Drain]{}
 	}
-	s.Nodes, s.History = p.nodes(), p.history
+	s.Nodes = p.nodes()
+	s.History = p.history
 	byID := make(map[int]scheduler.Job, len(s.Waiting))
 	for i, j := range s.Waiting {
-		byID[j.ID], s.Waiting[i].Need = j, p.plannable(j.Need)
+		byID[j.ID] = j
+		s.Waiting[i].Need = p.plannable(j.Need)
 	}
 	result := scheduler.Plan(s, p.now)
 	// The planner counts in bytes, and Slurm in whole shards and GPUs. A start that rounding leaves no room for is planned again.
 	for _, start := range result.Starts {
-		j, v := byID[start.Job], p.view(s.Nodes[start.Node].Cluster)
+		j := byID[start.Job]
+		v := p.view(s.Nodes[start.Node].Cluster)
 		if r, fits := v.take(j.Need); fits {
 			p.place(j, v, r)
 		} else {

@@ -12,14 +12,15 @@ import (
 	"cotenant/config"
 )
 
-// Job ids collide between clusters and are reused, so a run is known by the token in its comment.
+// Job ids collide between clusters and are reused, so an attempt is known by the token in its comment.
 const commentPrefix = "cotenant:"
 
-// A record is what the controller knows of one run.
+// A record is what the controller knows of one attempt.
 type record struct {
 	id, state string
-	status    syscall.WaitStatus
-	reason    string
+	// status is the batch script's, as a shell gives it.
+	status int
+	reason string
 }
 
 func (r record) pending() bool { return r.state == "PENDING" }
@@ -30,17 +31,32 @@ func (r record) ended() bool {
 	}, r.state)
 }
 
+// code is known only where Slurm's state and the status agree, so that nothing but COMPLETED is ever a success.
 func (r record) code() config.Maybe[int] {
-	switch {
-	case r.state != "COMPLETED" && r.state != "FAILED":
+	completed := r.state == "COMPLETED" && r.status == 0
+	failed := r.state == "FAILED" && r.status != 0
+	if !completed && !failed {
 		return config.Maybe[int]{}
-	case r.status.Signaled():
-		return config.Known(128 + int(r.status.Signal()))
 	}
-	return config.Known(r.status.ExitStatus())
+	return config.Known(r.status)
 }
 
-// records lists this user's runs by token. The controller forgets one some minutes after its end.
+// parseExitCode reads squeue's exit_code. That is STATUS:SIGNAL from Slurm 23.02 on, and a raw wait status before.
+func parseExitCode(field string) int {
+	status, signal, isPair := strings.Cut(field, ":")
+	raw := syscall.WaitStatus(number(field))
+	switch {
+	case isPair && number(signal) != 0:
+		return 128 + number(signal)
+	case isPair:
+		return number(status)
+	case raw.Signaled():
+		return 128 + int(raw.Signal())
+	}
+	return raw.ExitStatus()
+}
+
+// records lists this user's attempts by token. The controller forgets one some minutes after its end.
 func (c client) records(ctx context.Context) (map[string][]record, error) {
 	out, err := c.output(ctx, "squeue", "--noheader", "--all", "--states=all", "--user="+strconv.Itoa(os.Getuid()),
 		"--Format=JobID:|,State:|,exit_code:|,Comment:|,Reason:")
@@ -55,7 +71,7 @@ func parseRecords(out string) map[string][]record {
 			continue
 		}
 		if token, ours := strings.CutPrefix(fields[3], commentPrefix); ours {
-			records[token] = append(records[token], record{fields[0], fields[1], syscall.WaitStatus(number(fields[2])), fields[4]})
+			records[token] = append(records[token], record{fields[0], fields[1], parseExitCode(fields[2]), fields[4]})
 		}
 	}
 	return records

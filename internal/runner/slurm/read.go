@@ -93,7 +93,8 @@ func parseResources(list string) (resources []resource) {
 	for list != "" {
 		var r resource
 		end := strings.IndexAny(list+",", ",(")
-		head, rest := list[:end], list[end:]
+		head := list[:end]
+		rest := list[end:]
 		// Some releases name the model of a resource that has none.
 		if after, unnamed := strings.CutPrefix(rest, "(null):"); unnamed {
 			list = head + after
@@ -103,14 +104,16 @@ func parseResources(list string) (resources []resource) {
 			r.detail, rest, _ = strings.Cut(inner, ")")
 		}
 		parts := strings.Split(strings.TrimSpace(head), ":")
-		r.name, r.count = parts[0], number(parts[len(parts)-1])
+		r.name = parts[0]
+		r.count = number(parts[len(parts)-1])
 		if thousands, inK := strings.CutSuffix(parts[len(parts)-1], "K"); inK {
 			r.count = 1024 * number(thousands)
 		}
 		if len(parts) > 2 {
 			r.model = parts[1]
 		}
-		resources, list = append(resources, r), strings.TrimPrefix(rest, ",")
+		resources = append(resources, r)
+		list = strings.TrimPrefix(rest, ",")
 	}
 	return resources
 }

@@ -19,28 +19,24 @@ func (f *Fleet) Adopt(launches []runner.Launch) []runner.Handle {
 		ids = append(ids, launch.ID)
 		handles = append(handles, f.handle(launch))
 	}
-	ForgetAllBut(f.paths, ids)
+	removeMarksExcept(f.paths, ids)
 	return handles
 }
 
 // A handle is the daemon's side of one attempt on a cluster.
 type handle struct {
 	watcher *watcher
-	attempt *run
+	attempt *attempt
 }
 
 func (f *Fleet) handle(launch runner.Launch) handle {
 	w := f.watcher(launch.Cluster)
-	r := &run{statuses: make(chan Status, 1), cause: launch.Stop, unrecorded: true}
-	r.Job = Job{
-		Run: launch.ID, Name: launch.Spec.Name, Need: launch.Need, Order: launch.Order,
-		Grace: launch.Spec.Grace.Or(job.DefaultGrace), Stopping: launch.Stop != "",
-	}
+	a := &attempt{Launch: launch, statuses: make(chan standing, 1), unrecorded: true}
 	w.locked(func() {
-		r.request, _ = w.load.take(launch.Need)
-		w.runs[launch.ID.Token] = r
+		a.allocation, _ = w.load.take(launch.Need)
+		w.attempts[launch.ID.Token] = a
 	})
-	return handle{w, r}
+	return handle{w, a}
 }
 
 func (h handle) Run(ctx context.Context, report func(runner.Status)) (runner.Outcome, error) {
@@ -50,8 +46,8 @@ func (h handle) Run(ctx context.Context, report func(runner.Status)) (runner.Out
 		case <-ctx.Done():
 			return runner.Outcome{}, ctx.Err()
 		case status := <-h.attempt.statuses:
-			report(runner.Status{Started: status.Started, SlurmID: status.SlurmID, Node: status.Node, Reason: status.Reason})
-			if outcome, ended := status.Exit.Get(); ended {
+			report(status.Status)
+			if outcome, ended := status.Outcome.Get(); ended {
 				return outcome, nil
 			}
 		}
@@ -60,19 +56,16 @@ func (h handle) Run(ctx context.Context, report func(runner.Status)) (runner.Out
 
 // Stop ends the attempt at once if it has not started, and otherwise once its controller can pass that on.
 func (h handle) Stop(cause job.Stop) {
-	h.change(func() {
-		h.attempt.Stopping = true
-		h.attempt.cause = cmp.Or(h.attempt.cause, cause)
-	})
+	h.change(func() { h.attempt.Stop = cmp.Or(h.attempt.Stop, cause) })
 }
 
 func (h handle) Forget() {
-	h.watcher.locked(func() { delete(h.watcher.runs, h.attempt.Run.Token) })
-	Forget(h.watcher.paths, h.attempt.Run)
+	h.watcher.locked(func() { delete(h.watcher.attempts, h.attempt.ID.Token) })
+	marksOf(h.watcher.paths, h.attempt.ID).remove()
 }
 
 func (h handle) change(edit func()) {
 	h.watcher.locked(edit)
-	nudge(h.watcher.toLook)
-	nudge(h.watcher.toTalk)
+	wakeUp(h.watcher.toLook)
+	wakeUp(h.watcher.toTalk)
 }

@@ -11,7 +11,7 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/job/api"
-	"cotenant/internal/runner/supervisor"
+	"cotenant/internal/runner"
 	"cotenant/scheduler"
 )
 
@@ -80,11 +80,11 @@ func TestMemoryBecomesShards(t *testing.T) {
 		gpus      int
 		memory    string
 		gpuMemory config.Bytes
-		want      request
+		want      allocation
 	}{
-		{1, "6G", 24 * config.GiB, request{shards: 2}}, {1, "6.1G", 24 * config.GiB, request{shards: 3}}, {1, "1M", 24 * config.GiB, request{shards: 1}},
-		{1, "50%", 0, request{shards: 4}}, {1, "6G", 0, request{gpus: 1}}, {1, "whole", 24 * config.GiB, request{gpus: 1}},
-		{2, "6G", 24 * config.GiB, request{gpus: 2}}, {0, "whole", 0, request{}},
+		{1, "6G", 24 * config.GiB, allocation{shards: 2}}, {1, "6.1G", 24 * config.GiB, allocation{shards: 3}}, {1, "1M", 24 * config.GiB, allocation{shards: 1}},
+		{1, "50%", 0, allocation{shards: 4}}, {1, "6G", 0, allocation{gpus: 1}}, {1, "whole", 24 * config.GiB, allocation{gpus: 1}},
+		{2, "6G", 24 * config.GiB, allocation{gpus: 2}}, {0, "whole", 0, allocation{}},
 	} {
 		memory, _ := config.ParseMemory(test.memory)
 		v := idle("a", test.gpuMemory)
@@ -144,32 +144,47 @@ func TestPlanning(t *testing.T) {
 func TestOutcomes(t *testing.T) {
 	for _, test := range []struct {
 		start, exit, state string
-		patient            bool
-		kind               supervisor.Kind
+		markMayBeLate      bool
+		kind               runner.Kind
 		code               int
 	}{
 		{"7 n 0", "", "", false, "", -1},
-		{"7 n 0", "3", "", false, supervisor.Finished, 3},
+		{"7 n 0", "3", "", false, runner.Finished, 3},
 		{"7 n 0", "139", "RUNNING", false, "", -1},
-		{"7 n 0", "139", "FAILED", true, supervisor.Finished, 139},
-		{"7 n 0", "0 slurm", "TIMEOUT", true, supervisor.Interrupted, -1},
-		{"7 n 0", "143", "CANCELLED", true, supervisor.Interrupted, 143},
-		{"7 n 0", "0 limit", "", true, supervisor.TimedOut, 0},
-		{"7 n 0", "", "NODE_FAIL", true, supervisor.Interrupted, -1},
+		{"7 n 0", "139", "FAILED", true, runner.Finished, 139},
+		{"7 n 0", "0 slurm", "TIMEOUT", true, runner.Interrupted, -1},
+		{"7 n 0", "143", "CANCELLED", true, runner.Interrupted, 143},
+		{"7 n 0", "0 limit", "", true, runner.TimedOut, 0},
+		{"7 n 0", "", "NODE_FAIL", true, runner.Interrupted, -1},
 		{"7 n 0", "", "FAILED", true, "", -1},
-		{"7 n 0", "", "FAILED", false, supervisor.Finished, 7},
+		{"7 n 0", "", "FAILED", false, runner.Finished, 7},
 		{"7 n 0", "", "forgotten", true, "", -1},
-		{"7 n 0", "", "forgotten", false, supervisor.Interrupted, -1},
-		{"", "", "FAILED", false, supervisor.LaunchFailed, -1},
-		{withdrawn, "", "PENDING", true, supervisor.NeverStarted, -1},
+		{"7 n 0", "", "forgotten", false, runner.Interrupted, -1},
+		{"", "", "FAILED", false, runner.LaunchFailed, -1},
+		{withdrawn, "", "PENDING", true, runner.NeverStarted, -1},
 	} {
 		e := evidence{
 			id: "7", start: mark{words: strings.Fields(test.start)}, exit: mark{words: strings.Fields(test.exit)},
 			record:    config.Known(parseRecords("7|" + test.state + "|1792|cotenant:t|None")["t"][0]),
-			forgotten: test.state == "forgotten", patient: test.patient,
+			forgotten: test.state == "forgotten", markMayBeLate: test.markMayBeLate,
 		}
-		if got := e.status(time.Now()).Exit.Value; got.Kind != test.kind || got.Code.Or(-1) != test.code {
+		if got := e.status(time.Now()).Outcome.Value; got.Kind != test.kind || got.Code.Or(-1) != test.code {
 			t.Errorf("%+v: got %+v", test, got)
+		}
+	}
+}
+
+// The batch script has left no exit mark, so all hangs on what squeue prints.
+func TestOnlyCompletedIsASuccessInEitherFormOfExitCode(t *testing.T) {
+	for field, failedWith := range map[string]int{"1792": 7, "7:0": 7, "1:0": 1, "9": 137, "0:9": 137, "0": -1, "0:0": -1, "N/A": -1, "": -1} {
+		for _, state := range []string{"COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL"} {
+			e := evidence{id: "7", start: mark{words: []string{"7", "n"}}}
+			e.record = config.Known(parseRecords("7|" + state + "|" + field + "|cotenant:t|None")["t"][0])
+			got, ended := e.outcome()
+			wantSuccess := state == "COMPLETED" && failedWith == -1
+			if !ended || got.Succeeded() != wantSuccess || (state == "FAILED" && got.Code.Or(-1) != failedWith) {
+				t.Errorf("%s with %q: got %+v", state, field, got)
+			}
 		}
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"cotenant/config"
+	"cotenant/internal/job"
+	"cotenant/internal/runner"
 )
 
 func (w *watcher) keepTalking(ctx context.Context) {
@@ -20,11 +22,13 @@ func (w *watcher) keepTalking(ctx context.Context) {
 			return
 		}
 		w.talk(ctx)
-		nudge(w.toLook)
+		wakeUp(w.toLook)
 		w.changed()
 		var interval time.Duration
 		w.locked(func() {
-			if alarm, interval = nil, w.interval; len(w.runs)+len(w.abandoned) > 0 || time.Since(w.wantedAt) < wantedFor {
+			alarm = nil
+			interval = w.interval
+			if len(w.attempts)+len(w.abandoned) > 0 || time.Since(w.wantedAt) < wantedFor {
 				alarm = time.After(time.Duration(rounds) * interval)
 			} else {
 				w.current = false
@@ -36,11 +40,11 @@ func (w *watcher) keepTalking(ctx context.Context) {
 
 func (w *watcher) talk(ctx context.Context) {
 	var c client
-	submitted := map[*run]bool{}
+	submitted := map[*attempt]bool{}
 	w.locked(func() {
 		c = w.client
-		for _, r := range w.runs {
-			submitted[r] = r.id != ""
+		for _, a := range w.attempts {
+			submitted[a] = a.id != ""
 		}
 	})
 	records, err := c.records(ctx)
@@ -51,34 +55,39 @@ func (w *watcher) talk(ctx context.Context) {
 	if ctx.Err() != nil {
 		return
 	}
-	var runs []*run
+	var attempts []*attempt
 	var strays []string
 	w.locked(func() {
 		if w.client != c { // its settings changed meanwhile
-			nudge(w.toTalk)
+			wakeUp(w.toTalk)
 			return
 		}
-		if w.down, w.current = err, true; err != nil {
+		w.down = err
+		w.current = true
+		if err != nil {
 			return
 		}
-		w.load, w.readAt, runs, strays = fresh, time.Now(), w.inOrder(), w.strays(records)
+		w.load = fresh
+		w.readAt = time.Now()
+		attempts = w.inOrder()
+		strays = w.strays(records)
 		w.summary = fresh.summary(w.name)
-		for _, r := range runs {
-			r.learn(records[r.Run.Token], submitted[r])
-			if r.record.Value.pending() || !r.record.Known && !r.forgotten {
-				r.request, _ = w.load.take(r.Need)
+		for _, a := range attempts {
+			a.learn(records[a.ID.Token], submitted[a])
+			if a.record.Value.pending() || !a.record.Known && !a.forgotten {
+				a.allocation, _ = w.load.take(a.Need)
 			}
 		}
 	})
 	for _, id := range strays {
 		_ = c.cancel(ctx, id, false) // it is tried again for as long as it is listed
 	}
-	for _, r := range runs {
-		w.passOnStop(ctx, c, r)
+	for _, a := range attempts {
+		w.passOnStop(ctx, c, a)
 	}
 	var hindrance error
-	for _, r := range runs {
-		hindrance = w.submit(ctx, c, r, cmp.Or(hindrance, ctx.Err()))
+	for _, a := range attempts {
+		hindrance = w.submit(ctx, c, a, cmp.Or(hindrance, ctx.Err()))
 	}
 }
 
@@ -88,41 +97,46 @@ func (w *watcher) strays(records map[string][]record) (ids []string) {
 		if len(live) == 0 {
 			delete(w.abandoned, token)
 		}
-		for _, r := range live {
-			if r.pending() {
-				ids = append(ids, r.id)
+		for _, found := range live {
+			if found.pending() {
+				ids = append(ids, found.id)
 			}
 		}
 	}
 	return ids
 }
 
-// learn takes in the controller's records of a run. There are several only if an answer to sbatch was lost.
-func (r *run) learn(records []record, submitted bool) {
+// learn takes in the controller's records of an attempt. There are several only if an answer to sbatch was lost.
+func (a *attempt) learn(records []record, submitted bool) {
 	// A submission that the controller refused leaves a record too.
-	records = slices.DeleteFunc(records, func(found record) bool { return found.id != r.id && found.ended() })
-	r.record, r.forgotten = config.Maybe[record]{}, submitted && len(records) == 0
+	records = slices.DeleteFunc(records, func(found record) bool { return found.id != a.id && found.ended() })
+	a.record = config.Maybe[record]{}
+	a.forgotten = submitted && len(records) == 0
 	for _, found := range records {
-		if !r.record.Known || found.id == r.id {
-			r.record = config.Known(found)
+		if !a.record.Known || found.id == a.id {
+			a.record = config.Known(found)
 		}
 	}
-	if !r.forgotten && !r.record.Value.ended() {
-		r.overAt = time.Time{}
-	} else if r.overAt.IsZero() {
-		r.overAt = time.Now()
+	if !a.forgotten && !a.record.Value.ended() {
+		a.overAt = time.Time{}
+	} else if a.overAt.IsZero() {
+		a.overAt = time.Now()
 	}
 }
 
-// submit hands over a run that Slurm does not have, unless an earlier one has met a hindrance.
-func (w *watcher) submit(ctx context.Context, c client, r *run, hindrance error) error {
-	m := marksOf(w.paths, r.Run)
+// submit hands over an attempt that Slurm does not have, unless an earlier one has met a hindrance.
+func (w *watcher) submit(ctx context.Context, c client, a *attempt, hindrance error) error {
+	m := marksOf(w.paths, a.ID)
 	var due bool
 	var found config.Maybe[record]
-	var asked request
+	var asked allocation
+	var launch runner.Launch
 	w.locked(func() {
-		due, found, asked = r.id == "" && !r.unrecorded && !r.Stopping && r.refused == nil && w.runs[r.Run.Token] == r, r.record, r.request
-		r.submitting = due
+		due = a.id == "" && !a.unrecorded && !a.stopping() && a.refused == nil && w.attempts[a.ID.Token] == a
+		found = a.record
+		asked = a.allocation
+		launch = a.Launch
+		a.submitting = due
 	})
 	if !due {
 		return hindrance
@@ -131,32 +145,37 @@ func (w *watcher) submit(ctx context.Context, c client, r *run, hindrance error)
 	if found.Known {
 		m.adopt(found.Value.id)
 	} else if err == nil {
-		err = c.submit(ctx, w.paths, &r.Job, asked)
+		err = c.submit(ctx, w.paths, launch, asked)
 	}
 	id := m.slurmID()
 	_, refused := errors.AsType[refusal](err)
+	_, unordered := errors.AsType[badOrder](err)
 	w.locked(func() {
-		r.submitting, r.id, r.trouble = false, id, ""
-		if refused {
-			r.refused, err = err, nil
+		a.submitting = false
+		a.id = id
+		a.trouble = ""
+		if refused || unordered {
+			a.refused = err
+			err = nil
 		} else if err != nil && id == "" {
-			r.trouble = err.Error()
+			a.trouble = err.Error()
 		}
 	})
-	nudge(w.toLook)
+	wakeUp(w.toLook)
 	return err
 }
 
-// passOnStop asks a started run to stop, and has Slurm end it if its script has not done so well after the grace.
-func (w *watcher) passOnStop(ctx context.Context, c client, r *run) {
+// passOnStop asks a started attempt to stop, and has Slurm end it if its script has not done so well after the grace.
+func (w *watcher) passOnStop(ctx context.Context, c client, a *attempt) {
 	var id string
 	var first, due bool
 	w.locked(func() {
-		id, first = r.id, r.askedAt.IsZero()
-		due = r.Stopping && r.last.Node != "" && (first || time.Since(r.askedAt) > r.Grace+slowestRound*w.interval)
+		id = a.id
+		first = a.askedAt.IsZero()
+		due = a.stopping() && a.last.Node != "" && (first || time.Since(a.askedAt) > a.Spec.Grace.Or(job.DefaultGrace)+slowestRound*w.interval)
 	})
 	if due {
 		_ = c.cancel(ctx, id, first) // what fails now is ended without asking later
-		w.locked(func() { r.askedAt = time.Now() })
+		w.locked(func() { a.askedAt = time.Now() })
 	}
 }

@@ -3,7 +3,6 @@ package slurm
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"reflect"
 	"slices"
@@ -11,9 +10,8 @@ import (
 	"time"
 
 	"cotenant/config"
-	"cotenant/internal/job"
 	"cotenant/internal/job/api"
-	"cotenant/internal/runner/supervisor"
+	"cotenant/internal/runner"
 	"cotenant/scheduler"
 )
 
@@ -23,35 +21,25 @@ const (
 	// A cluster without our jobs is read only for this long after someone asked about it.
 	wantedFor = time.Minute
 	// NFS may deny for a minute that a new file exists, so a missing mark counts only after this many intervals.
-	patience = 70
+	markDelay = 70
 )
 
-// A Job is one run on a cluster.
-type Job struct {
-	Run  supervisor.Run
-	Name string
-	Need scheduler.Need
-	// Order is called before a submission, on another goroutine. Its error fails the run.
-	Order func() (supervisor.Order, error)
-	// Grace is the order's.
-	Grace time.Duration
-	// Stopping says that Stop has been called for it, perhaps on an earlier fleet.
-	Stopping bool
+// An attempt is a launch, and all that has become of it. Its Stop is set once it is to be stopped.
+type attempt struct {
+	runner.Launch
+	evidence
+	unrecorded bool // the daemon has yet to record its launch
+	allocation allocation
+	submitting bool
+	// refused says why it will never be submitted.
+	refused  error
+	askedAt  time.Time // when the stop reached Slurm
+	overAt   time.Time // when Slurm first called it over
+	last     standing
+	statuses chan standing // holds the latest
 }
 
-type run struct {
-	Job
-	cause      job.Stop
-	unrecorded bool // the daemon has yet to record its launch
-	request    request
-	submitting bool
-	refused    error
-	statuses   chan Status // holds the latest
-	askedAt    time.Time   // when the stop reached Slurm
-	overAt     time.Time   // when Slurm first called it over
-	evidence
-	last Status
-}
+func (a *attempt) stopping() bool { return a.Stop != "" }
 
 // A watcher keeps up with one cluster. One goroutine talks to Slurm, and another reads the marks,
 // so that results come in while a controller is down.
@@ -65,10 +53,10 @@ type watcher struct {
 	mu       sync.Mutex
 	client   client
 	interval time.Duration
-	runs     map[string]*run // by token
-	// abandoned are the tokens of ended runs, of which Slurm may still hold a pending job.
+	attempts map[string]*attempt // by token
+	// abandoned are the tokens of ended attempts, of which Slurm may still hold a pending job.
 	abandoned map[string]bool
-	// load includes the runs that Slurm has yet to start.
+	// load includes the attempts that Slurm has yet to start.
 	load     load
 	summary  api.Cluster // of the load as it was read
 	readAt   time.Time
@@ -77,7 +65,7 @@ type watcher struct {
 	wantedAt time.Time
 }
 
-func nudge(c chan struct{}) {
+func wakeUp(c chan struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:
@@ -90,8 +78,8 @@ func (w *watcher) locked(f func()) {
 	f()
 }
 
-func (w *watcher) inOrder() []*run {
-	return slices.SortedFunc(maps.Values(w.runs), func(a, b *run) int { return cmp.Compare(a.Run.Job, b.Run.Job) })
+func (w *watcher) inOrder() []*attempt {
+	return slices.SortedFunc(maps.Values(w.attempts), func(a, b *attempt) int { return cmp.Compare(a.ID.Job, b.ID.Job) })
 }
 
 func sleep(ctx context.Context, alarm <-chan time.Time, wake chan struct{}) (woken bool) {
@@ -106,81 +94,96 @@ func sleep(ctx context.Context, alarm <-chan time.Time, wake chan struct{}) (wok
 
 func (w *watcher) keepLooking(ctx context.Context) {
 	var alarm <-chan time.Time
-	for sleep(ctx, alarm, w.toLook); ctx.Err() == nil; sleep(ctx, alarm, w.toLook) {
-		var runs []*run
+	for {
+		sleep(ctx, alarm, w.toLook)
+		if ctx.Err() != nil {
+			return
+		}
+		var attempts []*attempt
 		w.locked(func() {
-			if runs, alarm = w.inOrder(), nil; len(runs) > 0 {
+			attempts = w.inOrder()
+			alarm = nil
+			if len(attempts) > 0 {
 				alarm = time.After(w.interval)
 			}
 		})
-		for _, r := range runs {
-			w.look(r)
+		for _, a := range attempts {
+			w.look(a)
 		}
 	}
 }
 
-func (w *watcher) look(r *run) {
-	m := marksOf(w.paths, r.Run)
+func (w *watcher) look(a *attempt) {
+	m := marksOf(w.paths, a.ID)
 	var giveUp bool
 	id := m.slurmID()
 	w.locked(func() {
 		// A job that any cluster may run does not wait for one that went down before taking it.
-		if r.Need.Cluster == scheduler.AnyCluster && w.down != nil && w.current && id == "" && !r.submitting && r.refused == nil {
-			r.refused = errMoved
+		if a.Need.Cluster == scheduler.AnyCluster && w.down != nil && w.current && id == "" && !a.submitting && a.refused == nil {
+			a.refused = errMoved
 		}
-		giveUp = (r.Stopping || r.refused != nil) && !r.submitting
+		giveUp = (a.stopping() || a.refused != nil) && !a.submitting
 	})
 	gone := giveUp && m.withdraw()
-	start, exit := m.read(started), m.read(exited)
+	start := m.read(started)
+	exit := m.read(exited)
 	if gone {
 		start = mark{words: []string{withdrawn}}
 	}
 
-	var status Status
+	var status standing
 	var changed, urgent bool
 	w.locked(func() {
-		urgent = len(exit.words) > len(r.exit.words) || r.Stopping && len(start.words) > len(r.start.words)
-		r.id, r.start, r.exit = cmp.Or(id, r.id), start, exit
+		urgent = len(exit.words) > len(a.exit.words) || a.stopping() && len(start.words) > len(a.start.words)
+		a.id = cmp.Or(id, a.id)
+		a.start = start
+		a.exit = exit
 		if isNumber(start.word(0)) {
-			r.id = start.word(0)
+			a.id = start.word(0)
 		}
-		if r.submitting {
+		if a.submitting {
 			return // or its marks could be made again after Forget
 		}
-		status = w.status(r)
-		changed, r.last = !reflect.DeepEqual(status, r.last), status
-		if status.Exit.Known {
-			delete(w.runs, r.Run.Token)
-			w.abandoned[r.Run.Token] = true
+		status = w.status(a)
+		changed = !reflect.DeepEqual(status, a.last)
+		a.last = status
+		if status.Outcome.Known {
+			delete(w.attempts, a.ID.Token)
+			w.abandoned[a.ID.Token] = true
 		}
 	})
-	if urgent || status.Exit.Known {
-		nudge(w.toTalk)
+	if urgent || status.Outcome.Known {
+		wakeUp(w.toTalk)
 	}
 	if changed {
 		select {
-		case <-r.statuses:
+		case <-a.statuses:
 		default:
 		}
-		r.statuses <- status
+		a.statuses <- status
 	}
 }
 
-var errMoved = errors.New("its cluster went down before taking it")
+const errMoved = runner.Withdrawal("its cluster went down before taking it")
 
-func (w *watcher) status(r *run) Status {
-	e := r.evidence
-	e.cluster, e.patient = w.name, time.Since(r.overAt) < patience*w.interval
+func (w *watcher) status(a *attempt) standing {
+	e := a.evidence
+	e.cluster = w.name
+	e.markMayBeLate = time.Since(a.overAt) < markDelay*w.interval
 	if w.down != nil && w.current {
 		e.trouble = "the cluster cannot be reached: " + w.down.Error()
 	}
 	status := e.status(time.Now())
-	switch exit := &status.Exit.Value; {
-	case exit.Kind == supervisor.Finished || !status.Exit.Known:
-	case exit.Kind != supervisor.NeverStarted && r.Stopping:
-		exit.Kind, exit.Detail, exit.Cause = supervisor.Stopped, "", r.cause
-	case exit.Kind == supervisor.NeverStarted && !r.Stopping && r.refused != nil && !errors.Is(r.refused, errMoved):
-		exit.Kind, exit.Detail = supervisor.LaunchFailed, r.refused.Error()
+	outcome := &status.Outcome.Value
+	neverStarted := outcome.Kind == runner.NeverStarted
+	switch {
+	case outcome.Kind == runner.Finished || !status.Outcome.Known:
+	case !neverStarted && a.stopping():
+		outcome.Kind = runner.Stopped
+		outcome.Cause = a.Stop
+		outcome.Detail = ""
+	case neverStarted && !a.stopping() && a.refused != nil:
+		*outcome = runner.Unstarted(a.refused, outcome.Ended)
 	}
 	return status
 }

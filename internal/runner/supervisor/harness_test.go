@@ -16,6 +16,7 @@ import (
 	"cotenant/internal/base/proc"
 	"cotenant/internal/job"
 	"cotenant/internal/job/joblog"
+	"cotenant/internal/runner"
 	"cotenant/internal/testing/rig"
 )
 
@@ -25,21 +26,21 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// A launch plays the daemon's part for one run.
+// A launch plays the daemon's part for one attempt.
 type launch struct {
 	t       testing.TB
 	paths   config.Paths
 	pool    *Pool
-	run     Run
-	order   Order
-	pending *Pending
+	id      runner.ID
+	order   runner.Order
+	pending *pendingLaunch
 }
 
 func prepare(t testing.TB, argv ...string) *launch {
 	paths := config.Paths{State: t.TempDir(), Ledger: t.TempDir()}
 	return &launch{
-		t: t, paths: paths, pool: NewPool(paths), run: NewRun(7, 1),
-		order: Order{
+		t: t, paths: paths, pool: NewPool(paths), id: runner.NewID(7, 1),
+		order: runner.Order{
 			Argv: argv, Grace: time.Minute, LogSize: config.MiB,
 			Context: job.Context{Dir: job.Path(t.TempDir()), Env: job.Words{"PATH=" + os.Getenv("PATH")}, Umask: 0o022},
 		},
@@ -61,11 +62,11 @@ func (l *launch) spawn() *launch {
 	l.check(err)
 	defer claim.Close()
 	l.check(claim.Commit())
-	l.pending, err = l.pool.Spawn(l.run, claim)
+	l.pending, err = l.pool.spawn(l.id, claim)
 	l.check(err)
 	l.t.Cleanup(func() {
 		if l.t.Failed() {
-			_, _ = proc.KillAll(context.Background(), func(table proc.Table) []proc.Process { return survivors(table, l.paths, l.run, record{}) })
+			_, _ = proc.KillAll(context.Background(), func(table proc.Table) []proc.Process { return survivors(table, l.paths, l.id, record{}) })
 		}
 	})
 	return l
@@ -73,7 +74,7 @@ func (l *launch) spawn() *launch {
 
 func (l *launch) start() *launch {
 	l.t.Helper()
-	l.spawn().pending.Release(l.order)
+	l.spawn().pending.release(l.order)
 	return l
 }
 
@@ -91,26 +92,26 @@ func (l *launch) awaitLog(text string) {
 
 func (l *launch) stop() *launch {
 	l.t.Helper()
-	l.check(Stop(l.paths, l.run))
+	l.check(askToStop(l.paths, l.id))
 	return l
 }
 
 const unknown = -1
 
 // expect waits for the end, at which no process and no claim may be left.
-func (l *launch) expect(kind Kind, code int) Exit {
+func (l *launch) expect(kind runner.Kind, code int) runner.Outcome {
 	l.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), 45*time.Second)
 	defer cancel()
-	exit, err := Wait(ctx, l.paths, l.run)
+	exit, err := awaitOutcome(ctx, l.paths, l.id)
 	l.check(err)
 	if exit.Kind != kind || exit.Code.Or(unknown) != code || exit.Started.IsZero() || exit.Ended.Before(exit.Started) {
 		l.t.Fatalf("got %+v, want %s with code %d; the log has %.500q", exit, kind, code, l.log())
 	}
-	if left := proc.Scan().Select(func(p proc.Process) bool { return p.Carries(tokenEntry(l.run)) }); len(left) > 0 {
+	if left := proc.Scan().Select(func(p proc.Process) bool { return p.Carries(tokenEntry(l.id)) }); len(left) > 0 {
 		l.t.Fatalf("left %v", left)
 	}
-	if code == unknown && kind == Interrupted {
+	if code == unknown && kind == runner.Interrupted {
 		// The kernel closes a killed supervisor's files one by one.
 		rig.Eventually(l.t, "the claim has gone", func() bool { return len(l.claims()) == 0 })
 	} else if claims := l.claims(); len(claims) > 0 {
@@ -128,7 +129,7 @@ func (l *launch) claims() []ledger.Claim {
 
 func (l *launch) log() string {
 	var log strings.Builder
-	l.check(joblog.Copy(&log, l.run.Log(l.paths), joblog.Options{Raw: true}))
+	l.check(joblog.Copy(&log, l.id.Log(l.paths), joblog.Options{Raw: true}))
 	return log.String()
 }
 

@@ -11,28 +11,29 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/job"
+	"cotenant/internal/runner"
 )
 
 func TestExitStatusAndOutput(t *testing.T) {
 	t.Parallel()
 	l := script(t, "echo out; echo err >/dev/stderr; cat; exit 42").start()
-	if exit := l.expect(Finished, 42); l.log() != "out\nerr\n" || len(exit.Notes) > 0 {
+	if exit := l.expect(runner.Finished, 42); l.log() != "out\nerr\n" || len(exit.Notes) > 0 {
 		t.Errorf("got %+v and %q", exit, l.log())
 	}
 	// A later daemon sees the same.
-	l.stop().expect(Finished, 42)
-	if status, err := os.Stat(l.run.Log(l.paths)); err != nil || status.Mode() != 0o600 {
+	l.stop().expect(runner.Finished, 42)
+	if status, err := os.Stat(l.id.Log(l.paths)); err != nil || status.Mode() != 0o600 {
 		t.Errorf("the log is %v, %v", status, err)
 	}
-	Forget(l.paths, l.run)
-	l.check(RemoveLogs(l.paths, l.run.Job))
+	removeFiles(l.paths, l.id)
+	l.check(runner.RemoveLogs(l.paths, l.id.Job))
 	if left, _ := filepath.Glob(l.paths.State + "/*/*"); len(left) > 0 {
 		t.Errorf("left %v", left)
 	}
-	if exit := script(t, "kill -SEGV $$").start().expect(Finished, 139); exit.Signal != "SIGSEGV" {
+	if exit := script(t, "kill -SEGV $$").start().expect(runner.Finished, 139); exit.Signal != "SIGSEGV" {
 		t.Errorf("got %+v", exit)
 	}
-	script(t, "kill 0").start().expect(Finished, 143)
+	script(t, "kill 0").start().expect(runner.Finished, 143)
 }
 
 func TestJobGetsItsContextAndNothingElse(t *testing.T) {
@@ -42,8 +43,8 @@ func TestJobGetsItsContextAndNothingElse(t *testing.T) {
 	l.check(err)
 	defer syscall.Close(leak)
 	l.order.Context.Umask = 0o027
-	l.order.Context.Env = job.Words{"A=1", "PATH=bin:" + os.Getenv("PATH"), "A=2"}
-	l.start().expect(Finished, 0)
+	l.order.Context.Env = job.Words{"PATH=bin:" + os.Getenv("PATH"), "A=2"}
+	l.start().expect(runner.Finished, 0)
 	// 3 is the listing's own.
 	if want := "caf\xe9 2 0027 " + l.path("") + " []\n0, 1, 100, 2, 3\n"; l.log() != want {
 		t.Errorf("got %q, want %q", l.log(), want)
@@ -53,7 +54,7 @@ func TestJobGetsItsContextAndNothingElse(t *testing.T) {
 func TestLargeOrder(t *testing.T) {
 	t.Parallel()
 	l := prepare(t, append([]string{"sh", "-c", "echo $#", "sh"}, slices.Repeat([]string{strings.Repeat("x", 1000)}, 1000)...)...)
-	l.start().expect(Finished, 0)
+	l.start().expect(runner.Finished, 0)
 	contains(t, l.log(), "1000")
 }
 
@@ -79,15 +80,15 @@ func TestLaunchFailuresNameCauseAndCure(t *testing.T) {
 		if c.content != "" {
 			l.write("train.sh", c.content, c.mode)
 		}
-		contains(t, l.start().expect(LaunchFailed, c.code).Detail, c.detail)
+		contains(t, l.start().expect(runner.LaunchFailed, c.code).Detail, c.detail)
 		contains(t, l.log(), c.detail)
 	}
-	contains(t, prepare(t, "true", strings.Repeat("x", 200_000)).start().expect(LaunchFailed, 126).Detail, "too long")
+	contains(t, prepare(t, "true", strings.Repeat("x", 200_000)).start().expect(runner.LaunchFailed, 126).Detail, "too long")
 
 	l := prepare(t, "true")
 	l.order.Output = "logs/out"
 	l.check(os.Remove(l.path("")))
-	contains(t, l.start().expect(LaunchFailed, 127).Detail, "working folder", l.path(""))
+	contains(t, l.start().expect(runner.LaunchFailed, 127).Detail, "working folder", l.path(""))
 }
 
 func TestOrderCutAnywhereNeverStarts(t *testing.T) {
@@ -97,7 +98,7 @@ func TestOrderCutAnywhereNeverStarts(t *testing.T) {
 		encoded, _ := json.Marshal(l.order)
 		_, _ = l.pending.start.Write(encoded[:int(share*float64(len(encoded)))])
 		l.pending.start.Close()
-		l.expect(NeverStarted, unknown)
+		l.expect(runner.NeverStarted, unknown)
 		if _, err := os.Stat(l.path("ran")); err == nil {
 			t.Error("it ran")
 		}
@@ -107,8 +108,8 @@ func TestOrderCutAnywhereNeverStarts(t *testing.T) {
 func TestStopBeforeLaunch(t *testing.T) {
 	t.Parallel()
 	l := prepare(t, "echo", "ran").spawn().stop()
-	l.pending.Release(l.order)
-	if l.expect(Stopped, unknown); l.log() != "" {
+	l.pending.release(l.order)
+	if l.expect(runner.Stopped, unknown); l.log() != "" {
 		t.Error("it ran")
 	}
 }
@@ -118,15 +119,15 @@ func TestOutputFile(t *testing.T) {
 	l := script(t, "seq 3000")
 	l.order.Output, l.order.LogSize = "new/folder/out", 4*config.KiB
 	for i, attempt := range []int{1, 1, 2} {
-		l.run = NewRun(7, attempt)
-		l.start().expect(Finished, 0)
+		l.id = runner.NewID(7, attempt)
+		l.start().expect(runner.Finished, 0)
 		if lines := len(strings.Fields(l.read("new/folder/out"))); lines != 3000*attempt {
 			t.Errorf("run %d left %d lines", i, lines)
 		}
 	}
 	for output, cause := range map[job.Path]string{"/dev/full": "no space left", "new": "is a directory"} {
-		l.run, l.order.Output = NewRun(7, 1), output
-		contains(t, strings.Join(l.start().expect(Finished, 0).Notes, "\n"), string(output), cause)
+		l.id, l.order.Output = runner.NewID(7, 1), output
+		contains(t, strings.Join(l.start().expect(runner.Finished, 0).Notes, "\n"), string(output), cause)
 		contains(t, l.log(), "3000")
 	}
 }

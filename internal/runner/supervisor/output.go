@@ -14,6 +14,7 @@ import (
 	"cotenant/config"
 	"cotenant/internal/base/text"
 	"cotenant/internal/job/joblog"
+	"cotenant/internal/runner"
 )
 
 // An output carries what the job prints to its log, and to the user's own file.
@@ -28,7 +29,7 @@ type output struct {
 	extraErr error
 }
 
-func openOutput(paths config.Paths, run Run, order Order) (*output, error) {
+func openOutput(paths config.Paths, id runner.ID, order runner.Order) (*output, error) {
 	var ends [2]int
 	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
 		return nil, err
@@ -36,14 +37,14 @@ func openOutput(paths config.Paths, run Run, order Order) (*output, error) {
 	if err := unix.SetNonblock(ends[0], true); err != nil {
 		return nil, err
 	}
-	_ = os.Mkdir(filepath.Dir(filepath.Dir(run.Log(paths))), 0o700) // the log says what it could not keep
+	_ = os.Mkdir(filepath.Dir(filepath.Dir(id.Log(paths))), 0o700) // the log says what it could not keep
 	o := &output{
 		jobsEnd: ends[1], ourEnd: os.NewFile(uintptr(ends[0]), "output"), drained: make(chan struct{}),
-		log: joblog.NewWriter(run.Log(paths), order.LogSize),
+		log: joblog.NewWriter(id.Log(paths), order.LogSize),
 	}
 	// Its folders must not bring back a working folder that was deleted.
-	if order.Output != "" && checkFolder(string(order.Context.Dir)) == nil {
-		o.extra, o.extraErr = openExtra(order.Context.Resolve(string(order.Output)), order.Context.Umask, run.Attempt <= 1)
+	if order.Output != "" && order.CheckFolder() == nil {
+		o.extra, o.extraErr = openExtra(order.Context.Resolve(string(order.Output)), order.Context.Umask, id.Attempt <= 1)
 	}
 	return o, nil
 }

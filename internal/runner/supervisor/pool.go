@@ -11,6 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cotenant/config"
+	"cotenant/internal/base/login"
+	"cotenant/internal/runner"
 )
 
 const (
@@ -23,20 +25,24 @@ const (
 	idleTime = 200 * time.Millisecond
 )
 
-// A Pool gives a daemon its supervisors. Starting one costs more than all the rest of a launch, so one whose job has just ended takes the next.
+// A Pool is the runner.Runner for this machine. It gives a daemon its supervisors.
+// Starting one costs more than all the rest of a launch, so one whose job has just ended takes the next.
 //
 // Each has a socket, its line, as its standard input. It gets an assignment there, sends a byte when it is free again, and leaves when the line ends.
 type Pool struct {
-	paths config.Paths
-	idle  chan *os.File
+	paths  config.Paths
+	idle   chan *os.File
+	scopes scoper
 }
 
 // NewPool starts nothing yet, and needs no closing.
-func NewPool(paths config.Paths) *Pool { return &Pool{paths, make(chan *os.File)} }
+func NewPool(paths config.Paths) *Pool {
+	return &Pool{paths: paths, idle: make(chan *os.File), scopes: login.NewScopes()}
+}
 
-// An assignment is a run with its descriptors, in the order in which they are sent.
+// An assignment is an attempt with its descriptors, in the order in which they are sent.
 type assignment struct {
-	run                          Run
+	id                           runner.ID
 	orders, exit, control, claim *os.File // the claim may be nil
 }
 
@@ -48,16 +54,16 @@ func (p *Pool) assign(a assignment) error {
 		}
 	default:
 	}
-	line, err := p.hire(a.exit)
+	line, err := p.startSupervisor(a.exit)
 	if err != nil {
 		return err
 	}
 	err = a.send(line)
-	go p.attend(line)
+	go p.offerWhenFree(line)
 	return err
 }
 
-func (p *Pool) hire(complaints *os.File) (line *os.File, err error) {
+func (p *Pool) startSupervisor(stderr *os.File) (line *os.File, err error) {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
@@ -66,7 +72,7 @@ func (p *Pool) hire(complaints *os.File) (line *os.File, err error) {
 	// Not the installed file, which may be another release by now.
 	pid, err := syscall.ForkExec("/proc/self/exe", []string{"cotenant", verb, p.paths.State, p.paths.Ledger, p.paths.Home}, &syscall.ProcAttr{
 		Dir: "/", Env: append([]string{oneCore}, os.Environ()...), Sys: &syscall.SysProcAttr{Setsid: true},
-		Files: []uintptr{uintptr(ends[1]), uintptr(ends[1]), complaints.Fd()},
+		Files: []uintptr{uintptr(ends[1]), uintptr(ends[1]), stderr.Fd()},
 	})
 	if err != nil {
 		unix.Close(ends[0])
@@ -84,8 +90,8 @@ func parseArguments(args []string) (paths config.Paths, ok bool) {
 	return config.Paths{State: args[2], Ledger: args[3], Home: args[4]}, true
 }
 
-// attend offers a supervisor whenever it is free. Only this side ends a line, so an assignment never crosses with a departure.
-func (p *Pool) attend(line *os.File) {
+// offerWhenFree offers a supervisor whenever it is free. Only this side ends a line, so an assignment never crosses with a departure.
+func (p *Pool) offerWhenFree(line *os.File) {
 	defer line.Close()
 	for {
 		if _, err := line.Read(make([]byte, 1)); err != nil {
@@ -113,12 +119,12 @@ func (a assignment) send(line *os.File) error {
 	for _, file := range slices.DeleteFunc([]*os.File{a.orders, a.exit, a.control, a.claim}, func(f *os.File) bool { return f == nil }) {
 		fds = append(fds, int(file.Fd()))
 	}
-	run, _ := json.Marshal(a.run)
+	id, _ := json.Marshal(a.id)
 	raw, err := line.SyscallConn()
 	if err != nil {
 		return err
 	}
-	closed := raw.Control(func(fd uintptr) { err = unix.Sendmsg(int(fd), run, unix.UnixRights(fds...), nil, unix.MSG_NOSIGNAL) })
+	closed := raw.Control(func(fd uintptr) { err = unix.Sendmsg(int(fd), id, unix.UnixRights(fds...), nil, unix.MSG_NOSIGNAL) })
 	return errors.Join(closed, err)
 }
 
@@ -128,17 +134,18 @@ const lineFD = 0
 func offerToGoOn() { _ = unix.Send(lineFD, []byte{0}, unix.MSG_NOSIGNAL) }
 
 // awaitLine returns when the line has an assignment or has ended, or after a while.
-func awaitLine(patience time.Duration) {
-	_, _ = unix.Poll([]unix.PollFd{{Fd: lineFD, Events: unix.POLLIN}}, int(patience.Milliseconds()))
+func awaitLine(longest time.Duration) {
+	_, _ = unix.Poll([]unix.PollFd{{Fd: lineFD, Events: unix.POLLIN}}, int(longest.Milliseconds()))
 }
 
 func nextAssignment() (a assignment, ok bool) {
-	run, rights := make([]byte, 512), make([]byte, unix.CmsgSpace(4*4))
-	n, rightsLength, _, _, err := unix.Recvmsg(lineFD, run, rights, unix.MSG_CMSG_CLOEXEC)
+	id := make([]byte, 512)
+	rights := make([]byte, unix.CmsgSpace(4*4))
+	n, rightsLength, _, _, err := unix.Recvmsg(lineFD, id, rights, unix.MSG_CMSG_CLOEXEC)
 	if errors.Is(err, unix.EINTR) {
 		return nextAssignment()
 	}
-	if err != nil || json.Unmarshal(run[:n], &a.run) != nil {
+	if err != nil || json.Unmarshal(id[:n], &a.id) != nil {
 		return a, false
 	}
 	messages, _ := unix.ParseSocketControlMessage(rights[:rightsLength])

@@ -8,11 +8,12 @@ import (
 	"time"
 
 	"cotenant/internal/job"
+	"cotenant/internal/runner"
 	"cotenant/internal/testing/rig"
 )
 
-// patient makes the pool keep a free supervisor, however slow the machine. It leaves when the test ends.
-func (l *launch) patient() *launch {
+// keepingSupervisors makes the pool keep a free supervisor, however slow the machine. It leaves when the test ends.
+func (l *launch) keepingSupervisors() *launch {
 	l.pool.idle = make(chan *os.File, 1)
 	l.t.Cleanup(func() {
 		if len(l.pool.idle) > 0 {
@@ -26,32 +27,32 @@ func (l *launch) next(line string) *launch {
 	l.t.Helper()
 	rig.Eventually(l.t, "the supervisor is free", func() bool { return len(l.pool.idle) > 0 })
 	next := *l
-	next.run, next.order.Argv = NewRun(l.run.Job+1, 1), job.Words{"bash", "-c", line}
+	next.id, next.order.Argv = runner.NewID(l.id.Job+1, 1), job.Words{"bash", "-c", line}
 	return &next
 }
 
 func TestNothingCarriesOverToASupervisorsNextRun(t *testing.T) {
 	t.Parallel()
 	const inspect = `echo $PPID $(umask) "[$FIRST]"`
-	first := script(t, "echo $PPID >parent; echo ready; sleep 600 & wait").patient()
+	first := script(t, "echo $PPID >parent; echo ready; sleep 600 & wait").keepingSupervisors()
 	plain := first.order
 	first.order.Context.Env, first.order.Context.Umask = append(job.Words{"FIRST=1"}, plain.Context.Env...), 0o077
 	first.order.TimeLimit = time.Hour
-	first.ready().stop().stop().expect(Stopped, 143)
+	first.ready().stop().stop().expect(runner.Stopped, 143)
 	first.order = plain
 
 	aborted := first.next("touch ran").spawn()
-	aborted.pending.Abort()
+	aborted.pending.abort()
 	l := aborted.next("echo ready; until [ -e go ]; do sleep 0.02; done; " + inspect).ready()
 	first.stop() // too late, and not for this one
-	if exit := l.write("go", "", 0o644).expect(Finished, 0); exit.Signal != "" || len(exit.Notes) > 0 {
+	if exit := l.write("go", "", 0o644).expect(runner.Finished, 0); exit.Signal != "" || len(exit.Notes) > 0 {
 		t.Errorf("got %+v", exit)
 	}
 	want := strings.TrimPrefix(l.log(), "ready\n")
 	contains(t, want, first.read("parent")+" ", " 0022 []")
 	for range 5 {
 		l = l.next(inspect).start()
-		if l.expect(Finished, 0); l.log() != want {
+		if l.expect(runner.Finished, 0); l.log() != want {
 			t.Fatalf("got %q after %q", l.log(), want)
 		}
 	}
@@ -68,10 +69,10 @@ func TestNothingCarriesOverToASupervisorsNextRun(t *testing.T) {
 
 func TestDeadIdleSupervisorIsReplaced(t *testing.T) {
 	t.Parallel()
-	first := script(t, "echo $PPID >parent").patient().start()
-	first.expect(Finished, 0)
+	first := script(t, "echo $PPID >parent").keepingSupervisors().start()
+	first.expect(runner.Finished, 0)
 	next, supervisor := first.next("exit 3"), first.process("parent")
 	first.check(supervisor.Signal(syscall.SIGKILL))
 	rig.Eventually(t, "it has died", func() bool { return !supervisor.Alive() })
-	next.start().expect(Finished, 3)
+	next.start().expect(runner.Finished, 3)
 }

@@ -14,14 +14,15 @@ func (s *supervisor) report() {
 	if s.entry != nil {
 		s.entry.Release()
 	}
-	write := func() error { return record{Exit: s.result}.write(s.exit) }
+	write := func() error { return record{Outcome: s.result}.write(s.exit) }
 	s.persist(write)
 	if !s.retiring {
 		offerToGoOn()
 	}
 	s.control.Close()
 	defer s.exit.Close()
-	if awaitLine(commitTime); s.forgotten() {
+	awaitLine(commitTime)
+	if s.forgotten() {
 		return
 	}
 	s.persist(func() error {

@@ -29,7 +29,8 @@ func (r *reviver) pause() time.Duration { return rand.N(2 * time.Second << min(r
 func (r *reviver) check() {
 	switch {
 	case !r.needed():
-		r.next, r.tries = time.Time{}, 0
+		r.next = time.Time{}
+		r.tries = 0
 	case r.next.IsZero():
 		r.next = time.Now().Add(r.pause())
 	case time.Now().After(r.next):
@@ -40,8 +41,10 @@ func (r *reviver) check() {
 }
 
 func (r *reviver) beforeLeaving() {
-	if r.tries = 0; r.needed() {
-		if time.Sleep(r.pause() / 4); r.needed() {
+	r.tries = 0
+	if r.needed() {
+		time.Sleep(r.pause() / 4)
+		if r.needed() {
 			r.start()
 		}
 	}

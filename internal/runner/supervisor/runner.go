@@ -18,11 +18,11 @@ func (p *Pool) Prepare(launch runner.Launch) (runner.Handle, error) {
 	if launch.Grant != nil {
 		claim = launch.Grant.Claim
 	}
-	pending, err := p.Spawn(launch.ID, claim)
+	pending, err := p.spawn(launch.ID, claim)
 	if err != nil {
 		return nil, err
 	}
-	return &handle{paths: p.paths, launch: launch, pending: pending}, nil
+	return &handle{paths: p.paths, scopes: p.scopes, launch: launch, pending: pending}, nil
 }
 
 // Adopt finds the supervisors that an earlier daemon left, of this release or any before it.
@@ -30,23 +30,24 @@ func (p *Pool) Adopt(launches []runner.Launch) []runner.Handle {
 	var ids []runner.ID
 	var handles []runner.Handle
 	for _, launch := range launches {
-		h := &handle{paths: p.paths, launch: launch}
+		h := &handle{paths: p.paths, scopes: p.scopes, launch: launch}
 		if launch.Stop != "" {
 			h.Stop(launch.Stop)
 		}
 		ids = append(ids, launch.ID)
 		handles = append(handles, h)
 	}
-	Adopt(p.paths, ids)
+	clearUp(p.paths, ids)
 	return handles
 }
 
 // A handle is the daemon's side of one supervised attempt.
 type handle struct {
 	paths  config.Paths
+	scopes scoper
 	launch runner.Launch
 	// pending is nil once the supervisor has had its order.
-	pending *Pending
+	pending *pendingLaunch
 	cause   atomic.Pointer[job.Stop]
 }
 
@@ -54,11 +55,16 @@ func (h *handle) Run(ctx context.Context, report func(runner.Status)) (runner.Ou
 	if h.pending != nil {
 		if err := h.sendOrder(); err != nil {
 			// Its claim is free after this. If it fails, the next plan that finds the claim gone uses the room.
-			_, _ = Wait(ctx, h.paths, h.launch.ID)
+			_, _ = awaitOutcome(ctx, h.paths, h.launch.ID)
 			return runner.Unstarted(err, time.Now()), nil
 		}
 		report(runner.Status{Started: time.Now()})
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	scopeTimer := time.AfterFunc(scopeAfter, func() { h.moveToScope(ctx) })
+	defer scopeTimer.Stop()
+
 	outcome, err := h.waitWithRetries(ctx)
 	cause := h.cause.Load()
 	if outcome.Kind == runner.Stopped && cause != nil {
@@ -72,18 +78,18 @@ func (h *handle) sendOrder() error {
 	h.pending = nil
 	order, err := h.launch.Order()
 	if err != nil {
-		pending.Withdraw()
+		pending.withdraw()
 		return err
 	}
 	order.Context.Env = runner.Environment(order.Context.Env, runner.Place{ID: h.launch.ID, Grant: h.launch.Grant})
-	pending.Release(order)
+	pending.release(order)
 	return nil
 }
 
 // waitWithRetries outlasts such troubles as too many open files.
 func (h *handle) waitWithRetries(ctx context.Context) (runner.Outcome, error) {
 	for {
-		outcome, err := Wait(ctx, h.paths, h.launch.ID)
+		outcome, err := awaitOutcome(ctx, h.paths, h.launch.ID)
 		if err == nil {
 			return outcome, nil
 		}
@@ -98,15 +104,15 @@ func (h *handle) waitWithRetries(ctx context.Context) (runner.Outcome, error) {
 
 func (h *handle) Stop(cause job.Stop) {
 	h.cause.CompareAndSwap(nil, &cause)
-	if err := Stop(h.paths, h.launch.ID); err != nil {
+	if err := askToStop(h.paths, h.launch.ID); err != nil {
 		log.Printf("stop job %d: %v", h.launch.ID.Job, err)
 	}
 }
 
 func (h *handle) Forget() {
 	if h.pending != nil {
-		h.pending.Abort()
+		h.pending.abort()
 		return
 	}
-	Forget(h.paths, h.launch.ID)
+	removeFiles(h.paths, h.launch.ID)
 }

@@ -15,39 +15,43 @@ import (
 	"cotenant/config"
 	"cotenant/internal/admit/ledger"
 	"cotenant/internal/base/proc"
+	"cotenant/internal/runner"
 )
 
-// Pending is a supervisor that waits for the launch to be committed. Exactly one of its methods must be called.
-type Pending struct {
+// A pendingLaunch is a supervisor that waits for the launch to be committed. Exactly one of its methods must be called.
+type pendingLaunch struct {
 	paths config.Paths
-	run   Run
+	id    runner.ID
 	start *os.File
 }
 
-// Spawn gives a run a supervisor, which shares the claim, if there is one. Wait and Stop work from the moment that it returns.
-func (p *Pool) Spawn(run Run, claim *ledger.Entry) (*Pending, error) {
-	start, err := p.spawn(run, claim)
+// spawn gives an attempt a supervisor, which shares the claim, if there is one. awaitOutcome and askToStop work from the moment that it returns.
+func (p *Pool) spawn(id runner.ID, claim *ledger.Entry) (*pendingLaunch, error) {
+	start, err := p.handOver(id, claim)
 	if err != nil {
-		Forget(p.paths, run)
+		removeFiles(p.paths, id)
 		return nil, fmt.Errorf("cannot start the job's supervisor: %w", err)
 	}
-	return &Pending{p.paths, run, start}, nil
+	return &pendingLaunch{p.paths, id, start}, nil
 }
 
-func (p *Pool) spawn(run Run, claim *ledger.Entry) (start *os.File, err error) {
-	a := assignment{run: run}
+func (p *Pool) handOver(id runner.ID, claim *ledger.Entry) (start *os.File, err error) {
+	a := assignment{id: id}
 	if claim != nil {
 		a.claim = claim.File()
 	}
-	if a.exit, err = createExitFile(p.paths, run); err != nil {
+	a.exit, err = createExitFile(p.paths, id)
+	if err != nil {
 		return nil, err
 	}
 	defer a.exit.Close()
-	if a.control, err = createControl(controlPath(p.paths, run)); err != nil {
+	a.control, err = createControl(controlPath(p.paths, id))
+	if err != nil {
 		return nil, err
 	}
 	defer a.control.Close()
-	if a.orders, start, err = os.Pipe(); err != nil {
+	a.orders, start, err = os.Pipe()
+	if err != nil {
 		return nil, err
 	}
 	defer a.orders.Close()
@@ -58,12 +62,12 @@ func (p *Pool) spawn(run Run, claim *ledger.Entry) (start *os.File, err error) {
 	return start, nil
 }
 
-func createExitFile(paths config.Paths, run Run) (*os.File, error) {
+func createExitFile(paths config.Paths, id runner.ID) (*os.File, error) {
 	const flags = os.O_WRONLY | os.O_CREATE | os.O_EXCL
-	file, err := os.OpenFile(exitPath(paths, run), flags, 0o600)
+	file, err := os.OpenFile(exitPath(paths, id), flags, 0o600)
 	if errors.Is(err, fs.ErrNotExist) {
 		_ = os.Mkdir(runsFolder(paths), 0o700)
-		file, err = os.OpenFile(exitPath(paths, run), flags, 0o600)
+		file, err = os.OpenFile(exitPath(paths, id), flags, 0o600)
 	}
 	if err != nil {
 		return nil, err
@@ -83,8 +87,8 @@ func createControl(path string) (*os.File, error) {
 	return os.OpenFile(path, os.O_RDWR|unix.O_NONBLOCK, 0)
 }
 
-// Release lets the job start. It does not wait, and what goes wrong shows in the Exit.
-func (p *Pending) Release(order Order) {
+// release lets the job start. It does not wait, and what goes wrong shows in the outcome.
+func (p *pendingLaunch) release(order runner.Order) {
 	encoded, _ := json.Marshal(order) // nothing in an Order can fail to encode
 	send := func() {
 		_, _ = p.start.Write(encoded)
@@ -98,28 +102,28 @@ func (p *Pending) Release(order Order) {
 	}
 }
 
-// Abort withdraws a launch that was not committed.
-func (p *Pending) Abort() {
-	Forget(p.paths, p.run)
+// abort withdraws a launch that was not committed.
+func (p *pendingLaunch) abort() {
+	removeFiles(p.paths, p.id)
 	p.start.Close()
 }
 
-// Withdraw gives up a launch that was committed. It ends as never started, for this daemon or the next.
-func (p *Pending) Withdraw() { p.start.Close() }
+// withdraw gives up a launch that was committed. It ends as never started, for this daemon or the next.
+func (p *pendingLaunch) withdraw() { p.start.Close() }
 
-// Forget removes a run's files, other than its log, once its result is committed.
-func Forget(paths config.Paths, run Run) {
+// removeFiles removes an attempt's files, other than its log, once its result is committed.
+func removeFiles(paths config.Paths, id runner.ID) {
 	// What cannot be removed now is left to the next daemon's Adopt.
-	_ = os.Remove(controlPath(paths, run))
-	_ = os.Remove(exitPath(paths, run))
+	_ = os.Remove(controlPath(paths, id))
+	_ = os.Remove(exitPath(paths, id))
 }
 
-// Adopt clears up after the last daemon, given the runs that it left committed. A daemon calls it once, before it spawns.
-func Adopt(paths config.Paths, running []Run) {
+// clearUp clears up after the last daemon, given the attempts that it left committed. A daemon calls it once, before it spawns.
+func clearUp(paths config.Paths, running []runner.ID) {
 	files, _ := os.ReadDir(runsFolder(paths))
 	for _, file := range files {
 		name, _, _ := strings.Cut(file.Name(), ".")
-		if !slices.ContainsFunc(running, func(r Run) bool { return stem(r) == name }) {
+		if !slices.ContainsFunc(running, func(r runner.ID) bool { return stem(r) == name }) {
 			_ = os.Remove(runsFolder(paths) + "/" + file.Name())
 		}
 	}

@@ -14,11 +14,12 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/admit/ledger"
+	"cotenant/internal/runner"
 )
 
 const (
 	tickEvery = 500 * time.Millisecond
-	// The exit file's time is what dates a run that a power cut ends.
+	// The exit file's time is what dates an attempt that a power cut ends.
 	heartbeatEvery = time.Minute
 )
 
@@ -28,12 +29,12 @@ type supervisor struct {
 	childEnded chan os.Signal
 	terminated chan os.Signal
 	reviver    reviver
-	// retiring is set when it must take no other run.
+	// retiring is set when it must take no other attempt.
 	retiring bool
 
 	assignment
 	entry  *ledger.Entry // the claim's, if there is one
-	result Exit
+	result runner.Outcome
 }
 
 // Divert makes this process a supervisor if it was started as one, and then never returns. Call it before the command line is read.
@@ -75,7 +76,8 @@ func (s *supervisor) serve() error {
 
 func (s *supervisor) prepare() error {
 	_ = os.WriteFile("/proc/self/comm", []byte(processName), 0)
-	s.childEnded, s.terminated = make(chan os.Signal, 1), make(chan os.Signal, 1)
+	s.childEnded = make(chan os.Signal, 1)
+	s.terminated = make(chan os.Signal, 1)
 	signal.Notify(s.terminated, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT)
 	signal.Notify(s.childEnded, syscall.SIGCHLD)
 	keepInheritanceFromJobs()
@@ -86,7 +88,9 @@ func (s *supervisor) prepare() error {
 }
 
 func (s *supervisor) take(next assignment) (err error) {
-	s.assignment, s.entry, s.result = next, nil, Exit{}
+	s.assignment = next
+	s.entry = nil
+	s.result = runner.Outcome{}
 	// A crash is then explained in the exit file.
 	if err = unix.Dup3(int(s.exit.Fd()), syscall.Stderr, 0); err == nil && s.claim != nil {
 		s.entry, err = ledger.Inherit(s.claim, s.paths.Ledger)
@@ -95,30 +99,31 @@ func (s *supervisor) take(next assignment) (err error) {
 }
 
 func (s *supervisor) supervise() {
-	var order Order
+	var order runner.Order
 	err := json.NewDecoder(s.orders).Decode(&order)
-	if s.orders.Close(); err != nil {
-		s.endUnstarted(NeverStarted)
+	s.orders.Close()
+	if err != nil {
+		s.endUnstarted(runner.NeverStarted)
 		return
 	}
 	if n, _ := unix.Read(int(s.control.Fd()), make([]byte, 1)); n > 0 {
-		s.endUnstarted(Stopped)
+		s.endUnstarted(runner.Stopped)
 		return
 	}
-	out, err := openOutput(s.paths, s.run, order)
+	out, err := openOutput(s.paths, s.id, order)
 	if err != nil {
-		s.endUnstarted(LaunchFailed)
-		s.result.Code, s.result.Detail = config.Known(cannotExecute), "cannot make a pipe for its output: "+err.Error()
+		failure := runner.LaunchError{Status: runner.CannotExecute, Detail: "cannot make a pipe for its output: " + err.Error()}
+		s.result = runner.Unstarted(failure, time.Now())
 		return
 	}
 	s.result.Started = time.Now()
-	_ = record{Exit: s.result, Session: os.Getpid(), Pipe: out.name()}.write(s.exit) // only a killed supervisor would miss it
-	pid, failure := s.launch(order, out.jobsEnd)
+	_ = record{Outcome: s.result, Session: os.Getpid(), Pipe: out.name()}.write(s.exit) // only a killed supervisor would miss it
+	pid, err := s.launch(order, out.jobsEnd)
 	out.start()
-	if failure != nil {
-		s.result.Kind, s.result.Code, s.result.Detail = LaunchFailed, config.Known(failure.code), failure.detail
+	if err != nil {
+		s.result = runner.Unstarted(err, s.result.Started)
 	} else {
-		s.watch(newTree(pid, s.paths, order), order.TimeLimit)
+		s.watch(&tree{paths: s.paths, order: order, main: pid})
 	}
 	// On the monotonic clock. If the other was set meanwhile, it is the start that was dated wrongly.
 	s.result.Ended = time.Now()
@@ -128,26 +133,28 @@ func (s *supervisor) supervise() {
 	s.result.Notes = out.finish(s.result.Detail, s.result.Notes)
 }
 
-func (s *supervisor) endUnstarted(kind Kind) {
+func (s *supervisor) endUnstarted(kind runner.Kind) {
 	now := time.Now()
-	s.result = Exit{Kind: kind, Started: now, Ended: now}
+	s.result = runner.Outcome{Kind: kind, Started: now, Ended: now}
 }
 
 // watch returns when the job's last process has gone.
-func (s *supervisor) watch(job *tree, timeLimit time.Duration) {
+func (s *supervisor) watch(job *tree) {
 	stopAsked := make(chan struct{}, 1)
 	go readControl(s.control, stopAsked)
 	var timedOut <-chan time.Time
-	if timeLimit > 0 {
-		timedOut = time.After(timeLimit)
+	if job.order.TimeLimit > 0 {
+		timedOut = time.After(job.order.TimeLimit)
 	}
-	s.result.Kind = Finished
-	stop := func(kind Kind, detail string) {
+	s.result.Kind = runner.Finished
+	stop := func(kind runner.Kind, detail string) {
 		if job.stop() {
-			s.result.Kind, s.result.Detail = kind, detail
+			s.result.Kind = kind
+			s.result.Detail = detail
 		}
 	}
-	ticks, lastHeartbeat := time.Tick(tickEvery), time.Time{}
+	ticks := time.Tick(tickEvery)
+	lastHeartbeat := time.Time{}
 	for !job.gone {
 		select {
 		case <-s.childEnded:
@@ -155,11 +162,11 @@ func (s *supervisor) watch(job *tree, timeLimit time.Duration) {
 		case <-job.due:
 			job.advance()
 		case <-stopAsked:
-			stop(Stopped, "")
+			stop(runner.Stopped, "")
 		case <-timedOut:
-			stop(TimedOut, "")
+			stop(runner.TimedOut, "")
 		case received := <-s.terminated:
-			stop(Interrupted, s.interruption(received))
+			stop(runner.Interrupted, s.interruption(received))
 		case <-ticks:
 			s.tick()
 			if time.Since(lastHeartbeat) >= heartbeatEvery {
@@ -169,22 +176,21 @@ func (s *supervisor) watch(job *tree, timeLimit time.Duration) {
 		}
 	}
 	s.retiring = s.retiring || job.spared // they would pass for the next job's
-	s.result.Code, s.result.Notes = config.Known(job.status.ExitStatus()), job.notes()
-	if job.status.Signaled() {
-		s.result.Code, s.result.Signal = config.Known(128+int(job.status.Signal())), unix.SignalName(job.status.Signal())
-	}
+	s.result.Notes = job.notes()
+	s.result.SetStatus(job.status)
 	// A shutdown signals every process, and may reach the job first.
-	if code := syscall.Signal(s.result.Code.Value - 128); s.result.Kind == Finished && (code == syscall.SIGTERM || code == syscall.SIGHUP) {
+	if code := syscall.Signal(s.result.Code.Value - 128); s.result.Kind == runner.Finished && (code == syscall.SIGTERM || code == syscall.SIGHUP) {
 		select {
 		case received := <-s.terminated:
-			s.result.Kind, s.result.Detail = Interrupted, s.interruption(received)
+			s.result.Kind, s.result.Detail = runner.Interrupted, s.interruption(received)
 		case <-time.After(200 * time.Millisecond):
 		}
 	}
 }
 
 func (s *supervisor) interruption(received os.Signal) string {
-	s.retiring, s.reviver.off = true, true
+	s.retiring = true
+	s.reviver.off = true
 	return "its supervisor got " + unix.SignalName(received.(syscall.Signal)) + ", as at a shutdown, or a logout that ends the user's processes"
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"cotenant/config"
+	"cotenant/internal/runner"
 	"cotenant/internal/testing/rig"
 )
 
@@ -38,7 +39,7 @@ func TestStopLetsAProgramCheckpoint(t *testing.T) {
 		t.Run(line, func(t *testing.T) {
 			t.Parallel()
 			l := script(t, line).write("train", trainer, 0o755)
-			exit := l.write("wrapper", "#!/bin/sh\n./train\necho went on\n", 0o755).ready().stop().stop().expect(Stopped, code)
+			exit := l.write("wrapper", "#!/bin/sh\n./train\necho went on\n", 0o755).ready().stop().stop().expect(runner.Stopped, code)
 			if want := "ready\ncheckpoint on TERM saved\n"; l.log() != want {
 				t.Errorf("the log has %q", l.log())
 			}
@@ -52,7 +53,7 @@ func TestStopSignalReachesAStoppedProcess(t *testing.T) {
 	l := script(t, "echo $$ >pid; exec ./train").write("train", trainer, 0o755)
 	l.order.StopSignal = "SIGUSR1"
 	l.check(l.ready().process("pid").Signal(syscall.SIGSTOP))
-	l.stop().expect(Stopped, 3)
+	l.stop().expect(runner.Stopped, 3)
 	contains(t, l.log(), "checkpoint on USR1 saved")
 }
 
@@ -61,7 +62,7 @@ func TestWholeTreeIsKilledAfterTheGracePeriod(t *testing.T) {
 	l := script(t, `trap '' TERM; (setsid env -i sleep 600 & echo $! >hidden); echo ready; while :; do setsid sleep 600 & sleep 0.05; done`)
 	l.order.Grace = 300 * time.Millisecond
 	hidden, asked := l.ready().process("hidden"), time.Now()
-	exit := l.stop().expect(Stopped, 137)
+	exit := l.stop().expect(runner.Stopped, 137)
 	if hidden.Alive() || time.Since(asked) < l.order.Grace {
 		t.Errorf("after %v, the hidden process lives: %t", time.Since(asked), hidden.Alive())
 	}
@@ -72,7 +73,7 @@ func TestTimeLimitEndsAJobThatPrintsWithoutEnd(t *testing.T) {
 	t.Parallel()
 	l := prepare(t, "yes")
 	l.order.TimeLimit, l.order.LogSize = 300*time.Millisecond, 64*config.KiB
-	exit := l.start().expect(TimedOut, 143)
+	exit := l.start().expect(runner.TimedOut, 143)
 	if ran := exit.Ended.Sub(exit.Started); ran < l.order.TimeLimit || len(l.log()) > 65<<10 {
 		t.Errorf("it ran for %v and logged %d bytes", ran, len(l.log()))
 	}
@@ -87,14 +88,14 @@ func TestLeftoverHoldsTheClaimUntilItIsStopped(t *testing.T) {
 		t.Error("the claim went before the last process")
 	}
 	// The job has its result by now, which a stop does not change.
-	exit := l.stop().write("go", "", 0o644).expect(Finished, 4)
+	exit := l.stop().write("go", "", 0o644).expect(runner.Finished, 4)
 	contains(t, strings.Join(exit.Notes, "\n"), "left running", "perl (PID")
 }
 
 func TestLoggerMayFlush(t *testing.T) {
 	t.Parallel()
 	l := script(t, "exec > >(sort); echo b; echo a").start()
-	if exit := l.expect(Finished, 0); l.log() != "a\nb\n" || len(exit.Notes) > 0 {
+	if exit := l.expect(runner.Finished, 0); l.log() != "a\nb\n" || len(exit.Notes) > 0 {
 		t.Errorf("got %+v and %q", exit, l.log())
 	}
 }
@@ -105,7 +106,7 @@ func TestOutsiderWithThePipeDoesNotHoldTheJob(t *testing.T) {
 	pipe, err := os.OpenFile("/proc/"+l.read("pid")+"/fd/1", os.O_WRONLY, 0)
 	l.check(err)
 	defer pipe.Close()
-	l.write("go", "", 0o644).expect(Finished, 0)
+	l.write("go", "", 0o644).expect(runner.Finished, 0)
 	contains(t, l.log(), "\n10000\n")
 }
 
@@ -115,5 +116,5 @@ func TestDeletedClaimComesBack(t *testing.T) {
 	files, _ := os.ReadDir(l.paths.Ledger)
 	l.check(os.Remove(l.paths.Ledger + "/" + files[0].Name()))
 	rig.Eventually(t, "the claim is back", func() bool { return len(l.claims()) == 1 })
-	l.stop().expect(Stopped, 143)
+	l.stop().expect(runner.Stopped, 143)
 }

@@ -18,11 +18,12 @@ import (
 	"cotenant/config"
 	"cotenant/internal/base/proc"
 	"cotenant/internal/base/text"
+	"cotenant/internal/runner"
 )
 
-// Stop asks a run's supervisor to stop its job. It does not wait, and does nothing to one that is stopping or has ended.
-func Stop(paths config.Paths, run Run) error {
-	control, err := openControl(paths, run)
+// askToStop asks an attempt's supervisor to stop its job. It does not wait, and does nothing to one that is stopping or has ended.
+func askToStop(paths config.Paths, id runner.ID) error {
+	control, err := openControl(paths, id)
 	if control == nil {
 		return err
 	}
@@ -34,44 +35,45 @@ func Stop(paths config.Paths, run Run) error {
 }
 
 // openControl returns no file when the supervisor has ended.
-func openControl(paths config.Paths, run Run) (*os.File, error) {
-	control, err := os.OpenFile(controlPath(paths, run), os.O_WRONLY|unix.O_NONBLOCK, 0)
+func openControl(paths config.Paths, id runner.ID) (*os.File, error) {
+	control, err := os.OpenFile(controlPath(paths, id), os.O_WRONLY|unix.O_NONBLOCK, 0)
 	if errors.Is(err, unix.ENXIO) || errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	return control, err
 }
 
-// Wait returns when a run has ended and none of its processes is left, whichever daemon spawned it.
+// awaitOutcome returns when an attempt has ended and none of its processes is left, whichever daemon spawned it.
 // An error means that nothing is known yet.
-func Wait(ctx context.Context, paths config.Paths, run Run) (Exit, error) {
-	file, err := os.Open(exitPath(paths, run))
+func awaitOutcome(ctx context.Context, paths config.Paths, id runner.ID) (runner.Outcome, error) {
+	file, err := os.Open(exitPath(paths, id))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return Exit{}, err
+		return runner.Outcome{}, err
 	}
 	defer file.Close() // without the file, each use of it fails, and so finds no record
-	control, err := openControl(paths, run)
+	control, err := openControl(paths, id)
 	if err != nil {
-		return Exit{}, err
+		return runner.Outcome{}, err
 	}
 	if control != nil {
 		defer control.Close()
 		if err := awaitNoReader(ctx, control); err != nil {
-			return Exit{}, err
+			return runner.Outcome{}, err
 		}
 	}
 	last := readRecord(file)
 	if last.Kind != "" {
-		return last.Exit, nil
+		return last.Outcome, nil
 	}
-	exit := Exit{Kind: Interrupted, Ended: time.Now()}
+	exit := runner.Outcome{Kind: runner.Interrupted, Ended: time.Now()}
 	if status, err := file.Stat(); err == nil && control == nil {
 		exit.Ended = status.ModTime() // the last heartbeat
 	}
-	if exit.Started = cmp.Or(last.Started, exit.Ended); exit.Ended.Before(exit.Started) {
+	exit.Started = cmp.Or(last.Started, exit.Ended)
+	if exit.Ended.Before(exit.Started) {
 		exit.Ended = exit.Started
 	}
-	if run.Boot != proc.Boot() {
+	if id.Boot != proc.Boot() {
 		exit.Detail = "the machine was restarted while it ran"
 		return exit, nil
 	}
@@ -82,9 +84,9 @@ func Wait(ctx context.Context, paths config.Paths, run Run) (Exit, error) {
 	if complaint, _ := bufio.NewReader(io.NewSectionReader(file, recordSize, 300)).ReadString('\n'); complaint != "" {
 		exit.Detail = "its supervisor failed: " + text.Clean(strings.TrimSpace(complaint))
 	}
-	killed, err := proc.KillAll(ctx, func(table proc.Table) []proc.Process { return survivors(table, paths, run, last) })
+	killed, err := proc.KillAll(ctx, func(table proc.Table) []proc.Process { return survivors(table, paths, id, last) })
 	if len(killed) > 0 {
-		exit.Notes = []string{"killed what had outlived the supervisor: " + describe(killed)}
+		exit.Notes = []string{"killed what had outlived the supervisor: " + runner.ListProcesses(killed)}
 	}
 	return exit, err
 }
@@ -110,12 +112,12 @@ func awaitNoReader(ctx context.Context, control *os.File) error {
 	return nil
 }
 
-// survivors finds a run's processes once their supervisor is no longer there to be their ancestor.
-func survivors(table proc.Table, paths config.Paths, run Run, last record) []proc.Process {
+// survivors finds an attempt's processes once their supervisor is no longer there to be their ancestor.
+func survivors(table proc.Table, paths config.Paths, id runner.ID, last record) []proc.Process {
 	found := table.Select(func(p proc.Process) bool {
 		// Setting a title, as many workers do, overwrites the token. A session's number alone could have been reused.
 		attached := last.Pipe != "" && p.Session == last.Session && (p.Descriptor(1) == last.Pipe || p.Descriptor(2) == last.Pipe)
-		return attached || p.Carries(tokenEntry(run))
+		return attached || p.Carries(tokenEntry(id))
 	})
 	for _, p := range slices.Clone(found) {
 		below, _ := members(table, p.PID, paths, os.Getpid())

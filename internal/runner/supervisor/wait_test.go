@@ -13,6 +13,7 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/base/proc"
+	"cotenant/internal/runner"
 	"cotenant/internal/testing/rig"
 )
 
@@ -28,7 +29,7 @@ func TestKilledSupervisorLeavesNoSurvivor(t *testing.T) {
 	if len(l.claims()) != 1 {
 		t.Error("the survivors have no claim")
 	}
-	exit := l.expect(Interrupted, unknown)
+	exit := l.expect(runner.Interrupted, unknown)
 	if detached.Alive() || anonymous.Alive() {
 		t.Error("a process survived")
 	}
@@ -40,20 +41,20 @@ func TestTerminatedSupervisorPassesItOn(t *testing.T) {
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGHUP} {
 		l := prepare(t, "./train").write("train", trainer, 0o755).ready()
 		l.check(l.supervisor().Signal(signal))
-		contains(t, l.expect(Interrupted, 3).Detail+l.log(), "shutdown", "checkpoint on TERM saved")
+		contains(t, l.expect(runner.Interrupted, 3).Detail+l.log(), "shutdown", "checkpoint on TERM saved")
 	}
 }
 
 func TestRebootIsToldFromAKill(t *testing.T) {
 	t.Parallel()
 	l := prepare(t)
-	l.run.Boot = "an earlier boot"
-	file, err := createExitFile(l.paths, l.run)
+	l.id.Boot = "an earlier boot"
+	file, err := createExitFile(l.paths, l.id)
 	l.check(err)
 	defer file.Close()
 	started, heartbeat := time.Unix(1_700_000_000, 0), time.Unix(1_700_003_600, 0)
-	l.check(errors.Join(record{Exit: Exit{Started: started}}.write(file), os.Chtimes(file.Name(), heartbeat, heartbeat)))
-	if exit := l.expect(Interrupted, unknown); !strings.Contains(exit.Detail, "restarted") || !exit.Started.Equal(started) || !exit.Ended.Equal(heartbeat) {
+	l.check(errors.Join(record{Outcome: runner.Outcome{Started: started}}.write(file), os.Chtimes(file.Name(), heartbeat, heartbeat)))
+	if exit := l.expect(runner.Interrupted, unknown); !strings.Contains(exit.Detail, "restarted") || !exit.Started.Equal(started) || !exit.Ended.Equal(heartbeat) {
 		t.Errorf("got %+v", exit)
 	}
 }
@@ -64,10 +65,10 @@ func TestWaitCanBeAbandonedAndTakenUp(t *testing.T) {
 	supervisor := l.supervisor()
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
-	if _, err := Wait(ctx, l.paths, l.run); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := awaitOutcome(ctx, l.paths, l.id); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v", err)
 	}
-	l.stop().expect(Stopped, 143)
+	l.stop().expect(runner.Stopped, 143)
 	rig.Eventually(t, "the supervisor is reaped", func() bool {
 		p, found := proc.Find(supervisor.PID)
 		return !found || p.ID != supervisor.ID
@@ -78,14 +79,14 @@ func TestUncommittedLaunchLeavesNothing(t *testing.T) {
 	t.Parallel()
 	kept := script(t, "echo ready; exec sleep 600").ready()
 	aborted, orphan := *kept, *kept
-	aborted.run, orphan.run = NewRun(7, 2), NewRun(8, 1)
-	aborted.spawn().pending.Abort()
+	aborted.id, orphan.id = runner.NewID(7, 2), runner.NewID(8, 1)
+	aborted.spawn().pending.abort()
 	orphan.spawn()
-	Adopt(kept.paths, []Run{kept.run})
+	clearUp(kept.paths, []runner.ID{kept.id})
 	orphan.pending.start.Close()
 	rig.Eventually(t, "their claims have gone", func() bool { return len(kept.claims()) == 1 })
-	kept.stop().expect(Stopped, 143)
-	Forget(kept.paths, kept.run)
+	kept.stop().expect(runner.Stopped, 143)
+	removeFiles(kept.paths, kept.id)
 	if left, _ := filepath.Glob(runsFolder(kept.paths) + "/*"); len(left) > 0 {
 		t.Errorf("left %v", left)
 	}
@@ -96,7 +97,7 @@ const recordV1 = `{"version":1,"kind":"timed_out","code":143,"signal":"SIGTERM",
 
 func TestRecordOfVersion1(t *testing.T) {
 	r := readRecord(strings.NewReader(recordV1 + "\nwhat the longer one before it left}\n"))
-	if r.Kind != TimedOut || r.Code != config.Known(143) || r.Signal+r.Detail+r.Notes[0] != "SIGTERMdn" || r.Ended.Sub(r.Started) != time.Minute {
+	if r.Kind != runner.TimedOut || r.Code != config.Known(143) || r.Signal+r.Detail+r.Notes[0] != "SIGTERMdn" || r.Ended.Sub(r.Started) != time.Minute {
 		t.Errorf("got %+v", r)
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"cotenant/internal/base/tabular"
 	"cotenant/internal/base/text"
+	"cotenant/internal/job"
 )
 
 // failedMark begins a result line that is the task's error. It is ASCII's NAK.
@@ -46,8 +47,10 @@ func (b *board) take(w *worker) *task {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for ; b.stopped == nil && !w.dismissed; b.changed.Wait() {
-		if w.task = b.pick(w); w.task != nil {
-			if w.began = (time.Time{}); w.proven {
+		w.task = b.pick(w)
+		if w.task != nil {
+			w.began = (time.Time{})
+			if w.proven {
 				w.began = time.Now()
 			}
 			return w.task
@@ -101,8 +104,10 @@ func (b *board) takeFromLoader() *task {
 		}
 		if n := loader.takeBack(len(t.Text) + 1); n > 0 {
 			loader.task = nil
-			// One that has begun to read must not act on half a task.
-			loader.dismiss(n <= len(t.Text))
+			if n <= len(t.Text) {
+				loader.Kill(job.StopToCancel) // it has begun to read, and must not act on half a task
+			}
+			loader.dismiss(job.StopToCancel)
 			return t
 		}
 	}
@@ -122,7 +127,8 @@ func (b *board) answer(w *worker, line string) {
 		return
 	}
 	w.place.noteResult(!w.proven)
-	w.proven, w.answers = true, w.answers+1
+	w.proven = true
+	w.answers = w.answers + 1
 	if said, failed := strings.CutPrefix(strings.TrimSuffix(line, "\r"), failedMark); failed {
 		b.record(w, nil, &said)
 	} else {
@@ -136,7 +142,8 @@ func (b *board) record(w *worker, output, cause *string) {
 		b.stop(err)
 		return
 	}
-	if w.task = nil; !w.began.IsZero() {
+	w.task = nil
+	if !w.began.IsZero() {
 		w.share.busy += time.Since(w.began)
 	}
 	if len(b.returned) > 0 {
@@ -147,7 +154,9 @@ func (b *board) record(w *worker, output, cause *string) {
 		b.succeeded++
 		return
 	}
-	if w.share.Failed, b.failed = w.share.Failed+1, b.failed+1; b.failed == 1 {
+	w.share.Failed = w.share.Failed + 1
+	b.failed = b.failed + 1
+	if b.failed == 1 {
 		b.firstFailure = fmt.Sprintf("line %d (%s): %s", t.Number, text.Shorten(t.Text, 60), text.Shorten(*cause, 300))
 	}
 }
@@ -184,11 +193,23 @@ func (b *board) bury(w *worker, d death) {
 		t.deaths++
 	}
 	if t.deaths <= b.retries {
-		w.task, b.returned = nil, append(b.returned, t)
+		w.task = nil
+		b.returned = append(b.returned, t)
 		return
 	}
 	cause := fmt.Sprintf("%s (tried %s)", d, text.Count(t.deaths, "time"))
 	b.record(w, nil, &cause)
+}
+
+// giveBack takes back the task of a worker that was stopped through no fault of that task.
+func (b *board) giveBack(w *worker) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.withdraw(w)
+	if w.task != nil {
+		b.returned = append(b.returned, w.task)
+		w.task = nil
+	}
 }
 
 // stop ends the run, and is called with the lock held. Results that still come are recorded.
@@ -197,7 +218,7 @@ func (b *board) stop(cause error) {
 		b.stopped = cause
 	}
 	for _, w := range b.workers {
-		w.dismiss(false)
+		w.dismiss(job.StopToCancel)
 	}
 	b.changed.Broadcast()
 }

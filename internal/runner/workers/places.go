@@ -28,9 +28,11 @@ type place struct {
 }
 
 func (p *place) noteResult(workersFirst bool) {
-	p.answered, p.deadlyIn = true, 0
+	p.answered = true
+	p.deadlyIn = 0
 	if workersFirst {
-		p.failedStarts, p.killedStarts = 0, 0
+		p.failedStarts = 0
+		p.killedStarts = 0
 	}
 }
 
@@ -50,7 +52,8 @@ func (ps *places) of(uuids []string) *place {
 
 func (ps *places) noteDeath(p *place, d death, proven, tasksFirst bool) {
 	if proven {
-		p.failedStarts, p.killedStarts = 0, 0 // others may have failed for want of the memory that it held
+		p.failedStarts = 0
+		p.killedStarts = 0 // others may have failed for want of the memory that it held
 	}
 	switch {
 	case d.hadTask && tasksFirst:

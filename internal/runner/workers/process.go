@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -16,8 +15,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cotenant/config"
-	"cotenant/internal/base/proc"
 	"cotenant/internal/base/tabular"
+	"cotenant/internal/runner"
+	"cotenant/internal/runner/foreground"
 )
 
 // guardScript leads a worker's process group, and kills the group when its input ends. Only map has the
@@ -28,20 +28,17 @@ var errOutOfTurn = errors.New("it wrote a line that answers no task")
 
 // A process is one life of a worker, and the pipes to it.
 type process struct {
-	cmd     *exec.Cmd
+	*foreground.Child
 	tasks   *os.File
 	results *os.File
 	lines   *bufio.Reader
 	sent    atomic.Bool // the last task is wholly in the pipe
-
-	exited chan struct{}
-	// group is 0 once it has been killed, after which its number could be another's.
-	mu    sync.Mutex
-	group int
+	// groupEnded is closed soon after Done, when the guard has gone too.
+	groupEnded chan struct{}
 }
 
 // startProcess gives the command its tasks as standard input, the results pipe as descriptor 3, and then its claim.
-func startProcess(cmd *exec.Cmd, log, claim *os.File) (*process, error) {
+func startProcess(order runner.Order, log, claim *os.File) (*process, error) {
 	guard := exec.Command("/bin/sh", "-c", guardScript, "cotenant-guard")
 	guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	lifeline, err := guard.StdinPipe()
@@ -49,48 +46,52 @@ func startProcess(cmd *exec.Cmd, log, claim *os.File) (*process, error) {
 		err = guard.Start()
 	}
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("cannot start a worker: %w", err)
 	}
-	p := &process{cmd: cmd, group: guard.Process.Pid, exited: make(chan struct{})}
 	endGroup := func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		_ = syscall.Kill(-p.group, syscall.SIGKILL)
-		p.group = 0
+		_ = syscall.Kill(-guard.Process.Pid, syscall.SIGKILL)
 		lifeline.Close()
 		_ = guard.Wait()
 	}
-	if err := p.start(log, claim); err != nil {
+	p := &process{groupEnded: make(chan struct{})}
+	if err := p.start(order, guard.Process.Pid, log, claim); err != nil {
 		p.tasks.Close()
 		p.results.Close()
 		endGroup()
 		return nil, err
 	}
 	go func() {
-		_ = cmd.Wait() // ProcessState has the outcome
+		<-p.Done()
 		endGroup()
 		// A process that left the group could keep the pipes open for ever.
 		_ = p.tasks.SetWriteDeadline(time.Now())
 		_ = p.results.SetReadDeadline(time.Now().Add(time.Second))
-		close(p.exited)
+		close(p.groupEnded)
 	}()
 	return p, nil
 }
 
-func (p *process) start(log, claim *os.File) (err error) {
+func (p *process) start(order runner.Order, group int, log, claim *os.File) (err error) {
 	var stdin, answers *os.File
-	if stdin, p.tasks, err = os.Pipe(); err != nil {
+	stdin, p.tasks, err = os.Pipe()
+	if err != nil {
 		return err
 	}
 	defer stdin.Close()
-	if p.results, answers, err = os.Pipe(); err != nil {
+	p.results, answers, err = os.Pipe()
+	if err != nil {
 		return err
 	}
 	defer answers.Close()
 	p.lines = bufio.NewReaderSize(p.results, int(16*config.KiB))
-	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr, p.cmd.ExtraFiles = stdin, log, log, []*os.File{answers, claim}
-	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: p.group}
-	return p.cmd.Start()
+	p.Child, err = foreground.Start(order, func(cmd *exec.Cmd) {
+		cmd.Stdin = stdin
+		cmd.Stdout = log
+		cmd.Stderr = log
+		cmd.ExtraFiles = []*os.File{answers, claim}
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: group}
+	})
+	return err
 }
 
 var errTooLong = fmt.Errorf("its result is longer than %s, which is the limit: write large results to files", config.Bytes(tabular.MaxLineBytes))
@@ -105,7 +106,8 @@ func (p *process) ask(task string) (string, error) {
 	var line []byte
 	for {
 		part, err := p.lines.ReadSlice('\n')
-		switch line = append(line, part...); {
+		line = append(line, part...)
+		switch {
 		case len(line) > tabular.MaxLineBytes:
 			return "", errTooLong
 		case errors.Is(err, bufio.ErrBufferFull):
@@ -143,44 +145,18 @@ func (p *process) takeBack(most int) (n int) {
 	return max(n, 0)
 }
 
-// signal reaches its group. A kill also reaches those below it that have left the group, as torchrun's ranks do.
-func (p *process) signal(signal syscall.Signal) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.group == 0 {
-		return
-	}
-	var below []proc.Process
-	if signal == syscall.SIGKILL {
-		below = proc.Scan().Descendants(p.cmd.Process.Pid)
-		_ = p.cmd.Process.Kill()
-	}
-	_ = syscall.Kill(-p.group, signal)
-	for _, process := range below {
-		_ = process.Signal(signal)
-	}
-}
-
-// stop signals it, and kills it after the grace period. It returns when it has gone.
-func (p *process) stop(signal syscall.Signal, grace time.Duration) {
-	p.signal(signal)
-	if !p.exitsWithin(grace) {
-		p.signal(syscall.SIGKILL)
-		<-p.exited
-	}
-}
-
 func (p *process) exitsWithin(d time.Duration) bool {
 	select {
-	case <-p.exited:
+	case <-p.Done():
 		return true
 	case <-time.After(d):
 		return false
 	}
 }
 
-// close ends the pipes of a process that has exited, and reports whether it had written more.
+// close waits for its end, closes its pipes, and reports whether it had written more.
 func (p *process) close() (leftover bool) {
+	<-p.groupEnded
 	rest, _ := io.ReadAll(io.LimitReader(p.lines, 1))
 	p.tasks.Close()
 	p.results.Close()
@@ -189,9 +165,9 @@ func (p *process) close() (leftover bool) {
 
 // ending completes "the worker …". It also tells whether something else ended it, as the kernel does when RAM runs out.
 func (p *process) ending() (how string, fromOutside bool) {
-	status, _ := p.cmd.ProcessState.Sys().(syscall.WaitStatus)
-	if !status.Signaled() {
-		return fmt.Sprintf("exited with status %d", status.ExitStatus()), status.ExitStatus() == 128+int(syscall.SIGKILL)
+	outcome := p.Wait()
+	if outcome.Signal == "" {
+		return fmt.Sprintf("exited with status %d", outcome.Code.Value), outcome.Code.Value == 128+int(syscall.SIGKILL)
 	}
-	return "was killed by " + unix.SignalName(status.Signal()), status.Signal() == syscall.SIGKILL || status.Signal() == syscall.SIGTERM
+	return "was killed by " + outcome.Signal, outcome.Signal == "SIGKILL" || outcome.Signal == "SIGTERM"
 }

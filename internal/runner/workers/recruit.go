@@ -8,18 +8,18 @@ import (
 	"cotenant/internal/runner/foreground"
 )
 
-// A request for one more worker's room is under way.
-type request struct {
+// An admission is the wait for one more worker's room.
+type admission struct {
 	avoid  []string
 	cancel context.CancelFunc
 	done   chan struct{}
-	hold   *foreground.Hold
+	claim  *foreground.Claim
 	err    error
 }
 
 // needs says whether another worker is wanted, and which GPUs it must keep off. It stops a run that has no hope.
-func (r *run) needs() (another bool, avoid []string) {
-	b := r.board
+func (c *crew) needs() (another bool, avoid []string) {
+	b := c.board
 	var complaints []string
 	b.mu.Lock()
 	bad, anyGood := b.places.bad()
@@ -29,92 +29,93 @@ func (r *run) needs() (another bool, avoid []string) {
 			p.reported, complaints = true, append(complaints, p.complaint())
 		}
 	}
-	nowhere := len(bad) > 0 && (len(avoid) == 0 || slices.Equal(avoid, r.refused))
-	if len(bad) > 0 && len(r.living) == 0 && b.short() && (nowhere || !anyGood) {
+	nowhere := len(bad) > 0 && (len(avoid) == 0 || slices.Equal(avoid, c.refused))
+	if len(bad) > 0 && len(c.living) == 0 && b.short() && (nowhere || !anyGood) {
 		b.stop(errors.New(bad[0].complaint()))
 	}
-	another = b.short() && !nowhere && (r.Workers == 0 || len(r.living) < r.Workers)
+	another = b.short() && !nowhere && (c.Workers == 0 || len(c.living) < c.Workers)
 	b.mu.Unlock()
 	for _, complaint := range complaints {
-		r.Remark(complaint)
+		c.Remark(complaint)
 	}
 	return another, avoid
 }
 
 // recruit keeps one request for room under way for as long as another worker is wanted.
-func (r *run) recruit() {
-	another, avoid := r.needs()
-	usable := func(h *foreground.Hold) bool {
-		return !slices.ContainsFunc(h.UUIDs(), func(uuid string) bool { return slices.Contains(avoid, uuid) })
+func (c *crew) recruit() {
+	another, avoid := c.needs()
+	usable := func(claim *foreground.Claim) bool {
+		return !slices.ContainsFunc(claim.Grant.UUIDs(), func(uuid string) bool { return slices.Contains(avoid, uuid) })
 	}
-	for another && slices.ContainsFunc(r.borrowed, usable) {
-		i := slices.IndexFunc(r.borrowed, usable)
-		hold := r.borrowed[i]
-		r.borrowed = slices.Delete(r.borrowed, i, i+1)
-		r.employ(hold)
-		another, avoid = r.needs()
+	for another && slices.ContainsFunc(c.borrowed, usable) {
+		i := slices.IndexFunc(c.borrowed, usable)
+		claim := c.borrowed[i]
+		c.borrowed = slices.Delete(c.borrowed, i, i+1)
+		c.employ(claim)
+		another, avoid = c.needs()
 	}
 	switch {
-	case r.asking != nil && (!another || !slices.Equal(avoid, r.asking.avoid)):
-		r.asking.cancel()
-	case r.asking == nil && another:
+	case c.asking != nil && (!another || !slices.Equal(avoid, c.asking.avoid)):
+		c.asking.cancel()
+	case c.asking == nil && another:
 		ctx, cancel := context.WithCancel(context.Background())
-		asking := &request{avoid: avoid, cancel: cancel, done: make(chan struct{})}
-		r.asking = asking
+		asking := &admission{avoid: avoid, cancel: cancel, done: make(chan struct{})}
+		c.asking = asking
 		go func() {
 			defer close(asking.done)
-			asking.hold, asking.err = r.admitter.Await(ctx, foreground.Wish{Avoid: avoid, Waiting: r.noteWait})
-			r.noteWait("")
+			asking.claim, asking.err = c.admitter.Await(ctx, foreground.WaitOptions{Avoid: avoid, Waiting: c.noteWait})
+			c.noteWait("")
 		}()
 	}
 }
 
-func (r *run) noteWait(reason string) {
-	r.board.mu.Lock()
-	defer r.board.mu.Unlock()
-	r.waiting = reason
+func (c *crew) noteWait(reason string) {
+	c.board.mu.Lock()
+	defer c.board.mu.Unlock()
+	c.waiting = reason
 }
 
-func (r *run) admit() {
-	asked := r.asking
-	r.asking = nil
+func (c *crew) admit() {
+	asked := c.asking
+	c.asking = nil
 	asked.cancel()
-	switch another, avoid := r.needs(); {
+	switch another, avoid := c.needs(); {
 	case asked.err == nil && another && slices.Equal(avoid, asked.avoid):
-		r.employ(asked.hold)
+		c.employ(asked.claim)
 	case asked.err == nil:
-		asked.hold.Release()
+		asked.claim.Release()
 	case errors.Is(asked.err, context.Canceled):
 	case len(asked.avoid) > 0:
-		r.refused = asked.avoid
-	case len(r.living) == 0:
-		r.stop(asked.err)
+		c.refused = asked.avoid
+	case len(c.living) == 0:
+		c.stop(asked.err)
 	default:
 		// Those that run can finish the work, whatever has happened to the driver or the ledger.
-		r.Remark("no more workers can join: " + asked.err.Error())
-		r.Workers = len(r.living)
+		c.Remark("no more workers can join: " + asked.err.Error())
+		c.Workers = len(c.living)
 	}
 }
 
-func (r *run) employ(hold *foreground.Hold) {
+func (c *crew) employ(claim *foreground.Claim) {
 	number := 1
-	for r.living[number] != nil {
+	for c.living[number] != nil {
 		number++
 	}
-	w, err := r.startWorker(number, hold)
+	w, err := c.startWorker(number, claim)
 	if err != nil {
-		hold.Release()
-		r.stop(err)
+		claim.Release()
+		c.stop(err)
 		return
 	}
-	r.living[number] = w
-	r.board.mu.Lock()
-	w.share, w.place = r.shareOf(w), r.board.places.of(hold.UUIDs())
+	c.living[number] = w
+	c.board.mu.Lock()
+	w.share = c.shareOf(w)
+	w.place = c.board.places.of(claim.Grant.UUIDs())
 	w.share.Starts++
-	r.board.workers = append(r.board.workers, w)
-	r.board.mu.Unlock()
+	c.board.workers = append(c.board.workers, w)
+	c.board.mu.Unlock()
 	go func() {
-		r.serve(w)
-		r.ended <- w
+		c.serve(w)
+		c.ended <- w
 	}()
 }

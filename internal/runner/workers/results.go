@@ -110,7 +110,8 @@ func scanResults(name string, r io.Reader, visit func(result)) (end ending, err 
 	})
 	for number := 1; scanner.Scan(); number++ {
 		raw := scanner.Bytes()
-		line, ended := bytes.TrimSpace(bytes.TrimPrefix(raw, []byte("\ufeff"))), bytes.HasSuffix(raw, []byte("\n"))
+		line := bytes.TrimSpace(bytes.TrimPrefix(raw, []byte("\ufeff")))
+		ended := bytes.HasSuffix(raw, []byte("\n"))
 		var record result
 		switch {
 		case len(line) == 0:
@@ -122,7 +123,8 @@ func scanResults(name string, r io.Reader, visit func(result)) (end ending, err 
 		default:
 			return end, fmt.Errorf("%s:%d is not a result of map, which is a line of JSON in UTF-8 with a \"task\": remove the line, or name another file", name, number)
 		}
-		end.intactBytes, end.unended = end.intactBytes+int64(len(raw)), !ended
+		end.intactBytes = end.intactBytes + int64(len(raw))
+		end.unended = !ended
 	}
 	if err := scanner.Err(); err != nil {
 		return end, fmt.Errorf("cannot read the results in %s: %w", name, err)

@@ -83,7 +83,8 @@ func resume(tasks *taskFile, results *resultsFile) (earlier, error) {
 		place++
 	}
 
-	found, unmatched := earlier{done: newBitset(tasks.count)}, map[digest]tally{}
+	found := earlier{done: newBitset(tasks.count)}
+	unmatched := map[digest]tally{}
 	for _, b := range buckets {
 		if err := found.match(b, unmatched); err != nil {
 			return found, fmt.Errorf("cannot use a temporary file (set $TMPDIR to a folder with space): %w", err)
@@ -111,18 +112,25 @@ func (e *earlier) match(b bucket, unmatched map[digest]tally) error {
 		} else if err != nil {
 			return err
 		}
-		d, number := digest{binary.LittleEndian.Uint64(entry), binary.LittleEndian.Uint64(entry[8:])}, binary.LittleEndian.Uint64(entry[16:])
+		d := digest{binary.LittleEndian.Uint64(entry), binary.LittleEndian.Uint64(entry[8:])}
+		number := binary.LittleEndian.Uint64(entry[16:])
 		t := unmatched[d]
 		switch {
 		case number == succeededEntry:
-			t.succeeded, e.strays = t.succeeded+1, e.strays+1
+			t.succeeded = t.succeeded + 1
+			e.strays = e.strays + 1
 		case number == failedEntry:
-			t.failed, e.strays = t.failed+1, e.strays+1
+			t.failed = t.failed + 1
+			e.strays = e.strays + 1
 		case t.succeeded > 0:
-			t.succeeded, e.succeeded, e.strays = t.succeeded-1, e.succeeded+1, e.strays-1
+			t.succeeded = t.succeeded - 1
+			e.succeeded = e.succeeded + 1
+			e.strays = e.strays - 1
 			e.done.set(int(number))
 		case t.failed > 0:
-			t.failed, e.failed, e.strays = t.failed-1, e.failed+1, e.strays-1
+			t.failed = t.failed - 1
+			e.failed = e.failed + 1
+			e.strays = e.strays - 1
 			e.done.set(int(number))
 		default:
 			continue

@@ -40,26 +40,30 @@ type Share struct {
 	busy   time.Duration
 }
 
-func (r *run) shareOf(w *worker) *Share {
-	share := &Share{Worker: w.number, GPUs: []int{}, Log: r.logOf(w.number)}
+func (c *crew) shareOf(w *worker) *Share {
+	share := &Share{Worker: w.number, GPUs: []int{}, Log: c.logOf(w.number)}
 	var labels []string
-	for _, device := range w.hold.Devices() {
-		share.GPUs, labels = append(share.GPUs, device.Index), append(labels, device.Label)
+	for _, device := range w.claim.Grant.Devices {
+		share.GPUs = append(share.GPUs, device.Index)
+		labels = append(labels, device.Label)
 	}
 	share.labels = cmp.Or(strings.Join(labels, ","), "-")
-	for _, known := range r.summary.Workers {
+	for _, known := range c.summary.Workers {
 		if known.Worker == share.Worker && known.labels == share.labels {
 			return known
 		}
 	}
-	r.summary.Workers = append(r.summary.Workers, share)
+	c.summary.Workers = append(c.summary.Workers, share)
 	return share
 }
 
-func (r *run) sumUp() *Summary {
-	s := r.summary
-	s.Succeeded, s.Failed, s.FirstFailure = s.Succeeded+r.board.succeeded, s.Failed+r.board.failed, r.board.firstFailure
-	s.Left, s.Elapsed = s.Tasks-s.Succeeded-s.Failed, time.Since(r.started).Round(time.Millisecond).Seconds()
+func (c *crew) sumUp() *Summary {
+	s := c.summary
+	s.Succeeded = s.Succeeded + c.board.succeeded
+	s.Failed = s.Failed + c.board.failed
+	s.FirstFailure = c.board.firstFailure
+	s.Left = s.Tasks - s.Succeeded - s.Failed
+	s.Elapsed = time.Since(c.started).Round(time.Millisecond).Seconds()
 	for _, share := range s.Workers {
 		share.Busy = share.busy.Round(time.Millisecond).Seconds()
 	}

@@ -31,7 +31,8 @@ func openTasks(path string, skip int) (*taskFile, error) {
 	}
 	if status, err := t.file.Stat(); err != nil || !status.Mode().IsRegular() || path == "-" {
 		defer t.file.Close()
-		if t.file, err = spool(t.file); err != nil {
+		t.file, err = spool(t.file)
+		if err != nil {
 			return nil, fmt.Errorf("cannot read the tasks in %s: %w", t.name, err)
 		}
 	}
@@ -41,7 +42,8 @@ func openTasks(path string, skip int) (*taskFile, error) {
 			t.file.Close()
 			return nil, err
 		}
-		if t.count++; len(first) < 3 {
+		t.count++
+		if len(first) < 3 {
 			first = append(first, line)
 		}
 	}

@@ -6,16 +6,16 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
+	"cotenant/config"
 	"cotenant/internal/base/text"
+	"cotenant/internal/job"
 	"cotenant/internal/job/failure"
 	"cotenant/internal/job/joblog"
+	"cotenant/internal/runner"
 	"cotenant/internal/runner/foreground"
-	"cotenant/internal/runner/supervisor"
 )
 
 // lifeMark begins each life in a worker's log, which its successors add to.
@@ -25,12 +25,9 @@ const lifeMark = "[cotenant: started on "
 type worker struct {
 	*process
 	number  int
-	hold    *foreground.Hold
+	claim   *foreground.Claim
 	gpu     *int
 	started time.Time
-
-	stopSignal syscall.Signal
-	grace      time.Duration
 
 	// The rest is guarded by the board's lock.
 	share   *Share
@@ -42,91 +39,99 @@ type worker struct {
 	// dismissed is set once it has been told to stop. If that was for running late, overdue says how.
 	dismissed bool
 	overdue   string
+	// outgrew is set if it was for an overrun, which counts against neither its task nor its GPU.
+	outgrew bool
 }
 
-func (r *run) logOf(number int) string {
-	return filepath.Join(r.Logs, fmt.Sprintf("worker-%d.log", number))
+func (c *crew) logOf(number int) string {
+	return filepath.Join(c.Logs, fmt.Sprintf("worker-%d.log", number))
 }
 
-func (r *run) startWorker(number int, hold *foreground.Hold) (*worker, error) {
-	cmd, err := foreground.Command(r.admitter.Spec, r.admitter.Context)
-	if err != nil {
-		return nil, err
-	}
-	cmd.Env = hold.Env(cmd.Env).With("COTENANT_WORKER", strconv.Itoa(number)).WithDefault("PYTHONUNBUFFERED", "1")
-	_ = os.MkdirAll(r.Logs, 0o777) // the open reports it
-	log, err := os.OpenFile(r.logOf(number), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+func (c *crew) startWorker(number int, claim *foreground.Claim) (*worker, error) {
+	order := c.admitter.Order()
+	order.Context.Env = runner.Environment(order.Context.Env, runner.Place{Worker: number, Grant: claim.Grant})
+	_ = os.MkdirAll(c.Logs, 0o777) // the open reports it
+	log, err := os.OpenFile(c.logOf(number), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
 	if err != nil {
 		return nil, fmt.Errorf("cannot write a worker's log (--logs names another folder): %w", err)
 	}
 	defer log.Close()
-	w := &worker{number: number, hold: hold, started: time.Now()}
-	fmt.Fprintf(log, "%s%s at %s]\n", lifeMark, hold.Where(), w.started.Format(time.DateTime))
-	if w.process, err = startProcess(cmd, log, hold.File()); err != nil {
-		return nil, supervisor.Explain(cmd, err)
+	w := &worker{number: number, claim: claim, started: time.Now()}
+	fmt.Fprintf(log, "%s%s at %s]\n", lifeMark, claim.Where(), w.started.Format(time.DateTime))
+	w.process, err = startProcess(order, log, claim.File())
+	if err != nil {
+		return nil, err
 	}
-	hold.Keep(cmd.Process.Pid, true)
-	w.stopSignal, w.grace = foreground.Stopping(r.admitter.Spec)
-	if devices := hold.Devices(); len(devices) > 0 {
-		w.gpu = &devices[0].Index
+	claim.Keep(w.PID())
+	if len(claim.Grant.Devices) > 0 {
+		w.gpu = &claim.Grant.Devices[0].Index
 	}
 	return w, nil
 }
 
 // dismiss stops the worker without waiting for it. It is called with the board's lock held.
-func (w *worker) dismiss(atOnce bool) {
-	switch {
-	case w.dismissed:
-	case atOnce:
-		w.signal(syscall.SIGKILL)
-	default:
-		go w.stop(w.stopSignal, w.grace)
-	}
+func (w *worker) dismiss(cause job.Stop) {
 	w.dismissed = true
+	w.Stop(cause)
 }
 
 // serve feeds a worker until the tasks or the worker end, and returns when its processes have gone.
-func (r *run) serve(w *worker) {
+func (c *crew) serve(w *worker) {
 	var err error
-	for t := r.board.take(w); t != nil; t = r.board.take(w) {
+	for t := c.board.take(w); t != nil; t = c.board.take(w) {
 		var line string
-		if line, err = w.ask(t.Text); err != nil {
+		line, err = w.ask(t.Text)
+		if err != nil {
 			break
 		}
-		r.board.answer(w, line)
+		c.board.answer(w, line)
 	}
 	hadTask := w.hasTask()
 	w.tasks.Close()
 	// It has its grace period to leave by itself: to save its work, or to finish printing why it failed.
-	stoppedByUs := errors.Is(err, errOutOfTurn) || errors.Is(err, errTooLong) || !w.exitsWithin(max(w.grace, time.Second))
+	stoppedByUs := errors.Is(err, errOutOfTurn) || errors.Is(err, errTooLong)
+	if !stoppedByUs {
+		stoppedByUs = !w.exitsWithin(max(c.admitter.Order().Grace, time.Second))
+	}
 	if stoppedByUs {
-		w.stop(w.stopSignal, w.grace)
+		w.Stop(job.StopToCancel)
 	}
 	leftover := w.close()
 	// Last, so that its room goes to no successor before its death has been counted.
-	defer w.hold.Leave(err == nil && w.answers > 0)
+	defer w.claim.Leave(err == nil && w.answers > 0)
 
-	r.board.mu.Lock()
+	c.board.mu.Lock()
 	overdue := w.overdue
+	outgrew := w.outgrew
 	if errors.Is(err, errOutOfTurn) || (err == nil && leftover && !w.dismissed) {
-		r.board.stop(fmt.Errorf("worker %d wrote a line to descriptor 3 that answers no task, so the results that it gave (%d) may be against the wrong tasks: "+
+		c.board.stop(fmt.Errorf("worker %d wrote a line to descriptor 3 that answers no task, so the results that it gave (%d) may be against the wrong tasks: "+
 			"make it write exactly one line for each task that it has read, and start afresh", w.number, w.answers))
 	}
-	r.board.mu.Unlock()
+	c.board.mu.Unlock()
 	if err == nil {
 		return
 	}
-	d := death{hadTask: hadTask, where: w.hold.Where(), log: r.logOf(w.number)}
+	if outgrew {
+		c.board.giveBack(w)
+		return
+	}
+	d := death{hadTask: hadTask, where: w.claim.Where(), log: c.logOf(w.number)}
 	switch {
 	case overdue != "":
 		d.how = overdue
 	case errors.Is(err, errTooLong):
 		d.how = "was stopped, because " + err.Error()
-	case stoppedByUs:
+	case stoppedByUs && w.Wait().Kind == runner.Stopped:
 		d.how = "closed its input or descriptor 3"
 	default:
 		d.how, d.fromOutside = w.ending()
 	}
+	d.readLog()
+	c.board.bury(w, d)
+}
+
+// readLog finds why the last life in the log ended.
+func (d *death) readLog() {
 	lines, _ := joblog.Tail(d.log, failure.Lines) // without them, the message is only shorter
 	for i, line := range slices.Backward(lines) {
 		if strings.Contains(line, lifeMark) {
@@ -134,8 +139,8 @@ func (r *run) serve(w *worker) {
 			break
 		}
 	}
-	d.telling, d.message = failure.Telling(lines, 8), strings.Join(failure.Telling(lines, 1), "")
-	r.board.bury(w, d)
+	d.telling = failure.Telling(lines, 8)
+	d.message = strings.Join(failure.Telling(lines, 1), "")
 }
 
 // checkClock stops a worker that is late. The time that it takes to load does not count against its first task.
@@ -155,5 +160,26 @@ func (w *worker) checkClock(o Options, now time.Time) {
 	default:
 		return
 	}
-	w.dismiss(false)
+	w.dismiss(job.StopToRequeue)
+}
+
+// checkClaim has a worker that has outgrown its claim replaced by one with a larger claim, and says so.
+// It is called with the board's lock held.
+func (c *crew) checkClaim(w *worker) (remark string) {
+	var overrun runner.Overrun
+	select {
+	case overrun = <-w.claim.Overruns():
+	default:
+		return ""
+	}
+	if c.admitter.OnOverrun == config.Warn {
+		return fmt.Sprintf("warning: worker %d: %s, which may now run out of memory", w.number, overrun)
+	}
+	c.admitter.Raise(overrun.Needs())
+	if !w.dismissed {
+		w.outgrew = true
+		w.dismiss(job.StopOverrun)
+		c.board.changed.Broadcast()
+	}
+	return fmt.Sprintf("worker %d is restarted: %s. From now on, workers claim %s", w.number, overrun, overrun.Needs())
 }

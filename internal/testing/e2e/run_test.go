@@ -56,10 +56,10 @@ while (info := signal.sigwaitinfo(wanted)).si_signo != signal.SIGTERM:
 raise SystemExit(9)
 `
 
-// awaitWitness waits until run is ready to tell another signal: it has a witness that is not the last one.
-func awaitWitness(t *testing.T, run int, last proc.ID) (id proc.ID) {
+// awaitListener waits until run is ready to tell another signal: it has a listener that is not the last one.
+func awaitListener(t *testing.T, run int, last proc.ID) (id proc.ID) {
 	t.Helper()
-	rig.Eventually(t, "run has a new witness", func() bool {
+	rig.Eventually(t, "run has a new listener", func() bool {
 		found := proc.Scan().Select(func(p proc.Process) bool { return p.Parent == run && p.Name == "sh" })
 		if len(found) == 1 {
 			id = found[0].ID
@@ -75,7 +75,7 @@ func TestRunDeliversEachSignalOnce(t *testing.T) {
 	term := m.Terminal(rig.Window{}, "run", "--", systemPython(), m.Write("counter.py", signalCounter))
 	term.Await("ready, tty=True")
 	run := term.Process.Pid
-	witness := awaitWitness(t, run, proc.ID{})
+	listener := awaitListener(t, run, proc.ID{})
 	for i, send := range []func(){
 		func() { term.Type("\x03") },
 		func() { term.Type("\x1c") },
@@ -84,7 +84,7 @@ func TestRunDeliversEachSignalOnce(t *testing.T) {
 	} {
 		send()
 		term.Await("got " + strconv.Itoa(i+1))
-		witness = awaitWitness(t, run, witness)
+		listener = awaitListener(t, run, listener)
 	}
 	_ = syscall.Kill(run, syscall.SIGUSR1)
 	term.Await("seen=[SIGINT SIGQUIT SIGINT SIGINT/run]")
@@ -118,7 +118,7 @@ func TestRunUnderJobControl(t *testing.T) {
 	rig.Eventually(t, "the command sleeps", func() bool {
 		return len(proc.Scan().Select(func(p proc.Process) bool { return p.Parent == run.PID && p.Name == "sleep" })) == 1
 	})
-	awaitWitness(t, run.PID, proc.ID{})
+	awaitListener(t, run.PID, proc.ID{})
 	term.Type("\x03")
 	rig.Eventually(t, "run has ended", func() bool { return !run.Alive() })
 	term.Type("echo loop=$((6*7))", rig.Enter)

@@ -85,7 +85,7 @@ func (l *Lab) Run(cluster string, command ...string) string {
 
 func (l *Lab) do(args ...string) string {
 	l.m.t.Helper()
-	cmd := exec.Command(filepath.Join(Root(), "internal", "rig", "slurm-lab"), args...)
+	cmd := exec.Command(filepath.Join(Root(), "internal", "testing", "rig", "slurm-lab"), args...)
 	cmd.Env = l.env
 	out, err := cmd.Output()
 	if exit, failed := errors.AsType[*exec.ExitError](err); failed {

@@ -1,13 +1,13 @@
 // Package supervisor runs each attempt of a job under a process of its own, which outlives the daemon.
 //
 //	daemon                                       supervisor
-//	Spawn: makes the run's two files         ──▶ holds the claim and the control FIFO
+//	Prepare: makes the attempt's two files   ──▶ holds the claim and the control FIFO
 //	commits the launch
-//	Release: sends the Order down a pipe     ──▶ starts the job, keeps its log and its time limit
+//	Run: sends the Order down a pipe         ──▶ starts the job, keeps its log and its time limit
 //	Stop: writes to the FIFO                 ──▶ signals the job, and later kills it
 //	                                             when the last process has gone: frees the claim,
-//	Wait: sees the FIFO lose its reader      ◀── writes the exit file, closes the FIFO
-//	commits the result; Forget
+//	Run: sees the FIFO lose its reader       ◀── writes the exit file, closes the FIFO
+//	commits the outcome; Forget
 //
 // The daemon never signals a supervisor, or judges its life by a PID. A later release may adopt a supervisor
 // of this one, so the FIFO's bytes and the exit file's fields never change their meaning.
@@ -23,28 +23,6 @@ import (
 	"cotenant/config"
 	"cotenant/internal/job/instance"
 	"cotenant/internal/runner"
-)
-
-// These are package runner's, under the names that the daemon still uses.
-type (
-	Run   = runner.ID
-	Order = runner.Order
-	Kind  = runner.Kind
-	Exit  = runner.Outcome
-)
-
-const (
-	Finished     = runner.Finished
-	Stopped      = runner.Stopped
-	TimedOut     = runner.TimedOut
-	LaunchFailed = runner.LaunchFailed
-	NeverStarted = runner.NeverStarted
-	Interrupted  = runner.Interrupted
-)
-
-var (
-	NewRun     = runner.NewID
-	RemoveLogs = runner.RemoveLogs
 )
 
 func runsFolder(paths config.Paths) string { return filepath.Join(paths.State, "runs") }
@@ -69,10 +47,10 @@ const (
 	recordSize = 4096
 )
 
-// A record is the exit file's content. Until the run has ended its Kind is empty, and the rest serves to clear up after a killed supervisor.
+// A record is the exit file's content. Until the attempt has ended its Kind is empty, and the rest serves to clear up after a killed supervisor.
 type record struct {
 	Version int `json:"version"`
-	Exit
+	runner.Outcome
 	Session int    `json:"session,omitzero"`
 	Pipe    string `json:"pipe,omitzero"` // the job's output, as /proc names it
 }

@@ -1,6 +1,6 @@
 // Package workers feeds lines of a file to long-lived processes on GPUs, and records one result for each line.
 //
-//	admission ──hold──▶ run.loop ──starts──▶ run.serve, a goroutine for each worker
+//	admission ─claim──▶ crew.loop ─starts──▶ crew.serve, a goroutine for each worker
 //	                       │                    │ take, answer, bury
 //	                       ▼                    ▼
 //	               clocks, progress ◀──────── board ──▶ results file
@@ -46,17 +46,18 @@ const (
 	firstResultHintAfter = 20 * time.Second
 )
 
-type run struct {
+// A crew is the workers of one map, and the loop that starts them.
+type crew struct {
 	Options
 	admitter *foreground.Admitter
 	board    *board
 	summary  Summary
 	started  time.Time
 
-	living   map[int]*worker    // by number
-	borrowed []*foreground.Hold // that no worker has now
+	living   map[int]*worker     // by number
+	borrowed []*foreground.Claim // that no worker has now
 	ended    chan *worker
-	asking   *request
+	asking   *admission
 	refused  []string // the GPUs that were avoided when admission last had no other
 	hinted   bool
 	waiting  string // guarded by the board's lock
@@ -65,7 +66,7 @@ type run struct {
 // Map runs the admitter's command as workers until every task has a result, or until ctx ends.
 // The summary is nil only if the run could not begin.
 func Map(ctx context.Context, admitter *foreground.Admitter, o Options) (*Summary, error) {
-	if _, err := foreground.Command(admitter.Spec, admitter.Context); err != nil {
+	if err := admitter.Order().CheckProgram(); err != nil {
 		return nil, err
 	}
 	borrowed, err := admitter.Borrow()
@@ -95,19 +96,19 @@ func Map(ctx context.Context, admitter *foreground.Admitter, o Options) (*Summar
 		retries: admitter.Spec.Retries.Or(defaultRetries), places: places{map[string]*place{}, o.MaxDeaths},
 	}
 	b.changed.L = &b.mu
-	r := &run{
+	c := &crew{
 		Options: o, admitter: admitter, board: b, started: time.Now(), borrowed: borrowed,
 		living: map[int]*worker{}, ended: make(chan *worker),
 		summary: Summary{Tasks: tasks.count, Earlier: before.succeeded + before.failed, Succeeded: before.succeeded, Failed: before.failed, Workers: []*Share{}},
 	}
 	o.Begun()
-	stopSyncing := r.keepSynced()
-	r.loop(ctx)
+	stopSyncing := c.keepSynced()
+	c.loop(ctx)
 	stopSyncing()
-	return r.sumUp(), errors.Join(b.stopped, results.sync())
+	return c.sumUp(), errors.Join(b.stopped, results.sync())
 }
 
-func remarkOnStart(o Options, tasks *taskFile, before earlier, borrowed []*foreground.Hold) {
+func remarkOnStart(o Options, tasks *taskFile, before earlier, borrowed []*foreground.Claim) {
 	switch {
 	case tasks.count == 0:
 		o.Remark(tasks.name + " has no tasks")
@@ -117,13 +118,14 @@ func remarkOnStart(o Options, tasks *taskFile, before earlier, borrowed []*foreg
 	if before.strays > 0 {
 		o.Remark(fmt.Sprintf("%s has %s for tasks that are not in %s; they are kept", o.Results, text.Count(before.strays, "result"), tasks.name))
 	}
-	if len(borrowed) > 0 && len(borrowed[0].Devices()) > 0 {
+	if len(borrowed) > 0 && len(borrowed[0].Grant.Devices) > 0 {
 		o.Remark("this runs inside a job with GPUs of its own, which get one worker each: give that job --gpus 0 to have workers packed as they fit")
 	}
 }
 
-func (r *run) keepSynced() (stop func()) {
-	stopping, stopped := make(chan struct{}), make(chan struct{})
+func (c *crew) keepSynced() (stop func()) {
+	stopping := make(chan struct{})
+	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
 		for ticks := time.Tick(syncEvery); ; {
@@ -131,8 +133,8 @@ func (r *run) keepSynced() (stop func()) {
 			case <-stopping:
 				return
 			case <-ticks:
-				if err := r.board.results.sync(); err != nil {
-					r.stop(err)
+				if err := c.board.results.sync(); err != nil {
+					c.stop(err)
 				}
 			}
 		}
@@ -140,53 +142,62 @@ func (r *run) keepSynced() (stop func()) {
 	return func() { close(stopping); <-stopped }
 }
 
-func (r *run) stop(cause error) {
-	r.board.mu.Lock()
-	defer r.board.mu.Unlock()
-	r.board.stop(cause)
+func (c *crew) stop(cause error) {
+	c.board.mu.Lock()
+	defer c.board.mu.Unlock()
+	c.board.stop(cause)
 }
 
-func (r *run) loop(ctx context.Context) {
-	interrupted, ticks := ctx.Done(), time.Tick(tickEvery)
-	for r.recruit(); len(r.living) > 0 || r.asking != nil; r.recruit() {
+func (c *crew) loop(ctx context.Context) {
+	interrupted := ctx.Done()
+	ticks := time.Tick(tickEvery)
+	for c.recruit(); len(c.living) > 0 || c.asking != nil; c.recruit() {
 		var admitted <-chan struct{}
-		if r.asking != nil {
-			admitted = r.asking.done
+		if c.asking != nil {
+			admitted = c.asking.done
 		}
 		select {
 		case <-interrupted:
 			interrupted = nil
-			r.stop(context.Cause(ctx))
+			c.stop(context.Cause(ctx))
 		case <-admitted:
-			r.admit()
-		case w := <-r.ended:
-			delete(r.living, w.number)
-			if w.hold.Borrowed() {
-				r.borrowed = append(r.borrowed, w.hold)
+			c.admit()
+		case w := <-c.ended:
+			delete(c.living, w.number)
+			if w.claim.Borrowed() {
+				c.borrowed = append(c.borrowed, w.claim)
 			}
 		case now := <-ticks:
-			r.tick(now)
+			c.tick(now)
 		}
 	}
 }
 
-func (r *run) tick(now time.Time) {
-	b := r.board
+func (c *crew) tick(now time.Time) {
+	b := c.board
 	b.mu.Lock()
 	silent := false
+	var remarks []string
 	for _, w := range b.workers {
-		w.checkClock(r.Options, now)
+		w.checkClock(c.Options, now)
+		remark := c.checkClaim(w)
+		if remark != "" {
+			remarks = append(remarks, remark)
+		}
 		silent = silent || (b.succeeded+b.failed == 0 && !w.began.IsZero() && now.Sub(w.began) > firstResultHintAfter)
 	}
 	progress := Progress{
-		Tasks: r.summary.Tasks, Done: r.summary.Earlier + b.succeeded + b.failed, Failed: r.summary.Failed + b.failed,
-		Workers: len(b.workers), Waiting: r.waiting, At: now,
+		Tasks: c.summary.Tasks, Done: c.summary.Earlier + b.succeeded + b.failed, Failed: c.summary.Failed + b.failed,
+		Workers: len(b.workers), Waiting: c.waiting, At: now,
 	}
 	b.mu.Unlock()
-	if silent && !r.hinted {
-		r.hinted = true
-		r.Remark("no result has come yet. If the tasks are not slow, check that the worker reads one line at a time, " +
-			"and writes and flushes a line to descriptor 3 for each. What it prints is in " + r.Logs)
+	for _, remark := range remarks {
+		c.Remark(remark)
 	}
-	r.Progress(progress)
+	if silent && !c.hinted {
+		c.hinted = true
+		c.Remark("no result has come yet. If the tasks are not slow, check that the worker reads one line at a time, " +
+			"and writes and flushes a line to descriptor 3 for each. What it prints is in " + c.Logs)
+	}
+	c.Progress(progress)
 }
