@@ -10,6 +10,7 @@ import (
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
 	"cotenant/internal/job/joblog"
+	"cotenant/internal/job/progress"
 	"cotenant/internal/runner"
 )
 
@@ -160,9 +161,11 @@ func (r describer) logs(jobs []*job.Job) runningLogs {
 	return logs
 }
 
-func (logs runningLogs) addLastLines(jobs []api.Job) {
+// addEnds gives the jobs their last lines and their progress.
+func (logs runningLogs) addEnds(jobs []api.Job, now time.Time) {
 	for i, log := range logs {
 		jobs[i].LastLine = text.Shorten(text.Clean(joblog.LastLine(log)), longestLine)
+		jobs[i].Progress = progress.Read(log, jobs[i].StartedAt.Value, now)
 	}
 }
 

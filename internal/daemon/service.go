@@ -111,7 +111,7 @@ func (s *service) list(ctx context.Context, query api.Query) (api.Listing, error
 		return listing, nil
 	})
 	if err == nil {
-		logs.addLastLines(listing.Jobs)
+		logs.addEnds(listing.Jobs, s.d.now())
 	}
 	return listing, err
 }

@@ -6,6 +6,7 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/job"
+	"cotenant/internal/job/progress"
 )
 
 // A Job is what `show --json` prints. Its name, command, reason and last line are untrusted text.
@@ -38,6 +39,8 @@ type Job struct {
 	// While it runs.
 	UsedMemory config.Maybe[config.Bytes] `json:"used_memory_bytes,omitzero"`
 	LastLine   string                     `json:"last_line,omitzero"`
+	// Progress is from a progress bar at the end of its log.
+	Progress config.Maybe[progress.Progress] `json:"progress,omitzero"`
 
 	*Detail
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"time"
 
 	"cotenant/config"
 )
@@ -19,13 +20,18 @@ type view struct {
 	files  []*os.File
 	size   int64
 	// end is the offset, in the job's whole output, at which the next view goes on.
-	end int64
+	end     int64
+	written time.Time
 }
 
 type piece struct {
 	*io.SectionReader
-	start int64
+	start  int64 // in the view
+	offset int64 // in the job's output
 }
+
+// notTheJobs is the offset of the line that stands for a gap.
+const notTheJobs = -1
 
 // openView holds the log's files open, so that rotation cannot take them away. It begins at an offset in the job's output.
 func openView(path string, from int64) (*view, error) {
@@ -90,16 +96,17 @@ func (v *view) add(path string, offset int64) error {
 	}
 	if gap := offset - v.end; gap > 0 {
 		line := remark(!v.endsLine(), fmt.Sprintf("%s left out here, to keep the log within keep.log_size", config.Bytes(gap)))
-		v.append(bytes.NewReader(line), 0, int64(len(line)))
+		v.append(bytes.NewReader(line), 0, int64(len(line)), notTheJobs)
 		v.end = offset
 	}
-	v.append(file, v.end-offset, offset+info.Size()-v.end)
+	v.append(file, v.end-offset, offset+info.Size()-v.end, v.end)
+	v.written = info.ModTime()
 	v.end = offset + info.Size()
 	return nil
 }
 
-func (v *view) append(source io.ReaderAt, from, size int64) {
-	v.pieces = append(v.pieces, piece{io.NewSectionReader(source, from, size), v.size})
+func (v *view) append(source io.ReaderAt, from, size, offset int64) {
+	v.pieces = append(v.pieces, piece{io.NewSectionReader(source, from, size), v.size, offset})
 	v.size += size
 }
 
