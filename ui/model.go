@@ -132,6 +132,6 @@ func (m *model) draw(a canvas.Area) {
 		m.frame.ForgetClicks()
 		dialog.Draw(body)
 	}
-	m.window.Notice.Draw(body, m.window.Now())
+	m.window.DrawNotice(body, m.window.Now())
 	m.footer.draw(a.Below(max(a.Height-1, 1)), m.actions())
 }

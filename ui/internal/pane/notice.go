@@ -36,8 +36,8 @@ func (n *Notice) Fail(err error) {
 // Dismiss takes the notice away.
 func (n *Notice) Dismiss() { *n = Notice{} }
 
-// Draw covers the foot of the area.
-func (n *Notice) Draw(a canvas.Area, now time.Time) {
+// DrawNotice covers the foot of the area.
+func (n *Notice) DrawNotice(a canvas.Area, now time.Time) {
 	expired := !n.until.IsZero() && now.After(n.until)
 	if len(n.paragraphs) == 0 || expired {
 		return
