@@ -124,7 +124,10 @@ func commandLines(path string, file io.Reader) (lines []tabular.Line, err error)
 	return lines, nil
 }
 
-func continues(line string) bool { return (len(line)-len(strings.TrimRight(line, `\`)))%2 == 1 }
+func continues(line string) bool {
+	backslashes := len(line) - len(strings.TrimRight(line, `\`))
+	return backslashes%2 == 1
+}
 
 // withoutLastBackslash mends a line that was to be continued, and that nothing followed.
 func withoutLastBackslash(line string) string {
@@ -161,7 +164,10 @@ func unquoteCell(line string) string {
 		return line
 	}
 	cells, err := csv.NewReader(strings.NewReader(line)).Read()
-	if _, statErr := os.Stat(strings.Trim(line, `"`)); err != nil || len(cells) != 1 || statErr == nil {
+	if err != nil || len(cells) != 1 {
+		return line
+	}
+	if _, err := os.Stat(strings.Trim(line, `"`)); err == nil {
 		return line
 	}
 	return cells[0]

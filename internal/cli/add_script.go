@@ -53,6 +53,9 @@ func (f commandFile) readScript(add *addition, base job.Spec, text string) error
 	if refusal, ok := errors.AsType[*script.Error](err); ok {
 		return f.refuse(refusal.Line, refusal.Err)
 	}
+	if err != nil {
+		return err
+	}
 	ordered := false
 	for _, j := range result.Jobs {
 		if err := f.addScriptJob(add, base, j); err != nil {

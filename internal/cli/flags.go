@@ -31,7 +31,8 @@ func jobFlags(cmd *cobra.Command, only ...string) {
 	}
 	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
 		for name, value := range givenJobFlags(cmd) {
-			if next, isFlag := strings.CutPrefix(value, "--"); isFlag && (next == "" || flags.Lookup(next) != nil) {
+			next, isFlag := strings.CutPrefix(value, "--")
+			if isFlag && (next == "" || flags.Lookup(next) != nil) {
 				return usageErrorf("--%s takes a value, and %s follows it", name, value)
 			}
 		}
@@ -91,7 +92,8 @@ func givenJobFlags(cmd *cobra.Command) map[string]string {
 func specFromFlags(cmd *cobra.Command, command []string) (job.Spec, error) {
 	spec := job.NewSpec()
 	spec.Command = command
-	return spec, wrongUsage(spec.SetAll(givenJobFlags(cmd), time.Now()))
+	err := spec.SetAll(givenJobFlags(cmd), time.Now())
+	return spec, wrongUsage(err)
 }
 
 // durationFlag declares a flag that reads durations as the settings do, days included.

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"mvdan.cc/sh/v3/syntax"
 
@@ -59,7 +60,7 @@ func (s Spec) Line() string {
 // SetLine makes a typed line the command. Plain words become arguments, and anything more, such as a
 // pipe, a variable or a glob, is left to the user's shell.
 func (s *Spec) SetLine(line string, c Context) error {
-	script, err := parseShell(line)
+	script, err := ParseShell(line)
 	if err != nil && ReadsLikeBash(s.shell(c)) {
 		return fmt.Errorf("the shell could not read this: %w", err)
 	}
@@ -80,8 +81,14 @@ func ReadsLikeBash(shell string) bool {
 	return slices.Contains([]string{"bash", "sh", "dash"}, filepath.Base(cmp.Or(shell, "sh")))
 }
 
-func parseShell(line string) (*syntax.File, error) {
-	script, err := syntax.NewParser().Parse(strings.NewReader(line), "")
+// A parser's buffers cost more than a short line does, and a submission can have 100,000 lines.
+var parsers = sync.Pool{New: func() any { return syntax.NewParser() }}
+
+// ParseShell reads bash's grammar. With an error it gives an empty script.
+func ParseShell(line string) (*syntax.File, error) {
+	parser := parsers.Get().(*syntax.Parser)
+	defer parsers.Put(parser)
+	script, err := parser.Parse(strings.NewReader(line), "")
 	if err != nil {
 		return &syntax.File{}, err
 	}
@@ -136,7 +143,8 @@ func literal(word *syntax.Word) (string, bool) {
 // told without running a shell. Words that a shell would expand are given as they were written.
 func (s Spec) Calls() []Words {
 	if !s.Shell {
-		if _, argv := splitAssignments(s.Command); len(argv) >= 3 && isShell(argv[0]) && isCommandFlag(argv[1]) {
+		_, argv := splitAssignments(s.Command)
+		if len(argv) >= 3 && isShell(argv[0]) && isCommandFlag(argv[1]) {
 			return append([]Words{s.Command}, shellCalls(argv[2])...)
 		}
 		return []Words{s.Command}
@@ -153,7 +161,7 @@ func isCommandFlag(arg string) bool {
 }
 
 func shellCalls(line string) []Words {
-	script, err := parseShell(line)
+	script, err := ParseShell(line)
 	if err != nil {
 		return []Words{strings.Fields(line)}
 	}

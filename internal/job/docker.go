@@ -31,5 +31,8 @@ func dockerRemarks(call Words) (remarks []string) {
 
 func detaches(flag string) bool {
 	short, isShort := strings.CutPrefix(flag, "-")
-	return flag == "--detach" || flag == "--detach=true" || (isShort && strings.Contains(short, "d") && strings.Trim(short, "dit") == "")
+	if isShort && strings.Trim(short, "dit") == "" {
+		return strings.Contains(short, "d")
+	}
+	return flag == "--detach" || flag == "--detach=true"
 }

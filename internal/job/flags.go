@@ -16,9 +16,13 @@ func (s Spec) Flags() map[string]string {
 			flags[name] = value
 		}
 	}
-	for name, number := range map[string]config.Maybe[float64]{"util": s.Util, "max-util": s.MaxUtil, "max-occupancy": s.MaxOccupancy, "cpus": s.CPUs} {
+	addNumber := func(name string, number config.Maybe[float64]) {
 		add(name, number.Known, strconv.FormatFloat(number.Value, 'f', -1, 64))
 	}
+	addNumber("util", s.Util)
+	addNumber("max-util", s.MaxUtil)
+	addNumber("max-occupancy", s.MaxOccupancy)
+	addNumber("cpus", s.CPUs)
 	add("on", len(s.On) > 0, strings.Join(s.On, ","))
 	add("ram", s.RAM > 0, s.RAM.Exact())
 	add("not-before", !s.NotBefore.IsZero(), s.NotBefore.Format(time.RFC3339))

@@ -40,7 +40,8 @@ func defaultName(calls []Words) string {
 			break
 		}
 	}
-	return string([]rune(name)[:min(len([]rune(name)), longestDefaultName)])
+	letters := []rune(name)
+	return string(letters[:min(len(letters), longestDefaultName)])
 }
 
 func programName(argv Words) string {

@@ -80,7 +80,9 @@ func totalSize(words Words) (size config.Bytes) {
 func escapesClaim(call Words) (gpus string, found bool) {
 	assignments, argv := splitAssignments(call)
 	if len(argv) > 0 && filepath.Base(argv[0]) == "env" {
-		more, _ := splitAssignments(slices.DeleteFunc(slices.Clone(argv[1:]), func(arg string) bool { return strings.HasPrefix(arg, "-") }))
+		isFlag := func(arg string) bool { return strings.HasPrefix(arg, "-") }
+		operands := slices.DeleteFunc(slices.Clone(argv[1:]), isFlag)
+		more, _ := splitAssignments(operands)
 		assignments = append(assignments, more...)
 	}
 	gpus, found = assignments.Lookup(visibleDevices)
@@ -88,7 +90,8 @@ func escapesClaim(call Words) (gpus string, found bool) {
 }
 
 func flagFor(gpus string) string {
-	switch list, _ := config.ParseGPUs(gpus); {
+	list, _ := config.ParseGPUs(gpus)
+	switch {
 	case gpus == "" || gpus == "-1":
 		return "--gpus 0"
 	case len(list) > 1:

@@ -99,7 +99,8 @@ func (j *Job) Last() *Attempt {
 
 // RanFor is how long the last attempt took, if the job ran to its end.
 func (j *Job) RanFor() time.Duration {
-	if last := j.Last(); last != nil && (j.State == Succeeded || j.State == Failed) {
+	last := j.Last()
+	if last != nil && (j.State == Succeeded || j.State == Failed) {
 		return max(last.EndedAt.Sub(last.StartedAt), 0)
 	}
 	return 0

@@ -35,7 +35,7 @@ func lineToRun(line, shell string) string {
 	if !ReadsLikeBash(shell) && filepath.Base(shell) != "zsh" {
 		return line
 	}
-	script, err := parseShell(line)
+	script, err := ParseShell(line)
 	if err != nil {
 		return line
 	}
@@ -157,9 +157,9 @@ func lastIsBackground(statements []*syntax.Stmt) bool {
 }
 
 func endsInBackground(line string) bool {
-	if !strings.Contains(line, "&") {
+	if strings.Count(line, "&") == strings.Count(line, ">&")+2*strings.Count(line, "&&") {
 		return false
 	}
-	script, _ := parseShell(line)
+	script, _ := ParseShell(line)
 	return lastIsBackground(script.Stmts)
 }

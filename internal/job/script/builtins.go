@@ -45,7 +45,7 @@ func (r *reader) call(call *syntax.CallExpr, redirections []*syntax.Redirect) er
 		return r.builtin(fields)
 	case writesFile(redirections):
 	case name == "mkdir" && (slices.Contains(argv, "-p") || slices.Contains(argv, "--parents") || slices.Contains(argv, "-pv")):
-		return r.mkdir(fields)
+		return r.mkdir(call, fields)
 	case name == "test" || name == "[" || name == "false":
 		if err := r.testCommand(fields); !errors.Is(err, errLate) {
 			return err

@@ -92,7 +92,6 @@ func (r *reader) whileLoop(loop *syntax.WhileClause) error {
 func (r *reader) repeat(body []*syntax.Stmt, next func(turn int) (bool, error)) error {
 	r.loops++
 	defer func() { r.loops-- }()
-	start := r.serial
 	last := status{}
 	for turn := 0; ; turn++ {
 		if err := r.count(); err != nil {
@@ -103,7 +102,6 @@ func (r *reader) repeat(body []*syntax.Stmt, next func(turn int) (bool, error)) 
 			r.status = last
 			return err
 		}
-		r.forgetFolders(start)
 		err = r.list(body)
 		last = r.status
 		j, jumped := errors.AsType[jump](err)
@@ -148,8 +146,8 @@ func (r *reader) caseClause(clause *syntax.CaseClause) error {
 
 func (r *reader) matches(subject string, word *syntax.Word) (bool, error) {
 	glob, err := r.knownText(expand.Pattern, word)
-	if err != nil || !pattern.HasMeta(glob, pattern.ExtendedOperators) && glob == subject {
-		return true, err
+	if err != nil {
+		return false, err
 	}
 	expression, err := pattern.Regexp(glob, pattern.EntireString|pattern.ExtendedOperators)
 	if err != nil {

@@ -7,11 +7,12 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"cotenant/internal/base/text"
+	"cotenant/internal/job"
 )
 
 // Marks reports whether a line makes its file a script: it begins a construct of several lines, or is only set-up or wait.
 func Marks(line string) bool {
-	file, err := parse(line)
+	file, err := job.ParseShell(line)
 	if err != nil {
 		return syntax.IsIncomplete(err) || strings.Contains(line, "<<")
 	}
@@ -23,7 +24,7 @@ func Marks(line string) bool {
 
 // Parses reports whether bash could read a text.
 func Parses(text string) bool {
-	_, err := parse(text)
+	_, err := job.ParseShell(text)
 	return err == nil
 }
 
@@ -61,7 +62,7 @@ func CutGPUs(line string) (rest, gpus string, found bool) {
 	if !strings.Contains(line, visibleDevices+"=") {
 		return line, "", false
 	}
-	file, err := parse(line)
+	file, err := job.ParseShell(line)
 	if err != nil || len(file.Stmts) != 1 {
 		return line, "", false
 	}

@@ -114,18 +114,25 @@ type reader struct {
 	// probing makes a command that would be a job fail with errLate.
 	probing bool
 	// forgiven is set for a command whose failure the script goes on from, as in `source x || true`.
-	forgiven bool
-	input    *[]string // the lines that `read` has yet to take
-	captures []*capture
+	forgiven  bool
+	input     *[]string // the lines that `read` has yet to take
+	captures  []*capture
+	mkdirRuns map[*syntax.CallExpr]int
 }
 
 // Read gives a script's jobs, in the order in which bash would start them.
 func Read(text string, options Options) (Result, error) {
-	file, err := parse(text)
+	file, err := job.ParseShell(text)
 	if err != nil {
 		return Result{}, syntaxError(err)
 	}
-	r := &reader{Options: options, inherited: expand.ListEnviron(options.Context.Env...), printer: syntax.NewPrinter(), line: 1}
+	r := &reader{
+		Options:   options,
+		inherited: expand.ListEnviron(options.Context.Env...),
+		printer:   syntax.NewPrinter(),
+		line:      1,
+		mkdirRuns: map[*syntax.CallExpr]int{},
+	}
 	r.shell = shell{
 		variables: map[string]variable{},
 		functions: map[string]*syntax.FuncDecl{},
@@ -179,10 +186,6 @@ func (r *reader) shebang(text string) error {
 }
 
 const wholeCure = "queue it as one job, with `cotenant add -- ./SCRIPT`"
-
-func parse(text string) (*syntax.File, error) {
-	return syntax.NewParser().Parse(strings.NewReader(text), "")
-}
 
 func syntaxError(err error) error {
 	line := 1

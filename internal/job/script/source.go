@@ -12,6 +12,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"cotenant/internal/base/text"
+	"cotenant/internal/job"
 )
 
 // source reads a file of settings or of commands as a part of the script. Any other, such as an environment's
@@ -37,7 +38,7 @@ func (r *reader) source(fields []field) error {
 		}
 		return fmt.Errorf("%w: mend the path or, if an earlier command writes the file, run it with `bash FILE`", err)
 	}
-	file, err := parse(content)
+	file, err := job.ParseShell(content)
 	if err != nil {
 		return r.activate(fields, suffix)
 	}
@@ -171,7 +172,7 @@ func (r *reader) eval(fields []field) error {
 	if err != nil {
 		return err
 	}
-	file, err := parse(strings.Join(args, " "))
+	file, err := job.ParseShell(strings.Join(args, " "))
 	if err != nil {
 		return fmt.Errorf("the shell could not read what eval is given: %w", err)
 	}

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"mvdan.cc/sh/v3/syntax"
+
 	"cotenant/internal/job"
 )
 
@@ -15,8 +17,8 @@ const (
 	orExit = " || exit"
 	// A job makes at most this many folders for the script. More get a job of their own.
 	mostFolders = 32
-	// Past this many, a loop's jobs no longer make the folders that its earlier jobs make.
-	rememberedFolders = 4
+	// After this many turns, a loop's jobs no longer make the folders that its earlier jobs make.
+	rememberedTurns = 4
 )
 
 // A step is a piece of set-up, which each later job repeats before its command.
@@ -32,8 +34,9 @@ type step struct {
 	capture  *capture
 	// runs is set if it runs a command, which may read any exported variable.
 	runs bool
-	// mkdir identifies the folders that it makes.
-	mkdir string
+	// mkdir is the script's command, if it makes folders, and from is where it does.
+	mkdir *syntax.CallExpr
+	from  string
 	// again replaces a redirection's text once a job has emptied its file.
 	again string
 
@@ -41,7 +44,7 @@ type step struct {
 	jobsBefore int
 }
 
-func isMkdir(s step) bool { return s.mkdir != "" }
+func isMkdir(s step) bool { return s.mkdir != nil }
 
 // unmade reports whether a step makes folders, and no job has it yet.
 func (r *reader) unmade(s step) bool { return isMkdir(s) && s.jobsBefore == len(r.result.Jobs) }
@@ -136,30 +139,32 @@ func (r *reader) useCapture(c *capture) error {
 	return nil
 }
 
-func (r *reader) mkdir(fields []field) error {
+func (r *reader) mkdir(call *syntax.CallExpr, fields []field) error {
 	n := needs{reader: r}
-	s := step{text: n.spellFields(fields) + orExit}
-	s.text = n.before(s.text)
-	s.uses = n.late
-	s.mkdir = r.dir + "\x00" + s.text
+	text := n.spellFields(fields) + orExit
+	if n.err != nil {
+		return n.err
+	}
+	s := step{text: n.before(text), uses: n.late, mkdir: call, from: r.dir}
 	if n.changes {
 		s.capture = &capture{name: "(…) in mkdir", line: r.line, jobsBefore: len(r.result.Jobs)}
 	}
 	r.status = status{}
+	r.forgetFolders(call)
 	folders := 0
 	for _, other := range r.steps {
-		if other.mkdir == s.mkdir && len(s.uses) == 0 && r.dir != "" && other.jobsBefore == len(r.result.Jobs) {
-			return n.err
+		if other.text == s.text && other.from == s.from && len(s.uses) == 0 && r.dir != "" {
+			return nil
 		}
 		if isMkdir(other) {
 			folders++
 		}
 	}
 	r.addStep(s)
-	if n.err == nil && folders >= mostFolders && !r.probing {
+	if folders >= mostFolders && !r.probing {
 		return r.makeFolders()
 	}
-	return n.err
+	return nil
 }
 
 // makeFolders gives the script's mkdir commands a job of their own.
@@ -175,22 +180,12 @@ func (r *reader) makeFolders() error {
 	return nil
 }
 
-// forgetFolders keeps a loop's jobs from making the folders of all its earlier turns.
-func (r *reader) forgetFolders(loopStart int) {
-	made := func(s step) bool { return isMkdir(s) && s.serial > loopStart && !r.unmade(s) }
-	count := 0
-	for _, s := range r.steps {
-		if made(s) {
-			count++
-		}
-	}
+// forgetFolders keeps a long loop's jobs from making the folders of all its earlier turns.
+func (r *reader) forgetFolders(call *syntax.CallExpr) {
+	r.mkdirRuns[call]++
 	r.steps = slices.DeleteFunc(r.steps, func(s step) bool {
-		// A late folder's variable is about to be set anew.
-		if !made(s) || (count <= rememberedFolders && len(s.uses) == 0) {
-			return false
-		}
-		count--
-		return true
+		// A late folder's variable has been set anew.
+		return s.mkdir == call && !r.unmade(s) && (r.mkdirRuns[call] > rememberedTurns || len(s.uses) > 0)
 	})
 }
 

@@ -117,14 +117,13 @@ func (e environment) Get(name string) expand.Variable {
 func (e environment) Each(func(string, expand.Variable) bool) { e.r.expansion.late = true }
 
 func (e environment) Set(name string, value expand.Variable) error {
+	e.r.expansion.assigned = true
 	if e.r.expansion.late {
-		e.r.expansion.assigned = true
 		return errLate
 	}
 	v := e.r.lookup(name)
 	value.Exported = v.Exported
 	v.Variable = value
-	e.r.expansion.assigned = true
 	return e.r.store(name, v)
 }
 
