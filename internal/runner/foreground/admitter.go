@@ -112,7 +112,8 @@ func (a *Admitter) observe(snapshot monitor.Snapshot) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.gpus = snapshot.GPUs
-	a.meter.Observe(snapshot)
+	view := a.meter.Observe(snapshot)
+	admit.LetGoOfClosed(a.source, view)
 	for claim := range a.claims {
 		claim.track()
 	}

@@ -50,11 +50,15 @@ func TestAClosedGPUOutlastsItsFinderUntilItIsReopened(t *testing.T) {
 	term.Type("3")
 	term.Await("closed after Xid 119, by ", "cotenant reopen 0")
 
-	rig.Eventually(t, "the reset works beside a waiting job and a dashboard", func() bool { return m.Try("gpurig", "reset", "0").Status == 0 })
+	m.Start("cotenant", "run", "--name", "patient", "--", "touch", "ran")
+	rig.Eventually(t, "run waits", func() bool { return strings.Contains(m.Run("status"), "patient") })
+
+	rig.Eventually(t, "the reset works beside a waiting job, a run and a dashboard", func() bool { return m.Try("gpurig", "reset", "0").Status == 0 })
 	if said := m.Run("reopen", "0"); said != "GPU 0 is open again." {
 		t.Errorf("reopen says %q", said)
 	}
 	m.Run("wait", "2")
+	rig.Eventually(t, "run has started", func() bool { return m.Try("test", "-e", "ran").Status == 0 })
 	if closed() {
 		t.Error("it is closed again")
 	}
