@@ -45,6 +45,9 @@ func (r *reader) substitute(out io.Writer, substitution *syntax.CmdSubst) error 
 		if !known {
 			return r.markLate()
 		}
+		if err := r.spend(len(output)); err != nil {
+			return err
+		}
 		if _, err := io.WriteString(out, output); err != nil {
 			return err
 		}
@@ -179,12 +182,12 @@ func decimals(number string) int {
 
 // calculate is expr, with one operator.
 func calculate(args []string) (string, bool) {
-	if len(args) != 3 || len(args[1]) != 1 || !strings.Contains("+-*/%", args[1]) {
+	if len(args) != 3 {
 		return "", false
 	}
 	a, errLeft := strconv.ParseInt(args[0], 10, 32)
 	b, errRight := strconv.ParseInt(args[2], 10, 32)
-	if errLeft != nil || errRight != nil || (b == 0 && strings.Contains("/%", args[1])) {
+	if errLeft != nil || errRight != nil {
 		return "", false
 	}
 	results := map[string]int64{"+": a + b, "-": a - b, "*": a * b}
@@ -192,7 +195,8 @@ func calculate(args []string) (string, bool) {
 		results["/"] = a / b
 		results["%"] = a % b
 	}
-	return strconv.FormatInt(results[args[1]], 10) + "\n", true
+	result, defined := results[args[1]]
+	return strconv.FormatInt(result, 10) + "\n", defined
 }
 
 func format(args []string) (string, bool) {

@@ -142,6 +142,9 @@ func (r *reader) expandWord(word *syntax.Word, eager bool) (values []string, err
 		values, err = expand.Fields(config, word)
 		return err
 	})
+	// So that a loop without an end is soon refused, however much each turn expands.
+	const fieldsPerStatement = 16
+	r.statements += len(values) / fieldsPerStatement
 	return values, err
 }
 
