@@ -78,8 +78,9 @@ func (c caller) run(handle runner.Handle) runner.Outcome {
 	return outcome
 }
 
-func (c caller) read(name string) string {
-	content, _ := os.ReadFile(filepath.Join(c.dir, name))
+// runs is what the jobs have written to the file of that name.
+func (c caller) runs() string {
+	content, _ := os.ReadFile(filepath.Join(c.dir, "runs"))
 	return string(content)
 }
 
@@ -89,8 +90,8 @@ func TestOnlyALaunchThatIsRunStarts(t *testing.T) {
 		forgotten := c.prepare(r, c.launch("echo forgotten >>runs"))
 		outcome := c.run(c.prepare(r, c.launch("echo $COTENANT_JOB_ID >>runs; exit 3")))
 		forgotten.Forget()
-		if outcome.Kind != runner.Finished || outcome.Code != config.Known(3) || c.read("runs") != "7\n" {
-			c.Errorf("got %+v and %q", outcome, c.read("runs"))
+		if outcome.Kind != runner.Finished || outcome.Code != config.Known(3) || c.runs() != "7\n" {
+			c.Errorf("got %+v and %q", outcome, c.runs())
 		}
 	})
 }
@@ -119,7 +120,7 @@ func TestTheNextDaemonAdoptsAndStops(t *testing.T) {
 			_, err := handle.Run(ctx, func(runner.Status) {})
 			left <- err
 		}()
-		rig.Eventually(c.T, "it runs", func() bool { return c.read("runs") != "" })
+		rig.Eventually(c.T, "it runs", func() bool { return c.runs() != "" })
 		endFirstDaemon()
 		if err := <-left; !errors.Is(err, context.Canceled) {
 			c.Fatalf("got %v", err)
@@ -129,8 +130,8 @@ func TestTheNextDaemonAdoptsAndStops(t *testing.T) {
 		handle.Stop(job.StopToRequeue)
 		handle.Stop(job.StopToCancel)
 		outcome := c.run(handle)
-		if outcome.Kind != runner.Stopped || outcome.Cause != job.StopToRequeue || c.read("runs") != "ran\n" {
-			c.Errorf("got %+v and %q", outcome, c.read("runs"))
+		if outcome.Kind != runner.Stopped || outcome.Cause != job.StopToRequeue || c.runs() != "ran\n" {
+			c.Errorf("got %+v and %q", outcome, c.runs())
 		}
 		handle.Forget()
 		if traces, _ := filepath.Glob(filepath.Join(c.paths.State, "*", "*"+launch.ID.Token+"*")); len(traces) > 0 {

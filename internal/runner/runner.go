@@ -9,6 +9,10 @@
 //	Forget                         ──▶ removes its own traces
 //
 // Killed between any two steps, the caller leaves either no job or one that Adopt finds.
+//
+// Packages supervisor and slurm are the daemon's runners. `run` and `map` record nothing and adopt nothing, so they
+// start a foreground.Child instead. All of them take an Order, give an Outcome, and build the job's Environment here.
+// Those on this machine end a job with a Stopper, and follow its claim with a Tracker.
 package runner
 
 import (

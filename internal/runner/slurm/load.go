@@ -100,8 +100,8 @@ func (n *node) take(r allocation) bool {
 	if n.trouble != "" || n.usedCPUs+cpus > n.cpus || r.ram > 0 && n.usedRAM+r.ram > n.ram || len(idle) < r.gpus || r.shards > 0 && shared < 0 {
 		return false
 	}
-	n.usedCPUs = n.usedCPUs + cpus
-	n.usedRAM = n.usedRAM + r.ram
+	n.usedCPUs += cpus
+	n.usedRAM += r.ram
 	for _, i := range idle {
 		n.gpus[i].whole = true
 	}

@@ -172,7 +172,8 @@ func (w *watcher) passOnStop(ctx context.Context, c client, a *attempt) {
 	w.locked(func() {
 		id = a.id
 		first = a.askedAt.IsZero()
-		due = a.stopping() && a.last.Node != "" && (first || time.Since(a.askedAt) > a.Spec.Grace.Or(job.DefaultGrace)+slowestRound*w.interval)
+		overdue := time.Since(a.askedAt) > a.Spec.Grace.Or(job.DefaultGrace)+slowestRound*w.interval
+		due = a.stopping() && a.last.Node != "" && (first || overdue)
 	})
 	if due {
 		_ = c.cancel(ctx, id, first) // what fails now is ended without asking later

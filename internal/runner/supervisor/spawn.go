@@ -113,7 +113,7 @@ func (p *pendingLaunch) withdraw() { p.start.Close() }
 
 // removeFiles removes an attempt's files, other than its log, once its result is committed.
 func removeFiles(paths config.Paths, id runner.ID) {
-	// What cannot be removed now is left to the next daemon's Adopt.
+	// What cannot be removed now is left to the next daemon.
 	_ = os.Remove(controlPath(paths, id))
 	_ = os.Remove(exitPath(paths, id))
 }

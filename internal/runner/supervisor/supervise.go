@@ -21,6 +21,8 @@ const (
 	tickEvery = 500 * time.Millisecond
 	// The exit file's time is what dates an attempt that a power cut ends.
 	heartbeatEvery = time.Minute
+	// shutdownLag is how long after its job a supervisor may get the same signal.
+	shutdownLag = 200 * time.Millisecond
 )
 
 // A supervisor is the state of the process. One goroutine owns it.
@@ -125,9 +127,11 @@ func (s *supervisor) supervise() {
 	} else {
 		s.watch(&tree{paths: s.paths, order: order, main: pid})
 	}
-	// On the monotonic clock. If the other was set meanwhile, it is the start that was dated wrongly.
 	s.result.Ended = time.Now()
-	if ran := s.result.Ended.Sub(s.result.Started); (s.result.Ended.Round(0).Sub(s.result.Started) - ran).Abs() > time.Second {
+	// If the wall clock was set meanwhile, it is the start that was dated wrongly.
+	ran := s.result.Ended.Sub(s.result.Started)
+	ranByWallClock := s.result.Ended.Round(0).Sub(s.result.Started)
+	if (ranByWallClock - ran).Abs() > time.Second {
 		s.result.Started = s.result.Ended.Add(-ran)
 	}
 	s.result.Notes = out.finish(s.result.Detail, s.result.Notes)
@@ -178,13 +182,20 @@ func (s *supervisor) watch(job *tree) {
 	s.retiring = s.retiring || job.spared // they would pass for the next job's
 	s.result.Notes = job.notes()
 	s.result.SetStatus(job.status)
-	// A shutdown signals every process, and may reach the job first.
-	if code := syscall.Signal(s.result.Code.Value - 128); s.result.Kind == runner.Finished && (code == syscall.SIGTERM || code == syscall.SIGHUP) {
-		select {
-		case received := <-s.terminated:
-			s.result.Kind, s.result.Detail = runner.Interrupted, s.interruption(received)
-		case <-time.After(200 * time.Millisecond):
-		}
+	s.noticeShutdown()
+}
+
+// noticeShutdown covers a shutdown that reached the job before it reached its supervisor.
+func (s *supervisor) noticeShutdown() {
+	diedOf := syscall.Signal(s.result.Code.Value - 128)
+	if s.result.Kind != runner.Finished || (diedOf != syscall.SIGTERM && diedOf != syscall.SIGHUP) {
+		return
+	}
+	select {
+	case received := <-s.terminated:
+		s.result.Kind = runner.Interrupted
+		s.result.Detail = s.interruption(received)
+	case <-time.After(shutdownLag):
 	}
 }
 

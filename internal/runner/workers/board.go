@@ -128,7 +128,7 @@ func (b *board) answer(w *worker, line string) {
 	}
 	w.place.noteResult(!w.proven)
 	w.proven = true
-	w.answers = w.answers + 1
+	w.answers++
 	if said, failed := strings.CutPrefix(strings.TrimSuffix(line, "\r"), failedMark); failed {
 		b.record(w, nil, &said)
 	} else {
@@ -154,8 +154,8 @@ func (b *board) record(w *worker, output, cause *string) {
 		b.succeeded++
 		return
 	}
-	w.share.Failed = w.share.Failed + 1
-	b.failed = b.failed + 1
+	w.share.Failed++
+	b.failed++
 	if b.failed == 1 {
 		b.firstFailure = fmt.Sprintf("line %d (%s): %s", t.Number, text.Shorten(t.Text, 60), text.Shorten(*cause, 300))
 	}

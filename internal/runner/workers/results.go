@@ -123,7 +123,7 @@ func scanResults(name string, r io.Reader, visit func(result)) (end ending, err 
 		default:
 			return end, fmt.Errorf("%s:%d is not a result of map, which is a line of JSON in UTF-8 with a \"task\": remove the line, or name another file", name, number)
 		}
-		end.intactBytes = end.intactBytes + int64(len(raw))
+		end.intactBytes += int64(len(raw))
 		end.unended = !ended
 	}
 	if err := scanner.Err(); err != nil {

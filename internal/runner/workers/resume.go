@@ -117,20 +117,20 @@ func (e *earlier) match(b bucket, unmatched map[digest]tally) error {
 		t := unmatched[d]
 		switch {
 		case number == succeededEntry:
-			t.succeeded = t.succeeded + 1
-			e.strays = e.strays + 1
+			t.succeeded++
+			e.strays++
 		case number == failedEntry:
-			t.failed = t.failed + 1
-			e.strays = e.strays + 1
+			t.failed++
+			e.strays++
 		case t.succeeded > 0:
-			t.succeeded = t.succeeded - 1
-			e.succeeded = e.succeeded + 1
-			e.strays = e.strays - 1
+			t.succeeded--
+			e.succeeded++
+			e.strays--
 			e.done.set(int(number))
 		case t.failed > 0:
-			t.failed = t.failed - 1
-			e.failed = e.failed + 1
-			e.strays = e.strays - 1
+			t.failed--
+			e.failed++
+			e.strays--
 			e.done.set(int(number))
 		default:
 			continue

@@ -59,8 +59,8 @@ func (c *crew) shareOf(w *worker) *Share {
 
 func (c *crew) sumUp() *Summary {
 	s := c.summary
-	s.Succeeded = s.Succeeded + c.board.succeeded
-	s.Failed = s.Failed + c.board.failed
+	s.Succeeded += c.board.succeeded
+	s.Failed += c.board.failed
 	s.FirstFailure = c.board.firstFailure
 	s.Left = s.Tasks - s.Succeeded - s.Failed
 	s.Elapsed = time.Since(c.started).Round(time.Millisecond).Seconds()
