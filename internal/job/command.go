@@ -114,8 +114,13 @@ func plainWords(script *syntax.File) (Words, bool) {
 	return words, !slices.Contains([]string{"cd", "source", ".", "exec", "exit", "eval", "ulimit", "command"}, words[0])
 }
 
+const unquotedSpecials = `*?[{~\`
+
 // literal gives a word's text, unless the shell would expand or unescape something in it.
 func literal(word *syntax.Word) (string, bool) {
+	if value := word.Lit(); value != "" {
+		return value, !strings.ContainsAny(value, unquotedSpecials)
+	}
 	var out strings.Builder
 	for _, part := range word.Parts {
 		value := ""
@@ -123,7 +128,7 @@ func literal(word *syntax.Word) (string, bool) {
 		switch part := part.(type) {
 		case *syntax.Lit:
 			value = part.Value
-			plain = !strings.ContainsAny(part.Value, `*?[{~\`)
+			plain = !strings.ContainsAny(part.Value, unquotedSpecials)
 		case *syntax.SglQuoted:
 			value = part.Value
 			plain = !part.Dollar
@@ -193,6 +198,8 @@ func shellCalls(line string) []Words {
 				words = append(words, spell(arg))
 			}
 			calls = append(calls, words)
+		case *syntax.Word:
+			return len(node.Parts) != 1 || node.Lit() == "" // plain text holds no command
 		}
 		return true
 	})

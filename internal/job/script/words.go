@@ -134,9 +134,31 @@ func (r *reader) resolve(path string) string {
 	return r.dir + "/" + path
 }
 
+// plainWord expands the commonest words, those of plain text and plain $NAMEs, several times faster than the library.
+func (r *reader) plainWord(word *syntax.Word) (value string, plain bool) {
+	for _, part := range word.Parts {
+		switch part := part.(type) {
+		case *syntax.Lit:
+			value += part.Value
+		case *syntax.ParamExp:
+			if !part.Short || part.Index != nil || part.Param.Value == visibleDevices {
+				return "", false
+			}
+			v := r.variables[part.Param.Value]
+			if v.late || v.Kind != expand.String {
+				return "", false
+			}
+			value += v.Str
+		default:
+			return "", false
+		}
+	}
+	return value, value != "" && !strings.ContainsAny(value, "*?[{~\\ \t\n")
+}
+
 func (r *reader) expandWord(word *syntax.Word, eager bool) (values []string, err error) {
-	if literal := word.Lit(); literal != "" && !strings.ContainsAny(literal, `*?[{~\`) {
-		return []string{literal}, nil
+	if value, plain := r.plainWord(word); plain {
+		return []string{value}, nil
 	}
 	err = r.expanding(word, eager, func(config *expand.Config) error {
 		values, err = expand.Fields(config, word)
