@@ -24,6 +24,8 @@ func jobFlags(cmd *cobra.Command, only ...string) {
 			continue
 		case option.Switch:
 			flags.Bool(option.Name, false, option.Usage)
+		case option.Repeats:
+			flags.Var(new(linesValue), option.Name, option.Usage)
 		default:
 			flags.String(option.Name, "", option.Usage)
 		}
@@ -94,6 +96,17 @@ func specFromFlags(cmd *cobra.Command, command []string) (job.Spec, error) {
 	spec.Command = command
 	err := spec.SetAll(givenJobFlags(cmd), time.Now())
 	return spec, wrongUsage(err)
+}
+
+// A linesValue has a line for each time that its flag was given.
+type linesValue []string
+
+func (l *linesValue) Type() string   { return "string" }
+func (l *linesValue) String() string { return strings.Join(*l, "\n") }
+
+func (l *linesValue) Set(s string) error {
+	*l = append(*l, s)
+	return nil
 }
 
 // durationFlag declares a flag that reads durations as the settings do, days included.

@@ -1,22 +1,28 @@
 package cli
 
 import (
+	"maps"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/sweep"
 )
 
 func setCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "set ID... [job flags] [-- COMMAND...]",
 		Short: "Change jobs' flags or command",
-		Long: `Change jobs' flags or command. Of a running job, only the name, priority and retries can change.
-An ended job keeps the change for a retry. The value "none" takes a flag back.`,
+		Long: `Change jobs' flags or command. Of a running job, only the name, priority, retries and metrics can change.
+An ended job keeps the change for a retry. The value "none" takes a flag back. --metric adds to a job's metrics,
+and reads them from its log. For a sweep's jobs, {NAME} in the command or in a flag stands for each job's own value.`,
 		Example: `  cotenant set 41 --mem 12G --priority 5
-  cotenant set s3 --limit 4
+  cotenant set s3 --limit 4 --metric val_acc
+  cotenant set s3 -- python train.py --seed {seed}
+  cotenant set 44 --param lr=0.01
   cotenant set 41 --time-limit none -- python train.py --lr 3e-4`,
 		Args: someJobs,
 	}
@@ -29,11 +35,16 @@ An ended job keeps the change for a retry. The value "none" takes a flag back.`,
 	jobFlags(cmd, settable...)
 	cmd.Flags().SetInterspersed(true)
 	limit := cmd.Flags().Int("limit", 0, "run at most `N` jobs of a sweep at once; 0 for any number")
+	params := cmd.Flags().StringArray("param", nil, "a new value for one parameter of a sweep's job, as `NAME=VALUE`")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		change := api.Change{Verb: api.Set, Options: givenJobFlags(cmd)}
 		// The daemon would read a time in its own zone, which need not be this shell's.
-		spec, err := specFromFlags(cmd, nil)
+		spec, err := specWithoutPlaceholders(change.Options)
+		if err != nil {
+			return err
+		}
+		change.Params, err = parseParams(*params)
 		if err != nil {
 			return err
 		}
@@ -50,10 +61,30 @@ An ended job keeps the change for a retry. The value "none" takes a flag back.`,
 		if cmd.Flags().Changed("limit") {
 			change.Limit = limit
 		}
-		if len(change.Options) == 0 && change.Command == nil && change.Limit == nil {
+		if len(change.Options)+len(change.Params) == 0 && change.Command == nil && change.Limit == nil {
 			return usageErrorf("there is nothing to set: give a flag, as in `cotenant set %s --mem 8G`", args[0])
 		}
 		return applyChange(cmd, change, args, "changed", *asJSON)
 	}
 	return cmd
+}
+
+// specWithoutPlaceholders checks the flags that are the same for every job.
+func specWithoutPlaceholders(flags map[string]string) (job.Spec, error) {
+	flags = maps.Clone(flags)
+	maps.DeleteFunc(flags, func(_, value string) bool { return sweep.HasPlaceholder(value) })
+	spec := job.NewSpec()
+	err := spec.SetAll(flags, time.Now())
+	return spec, wrongUsage(err)
+}
+
+func parseParams(typed []string) (params []job.Param, err error) {
+	for _, pair := range typed {
+		name, value, found := strings.Cut(pair, "=")
+		if !found {
+			return nil, usageErrorf("--param %s has no value: write NAME=VALUE, as in lr=0.01", pair)
+		}
+		params = append(params, job.Param{Name: strings.TrimSpace(name), Value: value})
+	}
+	return params, nil
 }

@@ -130,6 +130,12 @@ func facts(shown shownJob, now time.Time) (rows [][]string) {
 	add("peak", text.IfKnown(j.PeakMemory, config.Bytes.String))
 	add("utilisation", text.IfKnown(j.Util, func(util float64) string { return fmt.Sprintf("%.0f%%", util) }))
 	add("energy", text.IfKnown(j.Energy, text.Energy))
+	if j.Progress.Known {
+		add("progress", j.Progress.Value.Describe(now))
+	}
+	for _, m := range j.Metrics {
+		add("metric", m.Name+" "+m.Describe())
+	}
 	add("submitted", j.SubmittedAt.Local().Format(time.DateTime))
 	for _, attempt := range j.History {
 		add("attempt "+strconv.Itoa(attempt.Number), describeAttempt(attempt, now))
@@ -147,11 +153,17 @@ func facts(shown shownJob, now time.Time) (rows [][]string) {
 func spellFlags(flags map[string]string) string {
 	var words []string
 	for _, option := range job.Options {
-		if value, given := flags[option.Name]; given {
+		value, given := flags[option.Name]
+		switch {
+		case !given:
+		case option.Switch:
 			words = append(words, "--"+option.Name)
-			if !option.Switch {
-				words = append(words, value)
+		case option.Repeats:
+			for line := range strings.SplitSeq(value, "\n") {
+				words = append(words, "--"+option.Name, line)
 			}
+		default:
+			words = append(words, "--"+option.Name, value)
 		}
 	}
 	return text.Command(words)

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"log"
+	"slices"
 	"time"
 
 	"cotenant/config"
@@ -55,6 +56,7 @@ type attempt struct {
 
 	tracker runner.Tracker
 	energy  config.Maybe[float64]
+	metrics *metricWatch
 
 	// cancelled is set when that could not be recorded.
 	cancelled bool
@@ -85,6 +87,9 @@ func (a *attempts) afterCommit(changes []queue.Change) {
 	for _, change := range changes {
 		if change.Before != nil && change.After != nil && change.Before.Stop == "" && change.After.Stop != "" {
 			a.byJob[change.After.ID].handle.Stop(change.After.Stop)
+		}
+		if j := change.After; j != nil && a.byJob[j.ID] != nil && !slices.Equal(change.Before.Spec.Metrics, j.Spec.Metrics) {
+			a.byJob[j.ID].metrics.setRules(j.Spec.Metrics)
 		}
 	}
 }

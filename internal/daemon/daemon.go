@@ -115,6 +115,7 @@ type daemon struct {
 	hooks          *hooks
 	guard          *guard
 	cleaner        *cleaner
+	metricBacklog  metricBacklog
 
 	planned, committed event
 	usedAt             time.Time // when it last had a request or a job

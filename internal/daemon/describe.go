@@ -69,11 +69,14 @@ func (r describer) job(j *job.Job, detail bool) api.Job {
 	} else {
 		addLastAttempt(&described, last)
 	}
+	described.Metrics = recordedMetrics(j)
+	described.Params = j.Spec.Params
 	if running != nil {
 		described.UsedMemory = running.tracker.Usage.Now
 	}
 	if detail {
 		described.Detail = r.detail(j)
+		described.Params = append([]job.Param{}, j.Spec.Params...)
 	}
 	return described
 }
@@ -127,8 +130,8 @@ func (r describer) detail(j *job.Job) *api.Detail {
 	detail := &api.Detail{
 		Folder: string(context.Dir), Environment: context.Environment(), MemoryFrom: r.estimates.memoryFrom(j), After: append([]int{}, j.Spec.After...),
 		AfterAny: j.Spec.AfterAny,
-		Params:   append([]job.Param{}, j.Spec.Params...), Notes: append([]string{}, j.Notes...),
-		Flags: j.Spec.Flags(), CodeAtAdd: unlessNil(j.Code), History: make([]api.Attempt, len(j.Attempts)),
+		Notes:    append([]string{}, j.Notes...),
+		Flags:    j.Spec.Flags(), CodeAtAdd: unlessNil(j.Code), History: make([]api.Attempt, len(j.Attempts)),
 	}
 	last := j.Last()
 	if last != nil && !j.State.Waiting() {

@@ -38,7 +38,7 @@ func (a *attempts) recordEndings(holdAfterFailures int) {
 		concluded[i] = j
 		if streaks.reaches(holdAfterFailures, j, over.ending) {
 			const reason = "held because %d like jobs in a row failed at once, as job %d did (%s): mend it, then `cotenant release` them"
-			tx.HoldAlike(j.Kind, fmt.Sprintf(reason, holdAfterFailures, j.ID, j.Last().Outcome))
+			tx.HoldAlike(j, fmt.Sprintf(reason, holdAfterFailures, j.ID, j.Last().Outcome))
 		}
 	}
 	if !a.writer.commit(tx) {

@@ -18,7 +18,7 @@ import (
 // It works on its own copies, and posts what it finds to the loop.
 type follower struct {
 	attempts *attempts
-	attempt  *attempt // of which it reads only the id and the handle
+	attempt  *attempt // of which it reads only the id, the handle and the metrics
 
 	job        *job.Job
 	context    job.Context
@@ -39,6 +39,7 @@ func (a *attempts) newFollower(j *job.Job, isProbe bool, logSize config.Bytes) *
 		logSize:   logSize,
 		codeNoted: j.Last().Node != "",
 	}
+	f.attempt.metrics = newMetricWatch(f.attempt.id.Log(a.paths), j.Spec.Metrics)
 	f.context, f.contextErr = a.queue.Context(j)
 	return f
 }
@@ -46,8 +47,11 @@ func (a *attempts) newFollower(j *job.Job, isProbe bool, logSize config.Bytes) *
 func (f *follower) onCluster() bool { return f.job.Last().Cluster != "" }
 
 func (f *follower) run() {
+	stopWatching := f.attempt.metrics.start(f.attempts.loop.ctx)
 	outcome, err := f.attempt.handle.Run(f.attempts.loop.ctx, f.report)
+	stopWatching()
 	if err != nil {
+		f.attempt.metrics.save()
 		return // the daemon is ending, and the next one adopts it
 	}
 	ending := f.gather(outcome)
@@ -134,7 +138,7 @@ func (f *follower) noteCode() {
 
 // gather reads what an ended attempt has left.
 func (f *follower) gather(outcome runner.Outcome) queue.Ending {
-	ending := queue.Ending{Outcome: outcome}
+	ending := queue.Ending{Outcome: outcome, Metrics: f.attempt.metrics.finish()}
 	if outcome.Kind == runner.Finished && outcome.Code.Value != 0 {
 		f.readFailure(&ending)
 	}

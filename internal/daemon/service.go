@@ -87,6 +87,19 @@ func (s *service) list(ctx context.Context, query api.Query) (api.Listing, error
 		s.readSettings(ctx)
 		s.awaitPlan(ctx, waitForPlan, (*daemon).hasWork)
 	}
+	listing, metrics, err := s.listOnce(query)
+	// The first wait may be for the jobs of another listing.
+	for waits := 0; waits < 2 && metrics.awaitBacklog(ctx); waits++ {
+		listing, metrics, err = s.listOnce(query)
+	}
+	if err == nil {
+		metrics.addTo(&listing)
+	}
+	return listing, err
+}
+
+func (s *service) listOnce(query api.Query) (api.Listing, listedMetrics, error) {
+	var metrics listedMetrics
 	var logs runningLogs
 	listing, err := onLoop(s, func(d *daemon) (api.Listing, error) {
 		jobs, sweeps, err := d.queue.List(query)
@@ -95,6 +108,7 @@ func (s *service) list(ctx context.Context, query api.Query) (api.Listing, error
 		}
 		describer := d.describer()
 		logs = describer.logs(jobs)
+		metrics = metricsOf(d, jobs, query.CurveOf)
 		listing := api.Listing{
 			Jobs:    describer.jobs(jobs, query.Detail),
 			Sweeps:  describer.sweeps(sweeps),
@@ -113,7 +127,7 @@ func (s *service) list(ctx context.Context, query api.Query) (api.Listing, error
 	if err == nil {
 		logs.addEnds(listing.Jobs, s.d.now())
 	}
-	return listing, err
+	return listing, metrics, err
 }
 
 // problemOf is what hinders the whole queue, if anything does.

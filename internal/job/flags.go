@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"cotenant/config"
+	"cotenant/internal/job/metric"
 )
 
 // Flags spells the job flags that were given, as `set` takes them, but for those that a job's description has anyway.
@@ -31,6 +32,7 @@ func (s Spec) Flags() map[string]string {
 	add("stop-signal", s.StopSignal != "", strings.TrimPrefix(s.StopSignal, "SIG"))
 	add("grace", s.Grace.Known, config.FormatDuration(s.Grace.Value))
 	add("output", s.Output != "", string(s.Output))
+	add("metric", len(s.Metrics) > 0, metric.Spell(s.Metrics))
 	add("snapshot", s.Snapshot, "true")
 	return flags
 }

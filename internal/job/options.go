@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cotenant/config"
+	"cotenant/internal/job/metric"
 	"cotenant/internal/job/when"
 )
 
@@ -22,7 +23,9 @@ type Option struct {
 	Name   string
 	Usage  string // a word in backquotes names the value
 	Switch bool   // it takes no value
-	set    func(s *Spec, value string, now time.Time) error
+	// Repeats is set if it may be given several times. Its text then has a line for each.
+	Repeats bool
+	set     func(s *Spec, value string, now time.Time) error
 }
 
 // Options lists the job flags, in the order of the help.
@@ -52,6 +55,7 @@ var Options = []Option{
 	option("grace", "`DURATION` from the stop signal to the kill (default 10s)",
 		optional(config.ParseDuration), func(s *Spec, v config.Maybe[time.Duration]) { s.Grace = v }),
 	option("output", "also write the log to `FILE`", parseText, func(s *Spec, v string) { s.Output = Path(v) }),
+	{Name: "metric", Usage: "follow the number `NAME` in its output, or find it with NAME=REGEX; repeatable", Repeats: true, set: addMetrics},
 	switchOption("snapshot", "run a copy of the git work tree's tracked files as they are now", func(s *Spec, v bool) { s.Snapshot = v }),
 	switchOption("shell", "the command is one string for your shell", func(s *Spec, v bool) { s.Shell = v }),
 	option("cluster", "run on the Slurm cluster `NAME`, or on the best one with auto", parseText, func(s *Spec, v string) { s.Cluster = strings.ToLower(v) }),
@@ -199,6 +203,14 @@ func setNotBefore(s *Spec, value string, now time.Time) (err error) {
 	}
 	s.NotBefore = t
 	return nil
+}
+
+func addMetrics(s *Spec, value string, _ time.Time) error {
+	rules, err := metric.Add(s.Metrics, value)
+	if err == nil {
+		s.Metrics = rules
+	}
+	return err
 }
 
 func parseSignal(value string) (string, error) {

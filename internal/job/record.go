@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"cotenant/config"
+	"cotenant/internal/job/metric"
 )
 
 // A Job is the queue's record of one. Its JSON is what the database stores, so keys are added but never changed.
@@ -15,12 +16,16 @@ type Job struct {
 	Sweep   int    `json:"sweep,omitzero"`
 	// Edited is set once its command is no longer what its sweep made.
 	Edited bool `json:"edited,omitzero"`
-	Kind   Kind `json:"kind"`
+	// Template is what an edited command was filled in from, if it was.
+	Template Words `json:"template,omitzero"`
+	Kind     Kind  `json:"kind"`
 
 	State State `json:"state"`
 	// Reason says why it is held, is back in the queue, or ended as it did.
 	Reason string   `json:"reason,omitzero"`
 	Notes  []string `json:"notes,omitzero"`
+	// HeldFor is the last of the like jobs whose failures it is held for.
+	HeldFor int `json:"held_for,omitzero"`
 	// Turn is its place in the order of arrival. A job that is put back gets a new one.
 	Turn int `json:"turn"`
 	// Stop is what was asked of it while it ran.
@@ -79,6 +84,8 @@ type Attempt struct {
 	Peak   config.Maybe[config.Bytes] `json:"peak,omitzero"`
 	Util   config.Maybe[float64]      `json:"util,omitzero"`
 	Energy config.Maybe[float64]      `json:"energy,omitzero"`
+	// Metrics are recorded once it has ended.
+	Metrics []metric.Reading `json:"metrics,omitzero"`
 
 	Code        *Code `json:"code,omitzero"`
 	CodeChanged bool  `json:"code_changed,omitzero"`

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"cotenant/config"
+	"cotenant/internal/job/metric"
 )
 
 // A Submission is queued whole or not at all.
@@ -81,6 +82,8 @@ type Spec struct {
 	Output   Path `json:"output,omitzero"`
 	Snapshot bool `json:"snapshot,omitzero"`
 
+	// Metrics are the numbers to follow in its output.
+	Metrics []metric.Rule `json:"metrics,omitzero"`
 	// Params are the values that a sweep filled in.
 	Params []Param `json:"params,omitzero"`
 }

@@ -117,6 +117,9 @@ func (q *Queue) Sweep(id int) *Sweep { return q.sweeps[id] }
 
 // Template is the sweep that made a job's command, or nil.
 func (q *Queue) Template(j *job.Job) *job.Sweep {
+	if j.Template != nil {
+		return &job.Sweep{Template: j.Template}
+	}
 	if sweep := q.sweeps[j.Sweep]; sweep != nil && !j.Edited {
 		return new(sweep.Sweep.Sweep)
 	}

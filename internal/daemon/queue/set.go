@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -9,7 +10,7 @@ import (
 )
 
 // These change nothing about an attempt that has begun.
-var settableWhileRunning = []string{"name", "priority", "retries"}
+var settableWhileRunning = []string{"name", "priority", "retries", "metric"}
 
 // A Rewrite is a job as a change would leave it, with all that is needed to tell its kind.
 type Rewrite struct {
@@ -24,7 +25,7 @@ type Rewrite struct {
 // Rewritten lists the jobs whose kind a change may alter. Telling the new kinds reads their folders, which is left to the caller.
 func (q *Queue) Rewritten(change api.Change, now time.Time) ([]Rewrite, error) {
 	_, setsGPUs := change.Options["gpus"]
-	if change.Verb != api.Set || (change.Command == nil && !setsGPUs) {
+	if change.Verb != api.Set || (!setsCommand(change) && !setsGPUs) {
 		return nil, nil
 	}
 	jobs, err := q.Select(change.Targets, true)
@@ -34,13 +35,15 @@ func (q *Queue) Rewritten(change api.Change, now time.Time) ([]Rewrite, error) {
 	tx := q.Begin(now)
 	var rewrites []Rewrite
 	for _, j := range jobs {
-		spec, err := tx.changedSpec(j, change)
+		spec, template, err := tx.changedSpec(j, change)
 		if err != nil {
 			continue // Apply will say why
 		}
 		rewrite := Rewrite{ID: j.ID, Spec: spec, ContextKey: j.Context}
-		if change.Command == nil {
+		if !setsCommand(change) {
 			rewrite.Sweep = q.Template(j)
+		} else if template != nil {
+			rewrite.Sweep = &job.Sweep{Template: template}
 		}
 		rewrite.Context, err = q.Context(j)
 		if err != nil {
@@ -51,14 +54,27 @@ func (q *Queue) Rewritten(change api.Change, now time.Time) ([]Rewrite, error) {
 	return rewrites, nil
 }
 
+func setsCommand(change api.Change) bool { return change.Command != nil || len(change.Params) > 0 }
+
+// setWhatSuits gives a metric even to those jobs of a range or a sweep that the rest of the change passes over.
+func (tx *Tx) setWhatSuits(j *job.Job, change Edit, namedAlone bool, refuse Refuse) error {
+	err := tx.set(j, change, namedAlone, refuse)
+	_, passedOver := errors.AsType[unsuited](err)
+	metrics, setsMetrics := change.Options["metric"]
+	if !passedOver || !setsMetrics || namedAlone {
+		return err
+	}
+	return tx.set(j, Edit{Change: api.Change{Options: map[string]string{"metric": metrics}}}, true, refuse)
+}
+
 func (tx *Tx) set(j *job.Job, change Edit, evenIfSucceeded bool, refuse Refuse) error {
-	if len(change.Options) == 0 && change.Raise == 0 && change.Command == nil {
+	if len(change.Options) == 0 && change.Raise == 0 && !setsCommand(change.Change) {
 		return unsuitedf(j, "there is nothing to set")
 	}
 	if j.State == job.Succeeded && !evenIfSucceeded {
 		return unsuitedf(j, "")
 	}
-	spec, err := tx.changedSpec(j, change.Change)
+	spec, template, err := tx.changedSpec(j, change.Change)
 	if err != nil {
 		return err
 	}
@@ -74,8 +90,9 @@ func (tx *Tx) set(j *job.Job, change Edit, evenIfSucceeded bool, refuse Refuse) 
 			return err
 		}
 	}
-	if change.Command != nil {
+	if setsCommand(change.Change) {
 		j.Edited = true
+		j.Template = template
 	}
 	if kind, read := change.Kinds[j.ID]; read {
 		j.Kind = kind
@@ -101,7 +118,18 @@ func (tx *Tx) checkNewDependencies(j *job.Job) error {
 	return err
 }
 
-func (tx *Tx) changedSpec(j *job.Job, change api.Change) (job.Spec, error) {
+// changedSpec also gives the template that a new command was filled in from, if there is one.
+func (tx *Tx) changedSpec(j *job.Job, typed api.Change) (spec job.Spec, template job.Words, err error) {
+	filled, err := tx.q.fill(j, typed)
+	if err != nil {
+		return spec, nil, api.UsageErrorf("job %d: %v", j.ID, err)
+	}
+	spec, err = tx.applyToSpec(j, filled.Change)
+	spec.Params = filled.params
+	return spec, filled.template, err
+}
+
+func (tx *Tx) applyToSpec(j *job.Job, change api.Change) (job.Spec, error) {
 	spec := j.Spec
 	for name := range change.Options {
 		if name == "hold" || name == "snapshot" {

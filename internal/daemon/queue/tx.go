@@ -61,6 +61,7 @@ func (tx *Tx) Move(j *job.Job, state job.State, reason string) *job.Job {
 	j.State = state
 	j.Reason = reason
 	j.Stop = ""
+	j.HeldFor = 0
 	j.EndedAt = time.Time{}
 	if state.Ended() {
 		j.EndedAt = tx.now

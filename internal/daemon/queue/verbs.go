@@ -49,7 +49,7 @@ func (q *Queue) Apply(change Edit, refuse Refuse, now time.Time) (api.Changed, e
 		api.Cancel: tx.cancel, api.Hold: tx.hold, api.Release: tx.release, api.Remove: tx.discard,
 		api.Requeue: func(j *job.Job) error { return tx.requeue(j, change.ThenHold) },
 		api.Retry:   func(j *job.Job) error { return tx.retryOrRenew(j, change, alone[j.ID]) },
-		api.Set:     func(j *job.Job) error { return tx.set(j, change, alone[j.ID], refuse) },
+		api.Set:     func(j *job.Job) error { return tx.setWhatSuits(j, change, alone[j.ID], refuse) },
 	}[change.Verb]
 	if !known {
 		return changed, api.UsageErrorf("this daemon cannot %q a job", change.Verb)
@@ -80,6 +80,9 @@ func (q *Queue) Apply(change Edit, refuse Refuse, now time.Time) (api.Changed, e
 			return api.Changed{}, err
 		}
 		changed.Remarks = tx.renewSnapshots(changed.IDs, change.Snapshots)
+		if !change.ThenHold {
+			changed.Remarks = append(changed.Remarks, tx.releaseHeldFor(changed.IDs)...)
+		}
 	}
 	tx.batch.Receipt = store.Receipt{Key: change.Key, Reply: changed}
 	return changed, tx.Commit()
@@ -112,6 +115,9 @@ func (tx *Tx) hold(j *job.Job) error {
 	case job.Queued:
 		tx.Move(j, job.Held, heldByUser)
 	case job.Held:
+		if j.HeldFor != 0 {
+			tx.Move(j, job.Held, heldByUser) // so that no retry releases it
+		}
 	case job.Running:
 		return unsuitedf(j, "`cotenant requeue --hold` stops it and holds it")
 	default:

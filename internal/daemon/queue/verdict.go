@@ -11,6 +11,7 @@ import (
 	"cotenant/internal/base/text"
 	"cotenant/internal/job"
 	"cotenant/internal/job/failure"
+	"cotenant/internal/job/metric"
 	"cotenant/internal/runner"
 )
 
@@ -39,6 +40,7 @@ type Ending struct {
 	Neighbours       admit.Neighbours
 	// Undelivered says where its outputs are, if they could not leave its snapshot.
 	Undelivered string
+	Metrics     []metric.Reading
 }
 
 // A verdict is what follows from an ending.
@@ -169,6 +171,7 @@ func (tx *Tx) Conclude(j *job.Job, e Ending) *job.Job {
 	last.StartedAt = e.Started
 	last.EndedAt = e.Ended
 	last.ExitCode = e.Code
+	last.Metrics = e.Metrics
 	last.Outcome = text.Clean(v.outcome)
 	for _, note := range e.Notes {
 		j.Note(note)
@@ -209,13 +212,13 @@ func (tx *Tx) takeBack(j *job.Job, e Ending) *job.Job {
 	return tx.Move(j, job.Queued, e.Detail)
 }
 
-// HoldAlike holds the queued jobs that are alike for failure, and returns how many they are.
-func (tx *Tx) HoldAlike(kind job.Kind, reason string) (held int) {
-	alike := tx.q.liveWhere(func(j *job.Job) bool { return j.Kind.Failure == kind.Failure })
+// HoldAlike holds the queued jobs that are like one that failed, and returns how many they are.
+func (tx *Tx) HoldAlike(failed *job.Job, reason string) (held int) {
+	alike := tx.q.liveWhere(func(j *job.Job) bool { return j.Kind.Failure == failed.Kind.Failure })
 	for _, j := range sortedSet(alike) {
 		j = tx.current(j.ID)
 		if j != nil && j.State == job.Queued {
-			tx.Move(j, job.Held, reason)
+			tx.Move(j, job.Held, reason).HeldFor = failed.ID
 			held++
 		}
 	}

@@ -90,6 +90,8 @@ type Change struct {
 	// Command, when given, replaces the command, and Shell then says how it is run.
 	Command job.Words `json:"command,omitzero"`
 	Shell   bool      `json:"shell,omitzero"`
+	// Params are new values for jobs of a sweep, whose commands are then filled in again.
+	Params []job.Param `json:"params,omitzero"`
 	// Limit is the most jobs of each sweep that run at once.
 	Limit *int `json:"limit,omitzero"`
 }

@@ -6,6 +6,7 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/job"
+	"cotenant/internal/job/metric"
 	"cotenant/internal/job/progress"
 )
 
@@ -36,6 +37,12 @@ type Job struct {
 	Sweep    int    `json:"sweep_id,omitzero"` // users name sweep 3 as s3
 	Cluster  string `json:"cluster,omitzero"`
 
+	// Params are its values in its sweep. In detail they are never nil.
+	Params []job.Param `json:"params,omitzero"`
+	// Metrics are from its last attempt, and unknown while it waits. Curve is there if the Query asked.
+	Metrics metric.Summaries `json:"metrics"`
+	Curve   []metric.Point   `json:"curve,omitzero"`
+
 	// While it runs.
 	UsedMemory config.Maybe[config.Bytes] `json:"used_memory_bytes,omitzero"`
 	LastLine   string                     `json:"last_line,omitzero"`
@@ -53,7 +60,6 @@ type Detail struct {
 	// MemoryFrom says where the claim came from: given, learned from which jobs, or raised after an overrun.
 	MemoryFrom string                `json:"memory_from"`
 	Util       config.Maybe[float64] `json:"util_percent"` // measured
-	Params     []job.Param           `json:"params"`
 	After      []int                 `json:"after"`
 	AfterAny   []int                 `json:"after_any,omitzero"`
 	// Flags has the other job flags that were given, by name, as `set` takes them.
@@ -125,6 +131,8 @@ type Query struct {
 	Fold   bool  `json:"fold,omitzero"`
 	Unfold []int `json:"unfold,omitzero"`
 	Detail bool  `json:"detail,omitzero"`
+	// CurveOf names a metric whose curve each job is to have. That reads a file for each, so it is for a few jobs.
+	CurveOf string `json:"curve_of,omitzero"`
 	// CountsOnly leaves out every job and sweep.
 	CountsOnly bool `json:"counts_only,omitzero"`
 }
@@ -139,6 +147,8 @@ type Listing struct {
 	// Problem is something that hinders the whole queue, such as a full disk or a bad settings file.
 	Problem  string    `json:"problem,omitzero"`
 	Clusters []Cluster `json:"clusters,omitzero"`
+	// UnreadMetrics counts the jobs that lack some metrics because their logs are still being read.
+	UnreadMetrics int `json:"unread_metrics,omitzero"`
 }
 
 // A Cluster is the load of a Slurm cluster.

@@ -91,7 +91,7 @@ func writeFacts(s *widget.Sheet, j *api.Job, now time.Time) {
 	s.Fact("Priority", strconv.Itoa(j.Priority))
 	s.Fact("Time", timeFact(j, now))
 	s.Fact("Exit status", text.IfKnown(j.ExitCode, strconv.Itoa))
-	s.Fact("Sweep", sweepFact(j, detail))
+	s.Fact("Sweep", sweepFact(j))
 	s.Fact("Code", codeFact(detail))
 	for _, note := range detail.Notes {
 		s.Fact("Note", note)
@@ -141,12 +141,12 @@ func timeFact(j *api.Job, now time.Time) string {
 	)
 }
 
-func sweepFact(j *api.Job, detail *api.Detail) string {
+func sweepFact(j *api.Job) string {
 	if j.Sweep == 0 {
 		return ""
 	}
 	fact := "s" + strconv.Itoa(j.Sweep) + " "
-	for _, param := range detail.Params {
+	for _, param := range j.Params {
 		fact += " " + param.Name + "=" + param.Value
 	}
 	return fact
