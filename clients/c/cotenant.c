@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { EXIT_TIMED_OUT = 124 };
+enum { EXIT_WRONG_USAGE = 2, EXIT_TIMED_OUT = 124 };
 
 // Starts the holder with link as its input and output. Its own session keeps the terminal's Ctrl-C from it.
 static int start_holder(pid_t *holder, const char **argv, int link) {
@@ -88,7 +88,10 @@ cotenant_status cotenant_reserve(cotenant_claim *claim, size_t bytes, const char
 	if (read_line(claim->link, claim->uuid, sizeof claim->uuid) && read_line(claim->link, claim->visible, sizeof claim->visible))
 		return COTENANT_OK;
 	int status = end_holder(claim);
-	return WIFEXITED(status) && WEXITSTATUS(status) == EXIT_TIMED_OUT ? COTENANT_TIMED_OUT : COTENANT_FAILED;
+	if (!WIFEXITED(status)) return COTENANT_FAILED;
+	if (WEXITSTATUS(status) == EXIT_WRONG_USAGE)
+		fputs("If --visible is unknown, the cotenant on the PATH is older than this C client: upgrade it\n", stderr);
+	return WEXITSTATUS(status) == EXIT_TIMED_OUT ? COTENANT_TIMED_OUT : COTENANT_FAILED;
 }
 
 void cotenant_release(cotenant_claim *claim) {

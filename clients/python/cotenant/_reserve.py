@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -90,6 +91,8 @@ def reserve(
                 status = holder.wait()
                 relay.join()
                 cause = messages[-1] if messages else f"cotenant reserve exited with status {status}"
+                if cause == "unknown flag: --visible":
+                    cause = f"{shutil.which('cotenant')} is older than this Python client: upgrade it"
                 raise (ReserveTimeout if status == _TIMED_OUT else ReserveError)(cause)
             os.environ["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
             os.environ["CUDA_VISIBLE_DEVICES"] = visible

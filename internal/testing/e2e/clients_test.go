@@ -84,6 +84,22 @@ func TestClientsGiveIndicesOnlyWhereTheyAreSafe(t *testing.T) {
 	check("GPU-")
 }
 
+func TestClientsSayThatTheBinaryIsTooOld(t *testing.T) {
+	t.Parallel()
+	m := withPythonClient(rig.New(t, 24576))
+	compileCExample(m)
+	oldPath := "PATH=" + filepath.Dir(rig.Released(t).Binary)
+	for _, command := range [][]string{
+		{oldPath, "./reserve", "true"},
+		{oldPath, systemPython(), "-c", "import cotenant\nwith cotenant.reserve('8G'): pass"},
+	} {
+		got := m.Try("env", command...)
+		if got.Status == 0 || !strings.Contains(got.Stderr, "is older than this") {
+			t.Errorf("%s: %+v", command[1], got)
+		}
+	}
+}
+
 func TestPythonExampleIsAWorker(t *testing.T) {
 	t.Parallel()
 	m := withPythonClient(rig.New(t, 24576))
