@@ -12,6 +12,7 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/job"
+	"cotenant/internal/job/api"
 	"cotenant/internal/testing/rig"
 )
 
@@ -21,9 +22,12 @@ type recordedRun struct {
 	// A sampler can miss a short spike, so the peak that is found lies between these two.
 	peak, heldPeak config.Bytes
 	gpuSeconds     float64 // its utilisation, summed over its time
+	// busiest is its highest mean utilisation over a util_window, which is the figure that a job is given.
+	busiest           float64
+	meanUtil, topUtil float64
 }
 
-func readRun(t *testing.T, file string, first, heldFor float64) recordedRun {
+func readRun(t *testing.T, file string, first, heldFor, window float64) recordedRun {
 	t.Helper()
 	content, err := os.ReadFile(file)
 	if err != nil {
@@ -43,19 +47,37 @@ func readRun(t *testing.T, file string, first, heldFor float64) recordedRun {
 	step := cell(2, "t_s") - cell(1, "t_s")
 	run := recordedRun{file: file}
 	var memory []config.Bytes
+	var utils []float64
 	for row := 1; row < len(rows) && cell(row, "t_s") < first; row++ {
 		run.gpuSeconds += cell(row, "util_percent") / 100 * step
+		utils = append(utils, cell(row, "util_percent"))
 		memory = append(memory, config.Bytes(cell(row, "memory_used_mib"))*config.MiB)
 	}
+	run.busiest = highestMean(utils, int(math.Ceil(window/step)))
+	run.meanUtil = highestMean(utils, len(utils))
+	run.topUtil = slices.Max(utils)
 	slices.Sort(memory)
 	run.peak = memory[len(memory)-1]
 	run.heldPeak = memory[len(memory)-int(math.Ceil(heldFor/step))]
 	return run
 }
 
+func highestMean(samples []float64, count int) float64 {
+	var sum, highest float64
+	for i, sample := range samples {
+		sum += sample
+		if i >= count {
+			sum -= samples[i-count]
+		}
+		highest = max(highest, sum/float64(count))
+	}
+	return highest
+}
+
 func TestANightOfRecordedRuns(t *testing.T) {
 	t.Parallel()
 	const speed = 25.0
+	const utilWindow = 0.5 // seconds, as in rig.FastSettings
 	first := 75.0
 	if os.Getenv("COTENANT_LONG") != "" {
 		first = 1200
@@ -67,7 +89,7 @@ func TestANightOfRecordedRuns(t *testing.T) {
 		files = append(files, tensorflow[i])
 	}
 	for _, file := range files {
-		runs = append(runs, readRun(t, file, first, speed))
+		runs = append(runs, readRun(t, file, first, speed, speed*utilWindow))
 	}
 
 	m := rig.New(t)
@@ -104,6 +126,7 @@ func TestANightOfRecordedRuns(t *testing.T) {
 			t.Errorf("%+v was reported as %+v", run, j)
 		}
 	}
+	checkEachUtil(t, m, runs)
 	for _, gpu := range report.GPUs {
 		var recorded float64
 		for _, ran := range gpu.Timeline {
@@ -115,4 +138,45 @@ func TestANightOfRecordedRuns(t *testing.T) {
 			t.Errorf("GPU %s's utilisation does not agree with the recordings", gpu.Label)
 		}
 	}
+}
+
+func checkEachUtil(t *testing.T, m *rig.Machine, runs []recordedRun) {
+	t.Helper()
+	var jobs []api.Job
+	for i := range runs {
+		jobs = append(jobs, rig.JSON[api.Job](m, "show", strconv.Itoa(i+1)))
+	}
+	near := 0
+	for i, j := range jobs {
+		run := runs[i]
+		sharing := countSharing(j, jobs)
+		least := run.meanUtil/float64(sharing) - 10
+		most := run.topUtil
+		if sharing > 1 {
+			// On a full GPU its share is only a lower bound, so it keeps what it was assumed to need.
+			most = max(most, config.Default().Admission.AssumedUtil)
+		}
+		t.Logf("job %d, one of %d on its GPU: %.0f%% at its busiest by its recording, and %.0f%% by `show`", j.ID, sharing, run.busiest, j.Util.Value)
+		if !j.Util.Known || j.Util.Value < least || j.Util.Value > most+1 {
+			t.Errorf("job %d's utilisation is not between %.0f%% and %.0f%%", j.ID, least, most)
+		}
+		if math.Abs(j.Util.Value-run.busiest) <= 15 {
+			near++
+		}
+	}
+	if near < 8 {
+		t.Errorf("only %d jobs are within 15 points of their recordings", near)
+	}
+}
+
+// countSharing counts the jobs that were on a job's GPU while it ran, itself included.
+func countSharing(j api.Job, all []api.Job) int {
+	count := 0
+	for _, other := range all {
+		overlaps := other.StartedAt.Value.Before(j.EndedAt.Value) && j.StartedAt.Value.Before(other.EndedAt.Value)
+		if overlaps && slices.Equal(other.GPUs, j.GPUs) {
+			count++
+		}
+	}
+	return count
 }
