@@ -19,6 +19,8 @@ const (
 	Hung         Fault = "hung"
 	NotPermitted Fault = "not permitted"
 	Unreadable   Fault = "unreadable"
+	// Waking is a GPU that has yet to give its first reading. It is Hung if none comes in 20 s.
+	Waking Fault = "waking"
 	// Released is a GPU that the source was asked to let go of.
 	Released Fault = "released"
 )
@@ -40,6 +42,7 @@ type problem struct {
 
 var (
 	cardHung     = problem{Hung, "hung: the driver does not answer for this GPU; look for Xid errors in dmesg, then reset it or reboot"}
+	cardWaking   = problem{Waking, "not answering yet: it may be waking; `cotenant doctor` waits for it"}
 	cardReleased = problem{Released, "released: it is not watched while it is closed, so that it can be reset"}
 	driverHung   = problem{Hung, "the NVIDIA driver does not answer: look for Xid errors in dmesg, and reboot if nvidia-smi hangs too"}
 	noCards      = problem{NoDriver, "the NVIDIA driver sees no GPU: check lspci and dmesg, or give the container a GPU (docker run --gpus all)"}
@@ -108,8 +111,8 @@ type cardLog struct {
 }
 
 type cardRecord struct {
-	latestXid, worstXid config.Maybe[Xid]
-	widestLink          config.Maybe[int]
+	latestXid, latestFatalXid, worstXid config.Maybe[Xid]
+	widestLink                          config.Maybe[int]
 }
 
 func (l *cardLog) addXid(uuid string, xid Xid) {
@@ -117,8 +120,10 @@ func (l *cardLog) addXid(uuid string, xid Xid) {
 	defer l.mu.Unlock()
 	record := l.byUUID[uuid]
 	record.latestXid = config.Known(xid)
-	// A new fatal one always shows, because the GPU may have been put back in service since the last.
-	if !record.worstXid.Known || xid.Class() >= min(record.worstXid.Value.Class(), XidNeedsReset) {
+	if xid.Class() >= XidNeedsReset {
+		record.latestFatalXid = config.Known(xid)
+	}
+	if !record.worstXid.Known || xid.Class() >= record.worstXid.Value.Class() {
 		record.worstXid = config.Known(xid)
 	}
 	l.byUUID[uuid] = record
@@ -140,6 +145,7 @@ func (l *cardLog) fill(r *Reading) {
 		l.byUUID[r.UUID] = record
 	}
 	r.Xid = record.latestXid
+	r.FatalXid = record.latestFatalXid
 	r.WorstXid = record.worstXid
 	r.WidestPCIeWidth = record.widestLink
 }

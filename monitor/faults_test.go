@@ -62,6 +62,11 @@ func TestALaterXidDoesNotHideAFatalOne(t *testing.T) {
 	}
 	raise(t, "2 48 13")
 	await(t, source, "a new fatal one shows", func(s Snapshot) bool { return s.GPUs[2].WorstXid.Value.Code == 48 })
+	raise(t, "2 79 119 45")
+	gpu = await(t, source, "the last shows", func(s Snapshot) bool { return s.GPUs[2].Xid.Value.Code == 45 }).GPUs[2]
+	if gpu.WorstXid.Value.Code != 79 || gpu.FatalXid.Value.Code != 119 {
+		t.Errorf("the worst is %+v, and the latest fatal one %+v", gpu.WorstXid, gpu.FatalXid)
+	}
 }
 
 func TestRowRemapping(t *testing.T) {
@@ -147,6 +152,48 @@ func TestAColdCardIsNotHung(t *testing.T) {
 	if gpu.Error != "" || !gpu.MemoryFree.Known {
 		t.Errorf("got %+v", gpu.Reading)
 	}
+}
+
+func TestACardWithNoFirstReadingIsWakingUntilItIsHung(t *testing.T) {
+	asked := time.Now()
+	silent := &poller{busy: true, asked: asked, sampler: &sampler{}, latest: []GPU{{}}}
+	ps := &pollers{log: &cardLog{}, all: []*poller{silent}}
+	for after, want := range map[time.Duration]Fault{0: Waking, 19 * time.Second: Waking, 20 * time.Second: Hung} {
+		got := ps.gpus(asked.Add(after))[0].Fault
+		if got != want {
+			t.Errorf("after %s it is %q, want %q", after, got, want)
+		}
+	}
+}
+
+func TestHowLongASnapshotWaitsForAFirstReading(t *testing.T) {
+	asked := time.Now()
+	for name, c := range map[string]struct {
+		prompt, otherRead bool
+		least, most       time.Duration
+	}{
+		"beside a healthy card":           {false, true, 3 * time.Second, 4 * time.Second},
+		"promptly, with nothing to show":  {true, false, 3 * time.Second, 4 * time.Second},
+		"promptly, beside a healthy card": {true, true, 0, time.Second},
+	} {
+		ps := &pollers{prompt: c.prompt, all: []*poller{{busy: true, asked: asked}, {read: c.otherRead}}}
+		wait := ps.roundEnd(asked).Sub(asked)
+		if wait < c.least || wait > c.most {
+			t.Errorf("%s: it waits for %s", name, wait)
+		}
+	}
+}
+
+func TestACardThatWakesLateJoinsTheStream(t *testing.T) {
+	set(t, 1, "hang", 1)
+	source := OpenPromptly(time.Hour)
+	t.Cleanup(source.Close)
+	s := await(t, source, "its neighbour shows", func(s Snapshot) bool { return s.GPUs[0].Error == "" })
+	if s.GPUs[1].Fault != Waking {
+		t.Errorf("got %+v", s.GPUs[1].Reading)
+	}
+	set(t, 1, "hang", 0)
+	await(t, source, "its reading comes unasked", func(s Snapshot) bool { return s.GPUs[1].MemoryFree.Known })
 }
 
 func TestAReleasedDriverIsOpenedOnlyToLookIn(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 // A machine is all that snapshots are made from.
 type machine struct {
 	interval time.Duration
+	prompt   bool
 	system   System
 	host     hostMeter
 	log      *cardLog
@@ -30,6 +31,7 @@ func (m *machine) connect(stop <-chan struct{}) {
 	m.system.Driver = d.version
 	m.system.CUDA = d.cuda
 	m.pollers = startPollers(d, m.interval, m.log)
+	m.pollers.prompt = m.prompt
 	m.pollers.inherit(m.earlier)
 }
 

@@ -12,6 +12,10 @@ const (
 	// A GPU is hung when one reading has taken hungCall, and none has come for hungSilence. Its first gets startTimeout.
 	hungCall    = 800 * time.Millisecond
 	hungSilence = 1700 * time.Millisecond
+	// A snapshot waits this long for a card's first reading, which is enough for a cold one, and then goes on without it.
+	wakeTimeout = 3500 * time.Millisecond
+	// A prompt snapshot waits only this long for it, once another card has answered.
+	promptWakeTimeout = 500 * time.Millisecond
 )
 
 // A request asks a card for a reading.
@@ -36,11 +40,13 @@ type poller struct {
 
 func (p *poller) hungAt() time.Time {
 	if !p.read {
-		// A cold driver wakes its cards one after another, so record moves answered on for those that wait.
-		return later(p.asked, p.answered).Add(startTimeout)
+		return p.wakingSince().Add(startTimeout)
 	}
 	return later(p.answered.Add(hungSilence), p.asked.Add(hungCall))
 }
+
+// A cold driver wakes its cards one after another, so record moves answered on for those that wait.
+func (p *poller) wakingSince() time.Time { return later(p.asked, p.answered) }
 
 func later(a, b time.Time) time.Time {
 	if a.After(b) {
@@ -61,6 +67,7 @@ type pollers struct {
 	all     []*poller
 	answers chan answer
 	running sync.WaitGroup
+	prompt  bool
 }
 
 func startPollers(d *driver, interval time.Duration, log *cardLog) *pollers {
@@ -150,12 +157,19 @@ func (ps *pollers) roundEnd(began time.Time) (until time.Time) {
 		switch {
 		case !p.busy || !p.asked.Equal(began):
 		case !p.read:
-			return p.hungAt() // there is no earlier reading to carry
+			until = later(until, p.wakingSince().Add(ps.waitForWaking())) // there is no earlier reading to carry
 		default:
-			until = began.Add(roundTimeout)
+			until = later(until, began.Add(roundTimeout))
 		}
 	}
 	return until
+}
+
+func (ps *pollers) waitForWaking() time.Duration {
+	if ps.prompt && slices.ContainsFunc(ps.all, func(p *poller) bool { return p.read }) {
+		return promptWakeTimeout
+	}
+	return wakeTimeout
 }
 
 func (ps *pollers) record(a answer) {
@@ -207,8 +221,10 @@ func (ps *pollers) gpus(now time.Time) []GPU {
 			switch {
 			case p.released:
 				gpu = GPU{Reading: failed(gpu.Reading, cardReleased, now)}
-			case !p.read || p.busy && !now.Before(p.hungAt()):
+			case p.busy && !now.Before(p.hungAt()):
 				gpu = GPU{Reading: failed(gpu.Reading, cardHung, p.asked)}
+			case !p.read:
+				gpu = GPU{Reading: failed(gpu.Reading, cardWaking, p.asked)}
 			}
 			p.sampler.fill(&gpu.Reading)
 			if !gpu.Slice.Known {

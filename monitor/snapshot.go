@@ -99,8 +99,10 @@ type Reading struct {
 	ECCErrors config.Maybe[int] `json:"uncorrected_ecc_errors"` // since the driver loaded
 	// Xid is the latest critical error since the monitor opened.
 	Xid config.Maybe[Xid] `json:"last_xid"`
-	// WorstXid is the latest fatal one, or else the latest of the worst class. Harmless ones follow a fatal one.
+	// WorstXid is the latest of the worst class. Harmless ones follow a fatal one.
 	WorstXid config.Maybe[Xid] `json:"worst_xid"`
+	// FatalXid is the latest that needs a reset or a reboot. It matters on a GPU that was put back in service after a worse one.
+	FatalXid config.Maybe[Xid] `json:"-"`
 	// A pending remapping of a bad row of memory does not harm later work. A failed one is for good.
 	RemapPending config.Maybe[bool] `json:"row_remapping_pending"`
 	RemapFailed  config.Maybe[bool] `json:"row_remapping_failed"`

@@ -21,6 +21,7 @@ const (
 )
 
 // Read takes one snapshot as fast as it can. Readings that need two samples, or that block, are unknown.
+// It waits for a cold card as long as one usually takes, and then gives it the fault Waking.
 func Read() Snapshot {
 	m := newMachine(0)
 	m.connect(nil)
@@ -33,10 +34,19 @@ func Read() Snapshot {
 }
 
 // Open streams a snapshot on every interval, and at once for every Refresh. It does not wait for the driver:
-// a problem with that is the snapshots' Error, until it has gone away.
-func Open(interval time.Duration) Source {
+// a problem with that is the snapshots' Error, until it has gone away. The first snapshot waits for cold cards as Read does.
+func Open(interval time.Duration) Source { return stream(newMachine(interval)) }
+
+// OpenPromptly is Open for someone who is looking on. Once a card has answered, snapshots go on without those that are Waking.
+func OpenPromptly(interval time.Duration) Source {
+	m := newMachine(interval)
+	m.prompt = true
+	return stream(m)
+}
+
+func stream(m *machine) Source {
 	s := &source{
-		machine:   newMachine(interval),
+		machine:   m,
 		snapshots: make(chan Snapshot, 1),
 		refresh:   make(chan struct{}, 1),
 		changed:   make(chan struct{}, 1),

@@ -13,7 +13,17 @@ import (
 
 // Allowed reports whether queue.gpus lets a queue use a GPU.
 func Allowed(gpu monitor.GPU, queue config.Queue) bool {
-	return len(queue.GPUs) == 0 || slices.ContainsFunc(queue.GPUs, func(name string) bool { return answersTo(gpu, name) })
+	named := func(name string) bool { return answersTo(gpu, name) || mayAnswerTo(gpu, name) }
+	return len(queue.GPUs) == 0 || slices.ContainsFunc(queue.GPUs, named)
+}
+
+// mayAnswerTo reports whether a name could mean a card that is waking, whose UUID and slices are not known yet.
+func mayAnswerTo(gpu monitor.GPU, name string) bool {
+	if gpu.Fault != monitor.Waking || gpu.UUID != "" {
+		return false
+	}
+	name = strings.ToUpper(name)
+	return strings.HasPrefix(name, "GPU-") || strings.HasPrefix(name, "MIG-") || strings.HasPrefix(name, gpu.Label()+":")
 }
 
 // answersTo reports whether a name from --on or queue.gpus means this GPU. A card's index covers its slices.

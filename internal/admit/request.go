@@ -137,6 +137,9 @@ func (o *Observer) refuseGPUs(spec job.Spec) error {
 		return nil
 	}
 	for _, name := range spec.On {
+		if slices.ContainsFunc(o.snapshot.GPUs, func(gpu monitor.GPU) bool { return mayAnswerTo(gpu, name) }) {
+			continue
+		}
 		if _, err := o.find(name); err != nil {
 			return fmt.Errorf("--on %s: %w", name, err)
 		}

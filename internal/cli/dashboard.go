@@ -44,7 +44,7 @@ func opensDashboard(root *cobra.Command) {
 		if err != nil {
 			return err
 		}
-		source := monitor.Open(settings.Monitor.Interval)
+		source := monitor.OpenPromptly(settings.Monitor.Interval)
 		defer source.Close()
 		return dashboard{paths: paths, source: source, context: here, hosts: *hosts}.run(cmd.Context())
 	}

@@ -8,6 +8,7 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/cli/doctor"
+	"cotenant/monitor"
 )
 
 func doctorCommand() *cobra.Command {
@@ -25,7 +26,8 @@ jobs outlive a logout. It changes nothing, and exits 1 if there is a problem. Pa
 		if err != nil {
 			return err
 		}
-		checks := slices.Concat(doctor.System(), doctor.GPUs(takeSnapshot(true)), []doctor.Check{
+		snapshot := sampleOnceAwake()
+		checks := slices.Concat(doctor.System(), doctor.GPUs(snapshot), doctor.Closures(paths, snapshot), []doctor.Check{
 			doctor.Settings(paths), doctor.Ledger(paths), doctor.State(paths), doctor.Daemon(cmd.Context(), paths), doctor.Logout(paths),
 		})
 		healthy := !slices.ContainsFunc(checks, func(c doctor.Check) bool { return c.Result == doctor.Problem })
@@ -40,4 +42,20 @@ jobs outlive a logout. It changes nothing, and exits 1 if there is a problem. Pa
 		return err
 	}
 	return cmd
+}
+
+// sampleOnceAwake waits until each card has answered or is known to hang, which no other short command does.
+func sampleOnceAwake() monitor.Snapshot {
+	source := monitor.Open(sampleSpan)
+	defer source.Close()
+	waking := func(gpu monitor.GPU) bool { return gpu.Fault == monitor.Waking }
+	snapshot := sampleFrom(source)
+	if !slices.ContainsFunc(snapshot.GPUs, waking) {
+		return snapshot
+	}
+	remark("waiting up to 20 s for a GPU that has not answered yet")
+	for slices.ContainsFunc(snapshot.GPUs, waking) {
+		snapshot = <-source.Snapshots()
+	}
+	return sampleFrom(source)
 }

@@ -155,6 +155,10 @@ func takeSnapshot(sample bool) monitor.Snapshot {
 	}
 	source := monitor.Open(sampleSpan)
 	defer source.Close()
+	return sampleFrom(source)
+}
+
+func sampleFrom(source monitor.Source) monitor.Snapshot {
 	first := <-source.Snapshots()
 	snapshot := first
 	for snapshot.Error == "" && snapshot.Time.Sub(first.Time) < sampleSpan {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"cotenant/config"
+	"cotenant/internal/admit"
 	"cotenant/internal/base/text"
 	"cotenant/monitor"
 )
@@ -27,6 +29,25 @@ func GPUs(snapshot monitor.Snapshot) []Check {
 		}
 		checks = append(checks, fine(name, "%s", describe(gpu)))
 		checks = append(checks, troubles(name, gpu, snapshot.GPUs)...)
+	}
+	return checks
+}
+
+// Closures tells of the cards that the ledger has as closed. GPUs tells of a failed remapping.
+func Closures(paths config.Paths, snapshot monitor.Snapshot) []Check {
+	// An observer that saw the faults would write closures, and doctor changes nothing.
+	var cards monitor.Snapshot
+	for _, gpu := range snapshot.GPUs {
+		if !gpu.Slice.Known && !gpu.RemapFailed.Value {
+			cards.GPUs = append(cards.GPUs, monitor.GPU{Reading: monitor.Reading{Index: gpu.Index, UUID: gpu.UUID}})
+		}
+	}
+	var checks []Check
+	for _, card := range admit.NewObserver(paths, config.Default()).Observe(cards).GPUs {
+		closure, closed := card.Closed.Get()
+		if closed {
+			checks = append(checks, Check{"gpu " + card.Label(), Problem, "it is " + closure.State(snapshot.Time), closure.Advice(card.Index)})
+		}
 	}
 	return checks
 }

@@ -36,8 +36,7 @@ func (d *Diagnosis) driverFault(view *machine.View) {
 
 // deviceFault joins all of a GPU's faults into one finding, which the worst of them leads.
 func (d *Diagnosis) deviceFault(g *device, past CardPast) {
-	// A container may have been given only the other GPUs.
-	if g.Fault == monitor.NotPermitted || g.Fault == monitor.Released && !g.Closed.Known {
+	if unreadButSound(g) && !g.Closed.Known {
 		d.remark(DeviceFault, g, g.name+" is "+sentence(g.Error))
 	}
 	faults := []Finding{closure(g), unreadable(g), failedRemapping(g), xidFault(g, past), memoryErrors(g), narrowedLink(g, past)}
@@ -54,6 +53,11 @@ func (d *Diagnosis) deviceFault(g *device, past CardPast) {
 		finding.Advice += " " + fault.Advice
 	}
 	d.add(finding)
+}
+
+// unreadButSound covers a GPU that is not permitted, because a container may have been given only the others.
+func unreadButSound(g *device) bool {
+	return g.Fault == monitor.NotPermitted || g.Fault == monitor.Released || g.Fault == monitor.Waking
 }
 
 func sentence(untrusted monitor.Text) string {
@@ -77,7 +81,7 @@ func closure(g *device) Finding {
 }
 
 func unreadable(g *device) Finding {
-	if g.Error == "" || g.Fault == monitor.NotPermitted || g.Fault == monitor.Released {
+	if g.Error == "" || unreadButSound(g) {
 		return Finding{}
 	}
 	return Finding{

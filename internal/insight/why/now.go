@@ -49,7 +49,11 @@ func (q Question) now() (Answer, error) {
 	}
 	a.allClear = "Nothing was wrong in the " + text.Duration(view.Time.Sub(watched.began)) + " that it was watched."
 	for _, gpu := range view.GPUs {
-		if slices.Contains(focus.Labels, gpu.Label()) && gpu.Error == "" && !gpu.Partitioned {
+		switch {
+		case !slices.Contains(focus.Labels, gpu.Label()):
+		case gpu.Fault == monitor.Waking:
+			a.allClear = "No fault was found, but not every GPU answered."
+		case gpu.Error == "" && !gpu.Partitioned:
 			a.addGPU(history.GPUOf(&gpu))
 		}
 	}
@@ -64,7 +68,7 @@ type watching struct {
 
 // watch fills the window.
 func (q Question) watch(window *diagnose.Window) watching {
-	source := monitor.Open(sampleInterval)
+	source := monitor.OpenPromptly(sampleInterval)
 	defer source.Close()
 	observer := admit.NewObserver(q.Paths, q.Settings)
 

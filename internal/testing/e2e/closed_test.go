@@ -37,6 +37,7 @@ func TestAClosedGPUOutlastsItsFinderUntilItIsReopened(t *testing.T) {
 		"run":    refused.Stderr,
 		"show":   m.Run("show", "2"),
 		"status": m.Run("status"),
+		"doctor": m.Try("cotenant", "doctor").Stdout,
 		"why":    m.Try("cotenant", "why").Stdout,
 	} {
 		words := strings.Join(strings.Fields(said), " ")

@@ -55,6 +55,19 @@ func TestAColdCardIsNotCalledHung(t *testing.T) {
 	contains(t, m.Run("why"), "Nothing was wrong")
 }
 
+func TestDoctorWaitsForACardThatIsSlowToWake(t *testing.T) {
+	t.Parallel()
+	m := calmMachine(t, 1, "")
+	m.Exec("gpurig", "set", "0", "hang", "1")
+	m.Start("sh", "-c", "cotenant doctor >out 2>&1")
+	said := func(words string) func() bool {
+		return func() bool { return strings.Contains(m.Try("cat", "out").Stdout, words) }
+	}
+	rig.Eventually(t, "it says that it waits", said("has not answered yet"))
+	m.Exec("gpurig", "set", "0", "hang", "0")
+	rig.Eventually(t, "it describes the card", said("Simulated GPU"))
+}
+
 func TestWhyLooksBackAtARestingDaemon(t *testing.T) {
 	t.Parallel()
 	m := calmMachine(t, 1, "")

@@ -163,7 +163,9 @@ func TestWhyAnswersBesideAHungGPU(t *testing.T) {
 	m := calmMachine(t, 2, "")
 	outsider(m, "1", "--util 100 --sm 20")
 	m.Exec("gpurig", "set", "0", "hang", "1")
-	contains(t, awaitWhy(t, m, "0:device-fault 1:low-occupancy").Findings[0].Summary, "is hung")
+	// In its few seconds, a hung card cannot be told from a cold one.
+	contains(t, fmt.Sprint(awaitWhy(t, m, "1:low-occupancy").Remarks), "GPU 0 is not answering yet: it may be waking", "cotenant doctor")
+	contains(t, m.Run("why", "--gpu", "0"), "not every GPU answered")
 }
 
 func TestWhyFindsUnevenAndStrayJobs(t *testing.T) {
@@ -223,8 +225,13 @@ func TestWhyFindsAHostUnderPressure(t *testing.T) {
 
 // BenchmarkWhy gives the time to an answer, which is meant to stay under 3 s.
 func BenchmarkWhy(b *testing.B) {
-	m := rig.New(b, 24576, 24576)
-	for b.Loop() {
-		m.Run("why")
+	for _, hung := range []string{"0", "1"} {
+		b.Run("hung="+hung, func(b *testing.B) {
+			m := rig.New(b, 24576, 24576)
+			m.Exec("gpurig", "set", "0", "hang", hung)
+			for b.Loop() {
+				m.Run("why")
+			}
+		})
 	}
 }

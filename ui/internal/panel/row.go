@@ -20,6 +20,10 @@ func (l rowLayout) drawRow(a canvas.Area, gpu hosts.GPU) {
 	}
 	l.label.in(a).Put(0, 0, labelStyle, gpu.Label())
 	l.name.in(a).Put(0, 0, theme.Plain, shortName(gpu, l.name.width))
+	if gpu.Fault == monitor.Waking {
+		widget.DrawWrapped(a.Columns(l.chart.x, a.Width), theme.Faint, "not answering yet: it may be waking")
+		return
+	}
 	if gpu.Error != "" {
 		widget.DrawWrapped(a.Columns(l.chart.x, a.Width), theme.Bad, "✗ "+whyUnread(gpu))
 		return

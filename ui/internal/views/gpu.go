@@ -95,6 +95,9 @@ func (v *GPU) Draw(a canvas.Area) {
 	case gpu.Fault == monitor.Released:
 		s.Paragraph(nil, 2, theme.Faint, "It is not read meanwhile, so that it can be reset.")
 		plots = nil
+	case gpu.Fault == monitor.Waking:
+		s.Paragraph(nil, 2, theme.Faint, "It has not answered yet, and may be waking.")
+		plots = nil
 	case gpu.Error != "":
 		s.Failure(string(gpu.Error))
 	default:
