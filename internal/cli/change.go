@@ -13,7 +13,7 @@ import (
 )
 
 func cancelCommand() *cobra.Command {
-	cmd := changeCommand(&api.Change{Verb: api.Cancel}, "cancelled", "Take jobs out of the queue, or stop them if they run", "41", "4-9 s3", "--all")
+	cmd := changeCommand(&api.Change{Verb: api.Cancel}, "cancelled", "Take jobs out of the queue, or stop them if they run", "41", "4-9 s3", "'resnet*'", "--all")
 	cmd.Long = cmd.Short + ". A running job gets its stop signal, and is killed after its grace period."
 	cmd.Aliases = []string{"kill"}
 	return cmd
@@ -29,8 +29,8 @@ func releaseCommand() *cobra.Command {
 
 func retryCommand() *cobra.Command {
 	change := &api.Change{Verb: api.Retry}
-	cmd := changeCommand(change, "queued again", "Queue ended jobs again", "41", "s3")
-	cmd.Long = cmd.Short + ", and those that were skipped for them. Of a range or a sweep, it takes those that did not succeed."
+	cmd := changeCommand(change, "queued again", "Queue ended jobs again", "41", "s3", "failed")
+	cmd.Long = cmd.Short + ", and those that were skipped for them. Of a range, a sweep or a name, it takes those that did not succeed."
 	cmd.Flags().BoolVar(&change.ThenHold, "hold", false, "queue them held")
 	cmd.Flags().BoolVar(&change.FreshSnapshot, "fresh-snapshot", false, "give those added with --snapshot a new one, of the work tree as it is now")
 	return cmd
@@ -77,7 +77,7 @@ func changeCommand(change *api.Change, done, short string, examples ...string) *
 
 func someJobs(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 {
-		return fmt.Errorf("%s takes job ids (7), ranges (4-9) or sweeps (s3)", cmd.Name())
+		return fmt.Errorf("%s takes job ids (7), ranges (4-9), sweeps (s3), last, a state (failed) or a name ('resnet*')", cmd.Name())
 	}
 	return nil
 }

@@ -10,7 +10,6 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/job"
-	"cotenant/internal/job/api"
 )
 
 // jobFlags declares the named job flags, or all of them. The first word that is not a flag begins the command.
@@ -41,40 +40,11 @@ func jobFlags(cmd *cobra.Command, only ...string) {
 		if err := checkStrayWords(cmd, args); err != nil {
 			return err
 		}
-		if err := expandSweeps(cmd, "after"); err != nil {
+		if err := expandTargets(cmd, "after"); err != nil {
 			return err
 		}
-		return expandSweeps(cmd, "after-any")
+		return expandTargets(cmd, "after-any")
 	}
-}
-
-// expandSweeps puts the ids of a sweep's jobs in the place of its s3 in a flag.
-func expandSweeps(cmd *cobra.Command, flag string) error {
-	typed, given := givenJobFlags(cmd)[flag]
-	if !given {
-		return nil
-	}
-	words := strings.Fields(strings.ReplaceAll(typed, ",", " "))
-	for i, word := range words {
-		targets, err := api.ParseTargets([]string{word})
-		if err != nil || len(targets.Sweeps) == 0 {
-			continue
-		}
-		queue, err := openQueue()
-		if err != nil {
-			return err
-		}
-		listing, err := queue.List(cmd.Context(), api.Query{Targets: targets})
-		if err != nil {
-			return usageErrorf("--%s: %w", flag, err)
-		}
-		ids := make([]int, len(listing.Jobs))
-		for k, j := range listing.Jobs {
-			ids[k] = j.ID
-		}
-		words[i] = spellIDs(ids)
-	}
-	return cmd.Flags().Set(flag, strings.Join(words, ","))
 }
 
 const jobFlagMark = "job"

@@ -16,7 +16,7 @@ import (
 
 func logsCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "logs ID",
+		Use:     "logs [ID]",
 		Aliases: []string{"log"},
 		Short:   "Print a job's output",
 		Long:    "Print the output of a job's last attempt, with its progress bars collapsed, and no escape sequences but colours.",
@@ -28,7 +28,7 @@ func logsCommand() *cobra.Command {
 	attempt := cmd.Flags().Uint("attempt", 0, "attempt `N`, not the last")
 	raw := cmd.Flags().Bool("raw", false, "the job's bytes unchanged, control characters included")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		j, err := showJob(cmd, args[0])
+		j, err := showJob(cmd, args)
 		if err != nil {
 			return err
 		}

@@ -18,14 +18,14 @@ import (
 
 func showCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "show ID",
-		Short:   "Show all that is known of one job",
-		Example: "  cotenant show 41\n  cotenant show 41 --json",
+		Use:     "show [ID]",
+		Short:   "Show all that is known of one job, by default the last",
+		Example: "  cotenant show\n  cotenant show 41\n  cotenant show 41 --json",
 		Args:    oneJob,
 	}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		j, err := showJob(cmd, args[0])
+		j, err := showJob(cmd, args)
 		if err != nil {
 			return err
 		}
@@ -64,29 +64,6 @@ func describeOutputs(j shownJob) string {
 		return j.Outputs.String() + ", until it ends"
 	}
 	return j.Outputs.String()
-}
-
-func oneJob(cmd *cobra.Command, args []string) error {
-	if len(args) != 1 {
-		return fmt.Errorf("%s takes the id of one job, as `cotenant ls` lists them", cmd.Name())
-	}
-	if _, err := api.ParseTargets(args); err != nil {
-		return err
-	}
-	if _, err := strconv.Atoi(args[0]); err != nil {
-		return fmt.Errorf("%q is not the id of one job; `cotenant ls %s` lists those of a range or a sweep", args[0], args[0])
-	}
-	return nil
-}
-
-// showJob takes an id that oneJob has passed.
-func showJob(cmd *cobra.Command, typed string) (api.Job, error) {
-	id, _ := strconv.Atoi(typed)
-	queue, err := openQueue()
-	if err != nil {
-		return api.Job{}, err
-	}
-	return queue.Show(cmd.Context(), id)
 }
 
 func facts(shown shownJob, now time.Time) (rows [][]string) {

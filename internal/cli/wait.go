@@ -29,12 +29,23 @@ Without ids, that covers every job that has ended since the last such wait.`,
 			return wrongUsage(err)
 		}
 		ctx := cmd.Context()
+		forAll := targets.Empty()
+		if targets.Described() {
+			ids, err := idsOf(ctx, targets)
+			if err != nil {
+				return err
+			}
+			targets = api.JobTargets(ids)
+		}
 		if *timeout > 0 {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithTimeout(ctx, *timeout)
 			defer cancel()
 		}
-		progress, err := awaitJobs(ctx, targets)
+		progress := api.Progress{Done: true, Examples: []api.Job{}}
+		if forAll || !targets.Empty() {
+			progress, err = awaitJobs(ctx, targets)
+		}
 		switch {
 		case errors.Is(err, context.DeadlineExceeded):
 			return exitError{exitTimedOut, fmt.Errorf("the jobs have not ended after %s; they go on", config.FormatDuration(*timeout))}
@@ -44,7 +55,7 @@ Without ids, that covers every job that has ended since the last such wait.`,
 		if err != nil {
 			return err
 		}
-		return reportWait(progress, targets.Empty())
+		return reportWait(progress, forAll)
 	}
 	return cmd
 }

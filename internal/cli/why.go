@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
@@ -93,15 +92,18 @@ func pastFlag(name, typed string) (time.Time, error) {
 }
 
 func jobToExplain(ctx context.Context, paths config.Paths, typed string) (api.Job, error) {
-	id, err := strconv.Atoi(typed)
-	if err != nil || id <= 0 {
+	targets, err := parseOneJob([]string{typed})
+	if err != nil {
 		return api.Job{}, usageErrorf("%q is not a job's id: give one, such as 41, or use --gpu or --pid", typed)
 	}
-	j, err := api.NewClient(paths, api.StartIfUsed).Show(ctx, id)
-	if errors.Is(err, api.ErrNoDaemon) {
-		return api.Job{ID: id}, nil // jobs outlive the daemon
+	j, err := findJob(ctx, api.NewClient(paths, api.StartIfUsed), targets, typed)
+	switch {
+	case !errors.Is(err, api.ErrNoDaemon):
+		return j, err
+	case targets.Described():
+		return j, usageErrorf("%q is not a job's id, and only the daemon knows jobs by other words: give an id, or use --gpu or --pid", typed)
 	}
-	return j, err
+	return api.Job{ID: targets.Ranges[0].First}, nil // jobs outlive the daemon
 }
 
 func printLines(lines []string) error {

@@ -21,7 +21,7 @@ func (q *Queue) Find(id int) (*job.Job, error) {
 }
 
 // Select lists the jobs that targets name, by id. It fails if a target names none. Without withEnded,
-// the ended jobs of ranges and sweeps are left out, which saves reading them.
+// the ended jobs of all but single ids and `last` are left out, which saves reading them.
 func (q *Queue) Select(targets api.Targets, withEnded bool) ([]*job.Job, error) {
 	var jobs []*job.Job
 	for _, r := range targets.Ranges {
@@ -44,7 +44,11 @@ func (q *Queue) Select(targets api.Targets, withEnded bool) ([]*job.Job, error) 
 			jobs = append(jobs, ended...)
 		}
 	}
-	return sortedSet(jobs), nil
+	described, err := q.selectDescribed(targets, withEnded)
+	if err != nil {
+		return nil, err
+	}
+	return sortedSet(append(jobs, described...)), nil
 }
 
 func (q *Queue) between(r api.Range, withEnded bool) (jobs []*job.Job, err error) {

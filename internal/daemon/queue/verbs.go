@@ -44,7 +44,7 @@ func (q *Queue) Apply(change Edit, refuse Refuse, now time.Time) (api.Changed, e
 		return changed, err
 	}
 	tx := q.Begin(now)
-	alone := namedAlone(change.Targets)
+	alone := q.namedAlone(change.Targets)
 	verb, known := map[api.Verb]func(*job.Job) error{
 		api.Cancel: tx.cancel, api.Hold: tx.hold, api.Release: tx.release, api.Remove: tx.discard,
 		api.Requeue: func(j *job.Job) error { return tx.requeue(j, change.ThenHold) },
@@ -86,14 +86,6 @@ func (q *Queue) Apply(change Edit, refuse Refuse, now time.Time) (api.Changed, e
 	}
 	tx.batch.Receipt = store.Receipt{Key: change.Key, Reply: changed}
 	return changed, tx.Commit()
-}
-
-func namedAlone(targets api.Targets) map[int]bool {
-	alone := map[int]bool{}
-	for _, r := range targets.Ranges {
-		alone[r.First] = alone[r.First] || r.First == r.Last
-	}
-	return alone
 }
 
 func (tx *Tx) cancel(j *job.Job) error {
@@ -182,7 +174,7 @@ func (tx *Tx) retry(j *job.Job, hold, evenIfSucceeded bool) error {
 
 // reviveSkipped also retries the jobs that were skipped only for the failure of those just retried.
 func (tx *Tx) reviveSkipped(retried []int, hold bool) ([]int, error) {
-	skipped, err := tx.q.store.Skipped()
+	skipped, err := tx.q.store.EndedAs(job.Skipped)
 	if err != nil {
 		return nil, err
 	}

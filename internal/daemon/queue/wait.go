@@ -24,6 +24,8 @@ type Wait struct {
 func (q *Queue) Await(awaited api.Awaited, now time.Time) (w *Wait, err error) {
 	w = &Wait{q: q, targets: awaited.Targets, Since: awaited.Since}
 	switch {
+	case w.targets.Described():
+		return nil, api.UsageErrorf("a wait takes ids and sweeps, since names and states change while it lasts")
 	case !w.Since.IsZero(): // it goes on, and its jobs were there when it began
 	case w.targets.Empty():
 		w.Since = later(q.meta.WaitedUntil, time.Unix(0, 1))

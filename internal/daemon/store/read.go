@@ -55,11 +55,6 @@ func (s *Store) EndedLast(since time.Time, limit int, withSweeps bool) ([]*job.J
 		nanos(since), withSweeps, limit)
 }
 
-// Skipped reads the jobs that were skipped.
-func (s *Store) Skipped() ([]*job.Job, error) {
-	return records[job.Job](s, "SELECT record FROM jobs WHERE state = ?", string(job.Skipped))
-}
-
 // Expired reads at most limit of the jobs that ended before a time, or before the last keep did. A keep of 0 is no limit.
 func (s *Store) Expired(before time.Time, keep, limit int) ([]*job.Job, error) {
 	// Of jobs that were cancelled together, some may have to go and others stay.
