@@ -3,7 +3,6 @@ package cli
 import (
 	"os"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,8 +12,8 @@ import (
 )
 
 var (
-	assignmentWord = regexp.MustCompile(`^[A-Za-z_][\w.-]*=`)
-	idsWord        = regexp.MustCompile(`^s?\d[\d,-]*$`)
+	assignmentWord = text.Pattern(`^[A-Za-z_][\w.-]*=`)
+	idsWord        = text.Pattern(`^s?\d[\d,-]*$`)
 )
 
 // checkStrayWords refuses words that were meant for the flag before them, and would become the command.
@@ -28,7 +27,7 @@ func checkStrayWords(cmd *cobra.Command, args []string) error {
 		if flag == "--param" && strings.HasPrefix(word, name+"=") {
 			return true
 		}
-		return idsWord.MatchString(word) && !mayBeProgram(word)
+		return idsWord().MatchString(word) && !mayBeProgram(word)
 	}
 	end := slices.IndexFunc(args, func(word string) bool { return !isStray(word) })
 	if end <= 0 && slices.Contains(args, "--") && !beginsCommand(args) {
@@ -55,7 +54,7 @@ func checkStrayWords(cmd *cobra.Command, args []string) error {
 
 func joinValue(flag, name, word string) string {
 	rest, sameName := strings.CutPrefix(word, name+"=")
-	if flag == "--param" && !sameName && assignmentWord.MatchString(word) {
+	if flag == "--param" && !sameName && assignmentWord().MatchString(word) {
 		return " --param " + word
 	}
 	return "," + strings.TrimPrefix(rest, ",")
@@ -79,7 +78,7 @@ func lastFlag(arguments int) (flag, value string) {
 
 // beginsCommand reports whether the first word that is no VAR=value may be a program.
 func beginsCommand(args []string) bool {
-	i := slices.IndexFunc(args, func(word string) bool { return !assignmentWord.MatchString(word) })
+	i := slices.IndexFunc(args, func(word string) bool { return !assignmentWord().MatchString(word) })
 	return !strings.HasPrefix(args[i], "-") && mayBeProgram(args[i])
 }
 

@@ -2,13 +2,14 @@ package tabular
 
 import (
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"cotenant/internal/base/text"
 )
 
-var totalsLabel = regexp.MustCompile(`(?i)^((grand |sub)?totals?|sum|summe|gesamt):?$`)
+var totalsLabel = text.Pattern(`(?i)^((grand |sub)?totals?|sum|summe|gesamt):?$`)
 
 // RefuseTotals keeps a spreadsheet's last row from counting as one more. A label in lower case may be a value,
 // as in reduction=sum, so it counts only if the rest of the row bears it out.
@@ -17,7 +18,7 @@ func (t *Table) RefuseTotals() error {
 		return nil
 	}
 	last := t.Rows[len(t.Rows)-1]
-	at := slices.IndexFunc(last.Cells, totalsLabel.MatchString)
+	at := slices.IndexFunc(last.Cells, totalsLabel().MatchString)
 	if at < 0 {
 		return nil
 	}
@@ -57,8 +58,8 @@ func sumOf(rows []Row, column int) (sum float64, numeric bool) {
 }
 
 var (
-	thousandsPoints = regexp.MustCompile(`^[-+]?[1-9][0-9]{0,2}(\.[0-9]{3})+$`)
-	decimalPoint    = regexp.MustCompile(`^[-+]?[0-9]+\.[0-9]+$`)
+	thousandsPoints = text.Pattern(`^[-+]?[1-9][0-9]{0,2}(\.[0-9]{3})+$`)
+	decimalPoint    = text.Pattern(`^[-+]?[0-9]+\.[0-9]+$`)
 )
 
 // RefuseThousandsPoints refuses a number such as 3.600 in these columns of a table with semicolons. Spreadsheets save
@@ -73,12 +74,12 @@ func (t *Table) RefuseThousandsPoints(columns ...string) error {
 			cell := row.Get(column)
 			switch {
 			case !strings.Contains(cell, "."):
-			case thousandsPoints.MatchString(cell):
+			case thousandsPoints().MatchString(cell):
 				if first == nil {
 					first = row.Errorf("%s is %q, whose point may separate thousands in a table with semicolons: "+
 						"write %s or, if it is a decimal point, save the table with commas or tabs", column, cell, strings.ReplaceAll(cell, ".", ""))
 				}
-			case decimalPoint.MatchString(cell):
+			case decimalPoint().MatchString(cell):
 				return nil
 			}
 		}

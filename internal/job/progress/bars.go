@@ -2,7 +2,6 @@ package progress
 
 import (
 	"bytes"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -10,6 +9,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"cotenant/config"
+	"cotenant/internal/base/text"
 )
 
 // A bar is one drawing of a progress bar.
@@ -27,12 +27,12 @@ type bar struct {
 
 var (
 	// As in "Epoch 2:  40%|████      | 4/10 [00:08<00:12,  2.00s/it]". Lightning and the Hugging Face Trainer draw these too.
-	tqdmBar = regexp.MustCompile(`^(.*?)(\d{1,3})%(?:\|[^|]*\|)? ([\d.]+\w?)/([\d.]+\w?) \[([\d:]+)<([\d:]+|\?)`)
+	tqdmBar = text.Pattern(`^(.*?)(\d{1,3})%(?:\|[^|]*\|)? ([\d.]+\w?)/([\d.]+\w?) \[([\d:]+)<([\d:]+|\?)`)
 	// As in "  4/10 ━━━━━━━━ 12s 2s/step", and before Keras 3 "  4/10 [===>......] - ETA: 12s".
-	kerasBar = regexp.MustCompile(`^ *(\d+)/(\d+) (?:━+ |\[[=>.]+\] - (?:ETA: )?)(\d+s|[\d:]+)(?: (\d+(?:s|ms|us))/)?`)
+	kerasBar = text.Pattern(`^ *(\d+)/(\d+) (?:━+ |\[[=>.]+\] - (?:ETA: )?)(\d+s|[\d:]+)(?: (\d+(?:s|ms|us))/)?`)
 
-	epochOfTotal = regexp.MustCompile(`(?i)\bepoch\W{0,3}(\d{1,7}) ?/ ?(\d{1,7})\b`)
-	namesAPart   = regexp.MustCompile(`(?i)\bepoch\W{0,3}\d|download|loading|sanity|valid|\bmap\b|tokeniz`)
+	epochOfTotal = text.Pattern(`(?i)\bepoch\W{0,3}(\d{1,7}) ?/ ?(\d{1,7})\b`)
+	namesAPart   = text.Pattern(`(?i)\bepoch\W{0,3}\d|download|loading|sanity|valid|\bmap\b|tokeniz`)
 )
 
 func parseBar(frame []byte) (b bar, isBar bool) {
@@ -40,10 +40,10 @@ func parseBar(frame []byte) (b bar, isBar bool) {
 		return bar{}, false
 	}
 	line := ansi.Strip(string(frame))
-	if match := tqdmBar.FindStringSubmatch(line); match != nil {
+	if match := tqdmBar().FindStringSubmatch(line); match != nil {
 		return fromTqdm(match), true
 	}
-	if match := kerasBar.FindStringSubmatch(line); match != nil {
+	if match := kerasBar().FindStringSubmatch(line); match != nil {
 		return fromKeras(match), true
 	}
 	return bar{}, false
@@ -54,7 +54,7 @@ func fromTqdm(match []string) bar {
 	b := bar{
 		elapsed:   parseClock(match[5]),
 		left:      parseClock(match[6]),
-		partOfJob: namesAPart.MatchString(title),
+		partOfJob: namesAPart().MatchString(title),
 	}
 	b.fraction = number(match[2]) / 100
 	// The counts are finer than the percentage, unless they are scaled, as 1.2M is.
@@ -106,7 +106,7 @@ func (b bar) withEpochFrom(earlier []byte) bar {
 }
 
 func (b *bar) readEpoch(title []byte) {
-	match := epochOfTotal.FindSubmatch(title)
+	match := epochOfTotal().FindSubmatch(title)
 	if match == nil {
 		return
 	}

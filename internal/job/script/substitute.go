@@ -4,7 +4,6 @@ import (
 	"io"
 	"math/big"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
 
+	"cotenant/internal/base/text"
 	"cotenant/internal/job"
 )
 
@@ -126,7 +126,7 @@ func dirname(path string) string {
 	return "."
 }
 
-var decimal = regexp.MustCompile(`^-?\d{1,15}(\.\d{1,9})?$`)
+var decimal = text.Pattern(`^-?\d{1,15}(\.\d{1,9})?$`)
 
 // sequence is seq. Past ten times a script's jobs it stops, since such a loop is refused in any case.
 func sequence(args []string) (string, bool) {
@@ -140,7 +140,7 @@ func sequence(args []string) (string, bool) {
 	case 2:
 		args = []string{args[0], "1", args[1]}
 	}
-	if len(args) != 3 || slices.ContainsFunc(args, func(arg string) bool { return !decimal.MatchString(arg) }) {
+	if len(args) != 3 || slices.ContainsFunc(args, func(arg string) bool { return !decimal().MatchString(arg) }) {
 		return "", false
 	}
 	if padded && strings.ContainsAny(strings.Join(args, ""), "-.") {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -68,7 +67,7 @@ func (r *reader) markLate() error {
 }
 
 // Bash expands the tilde of an argument that looks like an assignment.
-var tildeAfterName = regexp.MustCompile(`^\w+=(.*:)?~`)
+var tildeAfterName = text.Pattern(`^\w+=(.*:)?~`)
 
 // screen finds what the library would expand otherwise than the script's author meant.
 func (r *reader) screen(node syntax.Node) (err error) {
@@ -79,7 +78,7 @@ func (r *reader) screen(node syntax.Node) (err error) {
 		case *syntax.ExtGlob:
 			err = cmp.Or(err, errLate)
 		case *syntax.Lit:
-			if strings.Contains(node.Value, "~") && tildeAfterName.MatchString(node.Value) {
+			if strings.Contains(node.Value, "~") && tildeAfterName().MatchString(node.Value) {
 				err = cmp.Or(err, errLate)
 			}
 		case *syntax.ParamExp:

@@ -154,7 +154,7 @@ func withoutDashes(args []word) []word {
 }
 
 func namesOwnVariable(w word) bool {
-	return w.text == "-r" || w.fixed() && syntax.ValidName(w.text) && !ownedByShell.MatchString(w.text)
+	return w.text == "-r" || w.fixed() && syntax.ValidName(w.text) && !ownedByShell().MatchString(w.text)
 }
 
 func mayBeOption(w word) bool {
@@ -179,10 +179,10 @@ func (r *reader) readProgram(words []word) call {
 	c := call{program: true}
 	for i, w := range words {
 		rest := words[i+1:]
-		match := assignment.FindStringSubmatch(w.text)
+		match := assignment().FindStringSubmatch(w.text)
 		switch {
 		case match != nil:
-			if ownedByShell.MatchString(match[1]) && !w.fixed() {
+			if ownedByShell().MatchString(match[1]) && !w.fixed() {
 				c = r.distrust(words[i : i+1])
 			}
 		case shells[filepath.Base(w.text)]:

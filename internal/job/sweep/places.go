@@ -1,11 +1,12 @@
 package sweep
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"cotenant/internal/base/text"
 )
 
 const unknownPlace = "where the shell may evaluate it"
@@ -76,19 +77,19 @@ func (r *reader) passesText(node, child syntax.Node) bool {
 	return false
 }
 
-var assignment = regexp.MustCompile(`^([A-Za-z_]\w*)\+?=`)
+var assignment = text.Pattern(`^([A-Za-z_]\w*)\+?=`)
 
 // setsOwnVariable is true of an assignment to a fixed name that means nothing to the shell.
 func (r *reader) setsOwnVariable(a *syntax.Assign) bool {
 	if a.Name != nil {
-		return !ownedByShell.MatchString(a.Name.Value)
+		return !ownedByShell().MatchString(a.Name.Value)
 	}
 	if a.Value == nil {
 		return false
 	}
 	w := r.join(a.Value.Parts, false) // as in export "NAME=value"
-	match := assignment.FindStringSubmatch(w.text)
-	return match != nil && !w.splits && !ownedByShell.MatchString(match[1])
+	match := assignment().FindStringSubmatch(w.text)
+	return match != nil && !w.splits && !ownedByShell().MatchString(match[1])
 }
 
 // declaresText is false with flags such as -i, which make the shell evaluate what is assigned.
@@ -159,7 +160,7 @@ func (r *reader) noteEvaluation(path []syntax.Node) {
 	case *syntax.Assign:
 		r.hasArray = r.hasArray || node.Index != nil
 	case *syntax.WordIter:
-		r.evaluates = r.evaluates || ownedByShell.MatchString(node.Name.Value)
+		r.evaluates = r.evaluates || ownedByShell().MatchString(node.Name.Value)
 	case *syntax.Redirect:
 		writes := strings.Contains(node.Op.String(), ">")
 		if writes {
@@ -177,7 +178,7 @@ func evaluatesValue(p *syntax.ParamExp) bool {
 	return p.Excl || p.Exp != nil && p.Exp.Op == syntax.OtherParamOps
 }
 
-var constant = regexp.MustCompile(`^([0-9]+|[-@*])$`)
+var constant = text.Pattern(`^([0-9]+|[-@*])$`)
 
 // isConstant is true of a word that leads to no variable, even in arithmetic.
 func isConstant(w *syntax.Word) bool {
@@ -186,7 +187,7 @@ func isConstant(w *syntax.Word) bool {
 			return slices.Contains([]string{"?", "#", "$", "!"}, p.Param.Value)
 		}
 	}
-	return constant.MatchString(w.Lit())
+	return constant().MatchString(w.Lit())
 }
 
 // staysText is like passesText, but for the result of an expansion, which needs no quotes to protect it.

@@ -2,7 +2,6 @@ package sweep
 
 import (
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"cotenant/internal/base/text"
@@ -30,14 +29,14 @@ func (p programName) readsCode(value string) bool {
 }
 
 // In arithmetic a word is a variable, and these hold other commands' words.
-var namesEarlierWords = regexp.MustCompile(`\b(_|BASH_\w+)\b`)
+var namesEarlierWords = text.Pattern(`\b(_|BASH_\w+)\b`)
 
 func (q quoting) quote(value string) (quoted string, ok bool) {
 	switch {
 	case q.program != nil:
 		return value, !q.program.readsCode(value)
 	case q.unsafe != "":
-		return value, isPlain(value) && !q.merges && !namesEarlierWords.MatchString(value)
+		return value, isPlain(value) && !q.merges && !namesEarlierWords().MatchString(value)
 	case q.within == '\'':
 		return escapeSingle(value), true
 	case isPlain(value) && !q.merges:

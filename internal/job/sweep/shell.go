@@ -2,12 +2,12 @@ package sweep
 
 import (
 	"iter"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"cotenant/internal/base/text"
 	"cotenant/internal/job"
 )
 
@@ -64,7 +64,7 @@ type reader struct {
 }
 
 // Through these the shell gives back the words of earlier commands, or changes what a command's name means.
-var recallsWords = regexp.MustCompile(`\$\{?_\b|\(\([^)]*\b_\b|\bBASH_(COMMAND|EXECUTION_STRING|REMATCH|ARGV|ALIASES|CMDS)|expand_aliases|(^|[\s;'"])alias \S+=`)
+var recallsWords = text.Pattern(`\$\{?_\b|\(\([^)]*\b_\b|\bBASH_(COMMAND|EXECUTION_STRING|REMATCH|ARGV|ALIASES|CMDS)|expand_aliases|(^|[\s;'"])alias \S+=`)
 
 // quoteForShells gives each placeholder in a command the quotings of the shells that will read it.
 func quoteForShells(command []template, shell bool, env job.Words) {
@@ -88,7 +88,7 @@ func quoteForShells(command []template, shell bool, env job.Words) {
 		r.readArguments(words)
 	}
 
-	everything := recallsWords.MatchString(r.command)
+	everything := recallsWords().MatchString(r.command)
 	evaluates := r.evaluates || r.declares && r.hasArray || r.runsWhatItWrites()
 	for number, p := range r.placeholders {
 		if evaluates && (everything || r.mayBeEvaluated(number)) && !p.isRestricted() {

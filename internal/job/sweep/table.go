@@ -3,7 +3,6 @@ package sweep
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -47,7 +46,7 @@ func tableAxis(table *tabular.Table, names []string) (a axis, remarks []string, 
 	return a, remarks, checkDistinct(table, a, unused)
 }
 
-var thousandsCommas = regexp.MustCompile(`^[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?$`)
+var thousandsCommas = text.Pattern(`^[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?$`)
 
 // checkColumn looks for what a spreadsheet does to numbers: decimal commas, a row of units, a gap, #N/A.
 func checkColumn(table *tabular.Table, name string) (remark string, err error) {
@@ -65,7 +64,7 @@ func checkColumn(table *tabular.Table, name string) (remark string, err error) {
 		return fmt.Sprintf("%s: the column %s is empty, so every job gets an empty value", table.Name, name), nil
 	}
 	for _, row := range others {
-		if thousandsCommas.MatchString(row.Get(name)) {
+		if thousandsCommas().MatchString(row.Get(name)) {
 			return row.Errorf("%s is %q, which few programs read as one number; it is passed as it stands", name, row.Get(name)).Error(), nil
 		}
 	}

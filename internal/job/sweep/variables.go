@@ -1,10 +1,11 @@
 package sweep
 
 import (
-	"regexp"
 	"slices"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"cotenant/internal/base/text"
 )
 
 // variableOf names the variable that is given the text at the end of a path, if that is all that keeps it.
@@ -32,7 +33,7 @@ func (r *reader) variableOf(path []syntax.Node) (name string) {
 	return name
 }
 
-var identifier = regexp.MustCompile(`\w+`)
+var identifier = text.Pattern(`\w+`)
 
 // noteExposure records the names in a text, unless it is set there or goes straight to a program.
 // Nothing can evaluate a variable whose name is never exposed.
@@ -61,7 +62,7 @@ func (r *reader) noteExposure(path []syntax.Node) {
 		return
 	}
 	r.valueMayName = r.valueMayName || q.unsafe != "" && hasMark(content)
-	for _, name := range identifier.FindAllString(content, -1) {
+	for _, name := range identifier().FindAllString(content, -1) {
 		r.exposed[name] = true
 	}
 }
@@ -81,5 +82,5 @@ func (r *reader) reachesProgram(path []syntax.Node) bool {
 // mayBeEvaluated reports whether something that evaluates variables and input could get at a placeholder's value.
 func (r *reader) mayBeEvaluated(number int) bool {
 	name, inVariable := r.variables[number]
-	return r.kept[number] || inVariable && (r.exposed[name] || r.valueMayName || ownedByShell.MatchString(name))
+	return r.kept[number] || inVariable && (r.exposed[name] || r.valueMayName || ownedByShell().MatchString(name))
 }

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"cotenant/internal/base/text"
 )
 
 // unknownText stands for what is known only when the job runs. A shell that reads it again finds an expansion.
@@ -34,7 +36,7 @@ func (r *reader) expand(arg *syntax.Word) []word {
 	return words
 }
 
-var globOrBraces = regexp.MustCompile(`[*?]|\[.*\]|\{.*(,|\.\.)`)
+var globOrBraces = text.Pattern(`[*?]|\[.*\]|\{.*(,|\.\.)`)
 
 func (r *reader) join(parts []syntax.WordPart, inDouble bool) (w word) {
 	for _, part := range parts {
@@ -50,7 +52,7 @@ func (r *reader) join(parts []syntax.WordPart, inDouble bool) (w word) {
 			next = r.join(part.Parts, true)
 		case *syntax.Lit:
 			next = word{text: unescape(part.Value, inDouble)}
-			next.unknown = !inDouble && globOrBraces.MatchString(part.Value)
+			next.unknown = !inDouble && globOrBraces().MatchString(part.Value)
 		case *syntax.ParamExp:
 			value, known := r.valueOf(part)
 			if known && (inDouble || len(parts) == 1 || !strings.Contains(value, " ")) {
@@ -96,7 +98,7 @@ func (r *reader) valueOf(p *syntax.ParamExp) (value string, known bool) {
 	switch {
 	case changes == 0 && name == "SHELL":
 		return "sh", true
-	case changes == 0 && !ownedByShell.MatchString(name):
+	case changes == 0 && !ownedByShell().MatchString(name):
 		value, known = r.env.Lookup(name)
 	case changes == 1:
 		value, known = r.assigned[name]
@@ -105,7 +107,7 @@ func (r *reader) valueOf(p *syntax.ParamExp) (value string, known bool) {
 }
 
 // The shell sets these itself, or evaluates what they are set to.
-var ownedByShell = regexp.MustCompile(`^(_|BASH\w*|COMP\w*|ENV|PS[0-4]|PROMPT\w*|S?RANDOM|SECONDS|LINENO|OPT(IND|ARG)|HISTCMD|MAIL(CHECK|PATH)|` +
+var ownedByShell = text.Pattern(`^(_|BASH\w*|COMP\w*|ENV|PS[0-4]|PROMPT\w*|S?RANDOM|SECONDS|LINENO|OPT(IND|ARG)|HISTCMD|MAIL(CHECK|PATH)|` +
 	`REPLY|MAPFILE|DIRSTACK|PIPESTATUS|FUNCNAME|GROUPS|COPROC|OLDPWD|SHELLOPTS|EPOCH\w*)$`)
 
 func (r *reader) noteDefinition(path []syntax.Node) {
