@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"cotenant/internal/base/proc"
 	"cotenant/internal/job/api"
@@ -43,7 +44,11 @@ type direct struct {
 	command []string
 	// stopWith is the signal that has it stop its job, or 0 if only its time limit does.
 	stopWith syscall.Signal
-	cmd      *exec.Cmd
+
+	cmd *exec.Cmd
+	// ended is closed once err is set.
+	ended chan struct{}
+	err   error
 }
 
 func (d *direct) start(args ...string) {
@@ -51,6 +56,11 @@ func (d *direct) start(args ...string) {
 	if err := d.cmd.Start(); err != nil {
 		d.t.Fatal(err)
 	}
+	d.ended = make(chan struct{})
+	go func() {
+		d.err = d.cmd.Wait()
+		close(d.ended)
+	}()
 }
 
 func (d *direct) stop() {
@@ -59,7 +69,39 @@ func (d *direct) stop() {
 	}
 }
 
-func (d *direct) wait() bool { return d.cmd.Wait() == nil }
+func (d *direct) wait() bool {
+	<-d.ended
+	return d.err == nil
+}
+
+func (d *direct) hasEnded() bool {
+	select {
+	case <-d.ended:
+		return true
+	default:
+		return false
+	}
+}
+
+// startWithTimeLimit starts the job again, with twice the time, whenever its limit ends it before it is ready.
+// The process that it gives may have gone already.
+func (d *direct) startWithTimeLimit(args ...string) proc.Process {
+	d.t.Helper()
+	readyPID := func() int {
+		pid, _ := strconv.Atoi(strings.TrimSpace(workFile(d.m, "ready")))
+		return pid
+	}
+	for limit := 2 * time.Second; limit < 2*time.Minute; limit *= 2 {
+		d.start(append([]string{"--time-limit", limit.String()}, args...)...)
+		rig.Eventually(d.t, "it is ready, or has ended", func() bool { return readyPID() != 0 || d.hasEnded() })
+		if readyPID() != 0 {
+			ready, _ := proc.Find(readyPID())
+			return ready
+		}
+	}
+	d.t.Fatalf("it never got ready: %v", d.err)
+	return proc.Process{}
+}
 
 // forEachWay holds the queue, Slurm, run and map to one test.
 func forEachWay(t *testing.T, test func(t *testing.T, m *rig.Machine, w way)) {
@@ -90,7 +132,7 @@ func startToStop(t *testing.T, m *rig.Machine, w way, args ...string) proc.Proce
 	t.Helper()
 	d, isDirect := w.(*direct)
 	if isDirect && d.stopWith == 0 {
-		args = append([]string{"--time-limit", "4s"}, args...)
+		return d.startWithTimeLimit(args...)
 	}
 	w.start(args...)
 	return awaitPIDFile(t, m, "ready")
