@@ -76,39 +76,62 @@ func (l *load) allocations(need scheduler.Need) []allocation {
 	}
 	shared := whole
 	shared.gpus = 0
-	shared.shards = max(1, int(math.Ceil(fraction*float64(cut)-1e-6)))
+	const roundingError = 1e-6
+	exact := fraction * float64(cut)
+	shared.shards = max(1, int(math.Ceil(exact-roundingError)))
 	return []allocation{shared, whole}
 }
 
 // take allocates a need where Slurm is likely to, and returns what to ask for, whether it fits now or not.
-func (l *load) take(need scheduler.Need) (r allocation, fits bool) {
+func (l *load) take(need scheduler.Need) (_ allocation, fits bool) {
 	allocations := l.allocations(need)
-	for _, r := range allocations {
+	for _, asked := range allocations {
 		for i := range l.nodes {
-			if l.nodes[i].take(r) {
-				return r, true
+			n := &l.nodes[i]
+			if n.fits(asked) {
+				n.take(asked)
+				return asked, true
 			}
 		}
 	}
 	return allocations[0], false
 }
 
-func (n *node) take(r allocation) bool {
-	idle := n.idleGPUs(r.gpus)
-	shared := slices.IndexFunc(n.gpus, func(g gpu) bool { return !g.whole && g.shards+r.shards <= n.shards })
-	cpus := max(1, r.cpus)
-	if n.trouble != "" || n.usedCPUs+cpus > n.cpus || r.ram > 0 && n.usedRAM+r.ram > n.ram || len(idle) < r.gpus || r.shards > 0 && shared < 0 {
+func (n *node) fits(asked allocation) bool {
+	switch {
+	case n.trouble != "":
 		return false
+	case n.usedCPUs+max(1, asked.cpus) > n.cpus:
+		return false
+	case asked.ram > 0 && n.usedRAM+asked.ram > n.ram:
+		return false
+	case asked.shards > 0:
+		return n.gpuWithShards(asked.shards) != nil
 	}
-	n.usedCPUs += cpus
-	n.usedRAM += r.ram
-	for _, i := range idle {
+	return len(n.idleGPUs(asked.gpus)) == asked.gpus
+}
+
+// take is for an allocation that fits.
+func (n *node) take(asked allocation) {
+	n.usedCPUs += max(1, asked.cpus)
+	n.usedRAM += asked.ram
+	for _, i := range n.idleGPUs(asked.gpus) {
 		n.gpus[i].whole = true
 	}
-	if r.shards > 0 {
-		n.gpus[shared].shards += r.shards
+	if asked.shards > 0 {
+		n.gpuWithShards(asked.shards).shards += asked.shards
 	}
-	return true
+}
+
+// gpuWithShards is the first that has so many free, or nil.
+func (n *node) gpuWithShards(free int) *gpu {
+	for i := range n.gpus {
+		g := &n.gpus[i]
+		if !g.whole && g.shards+free <= n.shards {
+			return g
+		}
+	}
+	return nil
 }
 
 func (n *node) idleGPUs(most int) (idle []int) {
@@ -135,23 +158,40 @@ func (l *load) plannable(cluster string) []scheduler.Node {
 		if n.trouble != "" {
 			others.CPUs = float64(n.cpus)
 		}
-		nodes[i] = scheduler.Node{Name: n.name, Cluster: cluster, CPUs: float64(n.cpus), RAM: n.ram, Tenants: []scheduler.Tenant{others}}
-		for j, g := range n.gpus {
-			label := strconv.Itoa(j)
-			planned := scheduler.GPU{
-				UUID: cluster + "/" + n.name + "/" + label, Label: label, Model: g.model,
-				Exclusive: n.shards == 0, Usable: l.size(), Free: l.size(),
-			}
-			if n.trouble != "" {
-				planned.Unavailable = "is on a node that " + n.trouble
-			}
-			if share := n.allocated(g); share > 0 {
-				planned.Claims = []scheduler.Claim{{Name: "Slurm jobs", Whole: g.whole, Memory: config.Bytes(share * float64(l.size()))}}
-			}
-			nodes[i].GPUs = append(nodes[i].GPUs, planned)
+		nodes[i] = scheduler.Node{
+			Name:    n.name,
+			Cluster: cluster,
+			CPUs:    float64(n.cpus),
+			RAM:     n.ram,
+			Tenants: []scheduler.Tenant{others},
+		}
+		for index := range n.gpus {
+			nodes[i].GPUs = append(nodes[i].GPUs, n.plannableGPU(cluster, index, l.size()))
 		}
 	}
 	return nodes
+}
+
+func (n *node) plannableGPU(cluster string, index int, size config.Bytes) scheduler.GPU {
+	g := n.gpus[index]
+	label := strconv.Itoa(index)
+	planned := scheduler.GPU{
+		UUID:      cluster + "/" + n.name + "/" + label,
+		Label:     label,
+		Model:     g.model,
+		Exclusive: n.shards == 0,
+		Usable:    size,
+		Free:      size,
+	}
+	if n.trouble != "" {
+		planned.Unavailable = "is on a node that " + n.trouble
+	}
+	share := n.allocated(g)
+	if share > 0 {
+		memory := config.Bytes(share * float64(size))
+		planned.Claims = []scheduler.Claim{{Name: "Slurm jobs", Whole: g.whole, Memory: memory}}
+	}
+	return planned
 }
 
 // summary counts the GPUs that are in use or could be.
@@ -159,7 +199,8 @@ func (l *load) summary(cluster string) api.Cluster {
 	summary := api.Cluster{Name: cluster, Pending: l.pending}
 	for _, n := range l.nodes {
 		for _, g := range n.gpus {
-			if share := n.allocated(g); share > 0 || n.trouble == "" {
+			share := n.allocated(g)
+			if share > 0 || n.trouble == "" {
 				summary.GPUs++
 				summary.Allocated += share
 			}

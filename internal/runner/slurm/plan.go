@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"cotenant/config"
+	"cotenant/internal/admit"
 	"cotenant/internal/base/text"
 	"cotenant/scheduler"
 )
@@ -38,10 +39,6 @@ type view struct {
 
 const unread = "it is being read"
 
-type sentence string
-
-func (s sentence) String() string { return string(s) }
-
 // A planner sends a job that names its cluster there at once, to age in Slurm's queue. The others wait for room.
 type planner struct {
 	views      []view
@@ -52,18 +49,20 @@ type planner struct {
 }
 
 func (p *planner) view(name string) *view {
-	if i := slices.IndexFunc(p.views, func(v view) bool { return v.name == name }); i >= 0 {
-		return &p.views[i]
+	for i := range p.views {
+		if p.views[i].name == name {
+			return &p.views[i]
+		}
 	}
 	return nil
 }
 
-func (p *planner) place(j scheduler.Job, v *view, r allocation) {
+func (p *planner) place(j scheduler.Job, v *view, given allocation) {
 	v.backlog++
 	placement := Placement{Job: j.ID, Cluster: v.name, Share: "a whole GPU"}
-	if r.shards > 0 {
-		placement.Share = fmt.Sprintf("%d of a GPU's %d shards", r.shards, v.shards())
-		placement.Memory = v.gpuMemory * config.Bytes(r.shards) / config.Bytes(v.shards())
+	if given.shards > 0 {
+		placement.Share = fmt.Sprintf("%d of a GPU's %d shards", given.shards, v.shards())
+		placement.Memory = v.gpuMemory * config.Bytes(given.shards) / config.Bytes(v.shards())
 	}
 	p.placements = append(p.placements, placement)
 	p.remember(p.plannable(j.Need))
@@ -71,16 +70,22 @@ func (p *planner) place(j scheduler.Job, v *view, r allocation) {
 
 func (p *planner) remember(need scheduler.Need) {
 	const mostShapes = 64
-	seen := scheduler.Demand{Need: scheduler.Need{GPUs: need.GPUs, Memory: need.Memory, CPUs: need.CPUs, RAM: need.RAM, Cluster: need.Cluster}, Count: 1}
-	if i := slices.IndexFunc(p.history, func(d scheduler.Demand) bool { return reflect.DeepEqual(d.Need, seen.Need) }); i >= 0 {
-		seen.Count += p.history[i].Count
-		p.history = slices.Delete(p.history, i, i+1)
+	shape := scheduler.Need{GPUs: need.GPUs, Memory: need.Memory, CPUs: need.CPUs, RAM: need.RAM, Cluster: need.Cluster}
+	seen := scheduler.Demand{Need: shape, Count: 1}
+	earlier := slices.IndexFunc(p.history, func(d scheduler.Demand) bool { return reflect.DeepEqual(d.Need, shape) })
+	if earlier >= 0 {
+		seen.Count += p.history[earlier].Count
+		p.history = slices.Delete(p.history, earlier, earlier+1)
 	}
-	p.history = append(p.history[max(0, len(p.history)+1-mostShapes):], seen)
+	p.history = append(p.history, seen)
+	if len(p.history) > mostShapes {
+		p.history = p.history[1:]
+	}
 }
 
-func (p *planner) wait(j scheduler.Job, why sentence) {
-	p.waits = append(p.waits, scheduler.Wait{Job: j.ID, Reason: why})
+func (p *planner) wait(j scheduler.Job, format string, args ...any) {
+	reason := admit.Sentence(fmt.Sprintf(format, args...))
+	p.waits = append(p.waits, scheduler.Wait{Job: j.ID, Reason: reason})
 }
 
 func (p *planner) plan(s scheduler.State) config.Maybe[scheduler.Drain] {
@@ -104,16 +109,18 @@ func (p *planner) plan(s scheduler.State) config.Maybe[scheduler.Drain] {
 }
 
 func (p *planner) sendToNamed(j scheduler.Job) {
-	switch v := p.view(j.Cluster); {
+	v := p.view(j.Cluster)
+	name := text.Clean(j.Cluster)
+	switch {
 	case v == nil:
-		p.wait(j, sentence(fmt.Sprintf("cluster %s is no longer in the settings: put it back, or use `cotenant set --cluster`", text.Clean(j.Cluster))))
+		p.wait(j, "cluster %s is no longer in the settings: put it back, or use `cotenant set --cluster`", name)
 	case v.trouble != "":
-		p.wait(j, sentence(fmt.Sprintf("cluster %s cannot be used: %s", text.Clean(v.name), v.trouble)))
+		p.wait(j, "cluster %s cannot be used: %s", name, v.trouble)
 	case v.backlog >= mostPending:
-		p.wait(j, sentence(fmt.Sprintf("%d of this queue's jobs are pending on %s already", mostPending, text.Clean(v.name))))
+		p.wait(j, "%d of this queue's jobs are pending on %s already", mostPending, name)
 	default:
-		r, _ := v.take(j.Need)
-		p.place(j, v, r)
+		given, _ := v.take(j.Need)
+		p.place(j, v, given)
 	}
 }
 
@@ -122,7 +129,8 @@ func (p *planner) plannable(need scheduler.Need) scheduler.Need {
 	unsized := slices.ContainsFunc(p.views, func(v view) bool { return v.trouble == "" && v.gpuMemory == 0 && v.shards() > 0 })
 	// Only a learned claim can be this large, and its margin is no reason to refuse the job.
 	oversized := !slices.ContainsFunc(p.views, func(v view) bool { return v.size() >= need.Memory.Bytes })
-	if need.GPUs > 1 && need.Memory.Bytes == 0 || need.Memory.Bytes > 0 && unsized || oversized {
+	inBytes := need.Memory.Bytes > 0
+	if oversized || (inBytes && unsized) || (!inBytes && need.GPUs > 1) {
 		need.Memory = config.Memory{}
 	}
 	need.CPUs = max(1, need.CPUs)
@@ -131,7 +139,9 @@ func (p *planner) plannable(need scheduler.Need) scheduler.Need {
 
 func (v *view) plannable() []scheduler.Node {
 	if v.trouble != "" {
-		return []scheduler.Node{{Cluster: v.name, NoGPUs: v.trouble, CPUs: 1, Tenants: []scheduler.Tenant{{CPUs: 1}}}}
+		// Its one core is taken, so that no job without a GPU goes there either.
+		full := scheduler.Node{Cluster: v.name, NoGPUs: v.trouble, CPUs: 1, Tenants: []scheduler.Tenant{{CPUs: 1}}}
+		return []scheduler.Node{full}
 	}
 	return v.load.plannable(v.name)
 }
@@ -155,17 +165,18 @@ func (p *planner) choose(s scheduler.State) config.Maybe[scheduler.Drain] {
 		s.Waiting[i].Need = p.plannable(j.Need)
 	}
 	result := scheduler.Plan(s, p.now)
+	p.waits = append(p.waits, result.Waits...)
 	// The planner counts in bytes, and Slurm in whole shards and GPUs. A start that rounding leaves no room for is planned again.
 	for _, start := range result.Starts {
 		j := byID[start.Job]
 		v := p.view(s.Nodes[start.Node].Cluster)
-		if r, fits := v.take(j.Need); fits {
-			p.place(j, v, r)
-		} else {
-			result.Waits = append(result.Waits, scheduler.Wait{Job: j.ID, Reason: sentence("no cluster has enough free shards or GPUs on one node")})
+		given, fits := v.take(j.Need)
+		if !fits {
+			p.wait(j, "no cluster has enough free shards or GPUs on one node")
+			continue
 		}
+		p.place(j, v, given)
 	}
-	p.waits = append(p.waits, result.Waits...)
 	p.sendStarved(s, byID)
 	return result.Drain
 }
@@ -173,27 +184,41 @@ func (p *planner) choose(s scheduler.State) config.Maybe[scheduler.Drain] {
 // sendStarved lets a job that has waited long join a cluster's own queue, one at a time.
 // On a cluster where others always have jobs pending, room is never seen free.
 func (p *planner) sendStarved(s scheduler.State, asked map[int]scheduler.Job) {
+	if s.Queue.StarveAfter <= 0 {
+		return
+	}
 	placed := map[int]bool{}
 	for _, placement := range p.placements {
 		placed[placement.Job] = true
 	}
-	var open []*view
-	for i := range p.views {
-		if v := &p.views[i]; v.trouble == "" && v.backlog == 0 && s.Queue.StarveAfter > 0 {
-			open = append(open, v)
-		}
-	}
-	slices.SortStableFunc(open, func(a, b *view) int { return cmp.Compare(a.pending*b.summary("").GPUs, b.pending*a.summary("").GPUs) })
-	for _, v := range open {
+	first := s.Waiting[:min(len(s.Waiting), mostPending)]
+	for _, v := range p.withoutBacklog() {
 		alone := scheduler.State{Nodes: v.plannable()}
-		for _, j := range s.Waiting[:min(len(s.Waiting), mostPending)] {
-			if !placed[j.ID] && p.now.Sub(j.Since) >= s.Queue.StarveAfter && scheduler.Refuse(alone, j.Need) == nil {
-				r, _ := v.take(asked[j.ID].Need)
-				p.place(j, v, r)
-				placed[j.ID] = true
-				break
+		for _, j := range first {
+			starved := p.now.Sub(j.Since) >= s.Queue.StarveAfter
+			if placed[j.ID] || !starved || scheduler.Refuse(alone, j.Need) != nil {
+				continue
 			}
+			given, _ := v.take(asked[j.ID].Need)
+			p.place(j, v, given)
+			placed[j.ID] = true
+			break
 		}
 	}
 	p.waits = slices.DeleteFunc(p.waits, func(w scheduler.Wait) bool { return placed[w.Job] })
+}
+
+// withoutBacklog lists the usable clusters where none of our jobs is pending, those with the fewest pending jobs to a GPU first.
+func (p *planner) withoutBacklog() (open []*view) {
+	for i := range p.views {
+		v := &p.views[i]
+		if v.trouble == "" && v.backlog == 0 {
+			open = append(open, v)
+		}
+	}
+	slices.SortStableFunc(open, func(a, b *view) int {
+		// Multiplied out, because a cluster may have no GPUs.
+		return cmp.Compare(a.pending*b.summary(b.name).GPUs, b.pending*a.summary(a.name).GPUs)
+	})
+	return open
 }

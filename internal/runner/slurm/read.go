@@ -11,9 +11,25 @@ import (
 
 const mostGPUsPerNode = 256
 
+const nodeFormat = "NodeList:|,Partition:|,Available:|,StateCompact:|,CPUsState:|,Memory:|,AllocMem:|,Gres:|,GresUsed:|"
+
+// The fields of nodeFormat.
+const (
+	fieldName = iota
+	fieldPartition
+	fieldAvailability
+	fieldState
+	fieldCPUs // allocated/idle/other/total
+	fieldRAM
+	fieldUsedRAM
+	fieldResources
+	fieldUsedResources
+	nodeFields
+)
+
 // read asks how full the cluster is.
 func (c client) read(ctx context.Context) (load, error) {
-	args := []string{"--noheader", "--Node", "--Format=NodeList:|,Partition:|,Available:|,StateCompact:|,CPUsState:|,Memory:|,AllocMem:|,Gres:|,GresUsed:|"}
+	args := []string{"--noheader", "--Node", "--Format=" + nodeFormat}
 	if c.Partition != "" {
 		args = append(args, "--partition="+c.Partition)
 	}
@@ -36,7 +52,8 @@ func (c client) read(ctx context.Context) (load, error) {
 		}
 		l.countShards(jobs)
 	}
-	pending, err := c.output(ctx, "squeue", "--noheader", "--states=PENDING", "--partition="+strings.Join(l.partitions, ","), "--format=%A")
+	partitions := strings.Join(l.partitions, ",")
+	pending, err := c.output(ctx, "squeue", "--noheader", "--states=PENDING", "--partition="+partitions, "--format=%A")
 	l.pending = strings.Count(pending, "\n")
 	return l, err
 }
@@ -46,27 +63,41 @@ func parseNodes(out string, defaultOnly bool) (l load) {
 	seen := map[string]bool{}
 	for line := range strings.Lines(out) {
 		fields := strings.Split(line, "|")
-		if len(fields) < 9 {
+		if len(fields) < nodeFields {
 			continue
 		}
-		partition, isDefault := strings.CutSuffix(fields[1], "*")
+		partition, isDefault := strings.CutSuffix(fields[fieldPartition], "*")
 		if defaultOnly && !isDefault {
 			continue
 		}
 		if !slices.Contains(l.partitions, partition) {
 			l.partitions = append(l.partitions, partition)
 		}
-		if cpus := strings.Split(fields[4], "/"); len(cpus) == 4 && !seen[fields[0]] {
-			seen[fields[0]] = true
-			n := node{
-				name: fields[0], trouble: trouble(fields[2], fields[3]), cpus: number(cpus[3]), usedCPUs: number(cpus[0]),
-				ram: config.Bytes(number(fields[5])) * config.MiB, usedRAM: config.Bytes(number(fields[6])) * config.MiB,
-			}
-			n.readGPUs(fields[7], fields[8])
+		n, valid := parseNode(fields)
+		if valid && !seen[n.name] {
+			seen[n.name] = true
 			l.nodes = append(l.nodes, n)
 		}
 	}
 	return l
+}
+
+func parseNode(fields []string) (n node, valid bool) {
+	cpus := strings.Split(fields[fieldCPUs], "/")
+	if len(cpus) != 4 {
+		return node{}, false
+	}
+	n = node{
+		name:     fields[fieldName],
+		trouble:  trouble(fields[fieldAvailability], fields[fieldState]),
+		cpus:     number(cpus[3]),
+		usedCPUs: number(cpus[0]),
+		ram:      config.Bytes(number(fields[fieldRAM])) * config.MiB,
+		usedRAM:  config.Bytes(number(fields[fieldUsedRAM])) * config.MiB,
+	}
+	n.readGPUs(fields[fieldResources])
+	n.readUse(fields[fieldUsedResources])
+	return n, true
 }
 
 // trouble completes "the node …" for one that takes no jobs. Its state may carry a mark, as in idle~ for powered down.
@@ -91,31 +122,36 @@ type resource struct {
 
 func parseResources(list string) (resources []resource) {
 	for list != "" {
-		var r resource
 		end := strings.IndexAny(list+",", ",(")
 		head := list[:end]
 		rest := list[end:]
 		// Some releases name the model of a resource that has none.
-		if after, unnamed := strings.CutPrefix(rest, "(null):"); unnamed {
-			list = head + after
+		if strings.HasPrefix(rest, "(null):") {
+			list = head + strings.TrimPrefix(rest, "(null):")
 			continue
 		}
-		if inner, opens := strings.CutPrefix(rest, "("); opens {
-			r.detail, rest, _ = strings.Cut(inner, ")")
-		}
-		parts := strings.Split(strings.TrimSpace(head), ":")
-		r.name = parts[0]
-		r.count = number(parts[len(parts)-1])
-		if thousands, inK := strings.CutSuffix(parts[len(parts)-1], "K"); inK {
-			r.count = 1024 * number(thousands)
-		}
-		if len(parts) > 2 {
-			r.model = parts[1]
+		r := parseResource(head)
+		if strings.HasPrefix(rest, "(") {
+			r.detail, rest, _ = strings.Cut(rest[1:], ")")
 		}
 		resources = append(resources, r)
 		list = strings.TrimPrefix(rest, ",")
 	}
 	return resources
+}
+
+// parseResource reads name:count or name:model:count.
+func parseResource(item string) resource {
+	parts := strings.Split(strings.TrimSpace(item), ":")
+	count, inK := strings.CutSuffix(parts[len(parts)-1], "K")
+	r := resource{name: parts[0], count: number(count)}
+	if inK {
+		r.count *= 1024
+	}
+	if len(parts) > 2 {
+		r.model = parts[1]
+	}
+	return r
 }
 
 // indices reads a list such as 0-2,5.
@@ -125,7 +161,10 @@ func indices(list string, below int) (found []int) {
 		if !isRange {
 			last = first
 		}
-		for i := number(first); isNumber(first) && i <= number(last) && i < below; i++ {
+		if !isNumber(first) {
+			continue
+		}
+		for i := number(first); i <= number(last) && i < below; i++ {
 			found = append(found, i)
 		}
 	}
@@ -133,21 +172,25 @@ func indices(list string, below int) (found []int) {
 }
 
 func (r resource) gpus(below int) []int {
-	list, _ := strings.CutPrefix(r.detail, "IDX:")
-	return indices(list, below)
+	return indices(strings.TrimPrefix(r.detail, "IDX:"), below)
 }
 
-func (n *node) readGPUs(configured, used string) {
+func (n *node) readGPUs(configured string) {
 	shards := 0
 	for _, r := range parseResources(configured) {
 		switch r.name {
 		case "gpu":
-			n.gpus = append(n.gpus, slices.Repeat([]gpu{{model: r.model}}, min(r.count, mostGPUsPerNode-len(n.gpus)))...)
+			for range min(r.count, mostGPUsPerNode-len(n.gpus)) {
+				n.gpus = append(n.gpus, gpu{model: r.model})
+			}
 		case "shard":
 			shards += r.count
 		}
 	}
 	n.shards = shards / max(1, len(n.gpus))
+}
+
+func (n *node) readUse(used string) {
 	for _, r := range parseResources(used) {
 		switch {
 		case r.name == "gpu" && r.detail == "":
@@ -163,7 +206,8 @@ func (n *node) readGPUs(configured, used string) {
 		case r.name == "shard":
 			// Later releases give each GPU's use, as in 3/8,0/8.
 			for i, use := range strings.Split(r.detail, ",") {
-				if taken, _, _ := strings.Cut(use, "/"); i < len(n.gpus) {
+				taken, _, _ := strings.Cut(use, "/")
+				if i < len(n.gpus) {
 					n.gpus[i].shards += number(taken)
 				}
 			}
@@ -175,31 +219,40 @@ func (n *node) readGPUs(configured, used string) {
 func (l *load) countShards(jobs string) {
 	shared := map[string]*node{}
 	for i := range l.nodes {
-		if n := &l.nodes[i]; len(n.sharedOn) > 0 {
+		n := &l.nodes[i]
+		if len(n.sharedOn) > 0 {
 			shared[n.name] = n
 		}
 	}
-	holds := false
+	jobIsLive := false
 	for line := range strings.Lines(jobs) {
 		line = strings.TrimSpace(line)
 		first, _, _ := strings.Cut(line, " ")
-		if state, isState := strings.CutPrefix(first, "JobState="); isState {
-			holds = !record{state: state}.ended()
-		}
-		name, isAllocation := strings.CutPrefix(first, "Nodes=")
-		_, list, _ := strings.Cut(line, " GRES=")
-		if n := shared[name]; n != nil && isAllocation && holds {
-			for _, r := range parseResources(list) {
-				if on := r.gpus(len(n.gpus)); r.name == "shard" && len(on) > 0 {
-					n.gpus[on[0]].shards += r.count
-				}
-			}
+		key, value, _ := strings.Cut(first, "=")
+		switch {
+		case key == "JobState":
+			jobIsLive = !record{state: value}.ended()
+		case key == "Nodes" && jobIsLive && shared[value] != nil:
+			_, allocated, _ := strings.Cut(line, " GRES=")
+			shared[value].addShards(allocated)
 		}
 	}
 	// A cluster may hide other users' jobs, and unknown is never zero.
 	for _, n := range shared {
 		for _, i := range n.sharedOn {
-			n.gpus[i].whole = n.gpus[i].whole || n.gpus[i].shards == 0
+			if n.gpus[i].shards == 0 {
+				n.gpus[i].whole = true
+			}
+		}
+	}
+}
+
+// addShards counts what one job has on the node.
+func (n *node) addShards(allocated string) {
+	for _, r := range parseResources(allocated) {
+		on := r.gpus(len(n.gpus))
+		if r.name == "shard" && len(on) > 0 {
+			n.gpus[on[0]].shards += r.count
 		}
 	}
 }
