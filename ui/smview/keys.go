@@ -1,10 +1,20 @@
 package smview
 
-import "cotenant/internal/study/kernel"
+import (
+	"slices"
 
-// A binding has a key for more, and maybe one for less. It acts with a direction of +1 or -1.
+	"cotenant/internal/study/kernel"
+)
+
+// The directions in which a key acts.
+const (
+	more = +1
+	less = -1
+)
+
+// A binding has a key for more, and maybe one for less.
 type binding struct {
-	keys        []string
+	more, less  string
 	label, help string
 	hint        string // in the footer
 	act         func(v *view, direction int)
@@ -12,31 +22,85 @@ type binding struct {
 
 func bindings() []binding {
 	return []binding{
-		{[]string{"right", "left"}, "Right Left", "threads in a block, from one side of a warp's edge to the next", "left/right threads",
-			onGrid(func(g *kernel.Grid, direction, _ int) { g.Threads = nextEdge(g.Threads, direction) })},
-		{[]string{"up", "down"}, "Up Down", "a block more or less", "up/down blocks",
-			onGrid(func(g *kernel.Grid, direction, _ int) { g.Blocks = max(1, g.Blocks+direction) })},
-		{[]string{"pgup", "pgdown"}, "PgUp PgDn", "a block more or less for every SM", "",
-			onGrid(func(g *kernel.Grid, direction, sms int) { g.Blocks = max(1, g.Blocks+direction*sms) })},
-		{[]string{"r", "R"}, "r R", "8 registers more or less", "",
-			onGrid(func(g *kernel.Grid, direction, _ int) { g.Regs = step(g.Regs, direction, 8, 8, kernel.MaxRegs) })},
-		{[]string{"s", "S"}, "s S", "1 KiB of shared memory more or less", "",
-			onGrid(func(g *kernel.Grid, direction, _ int) {
-				g.StaticMemory = step(g.StaticMemory, direction, 1024, 0, kernel.Unlimited)
-			})},
-		{[]string{"tab", "shift+tab"}, "Tab", "select the next kernel", "tab kernel", (*view).selectNext},
-		{[]string{"a", "x"}, "a x", "add a copy of the selected kernel, or remove it", "", (*view).addOrRemove},
-		{[]string{"w", "W"}, "w W", "show the next wave, or the one before", "", (*view).showWave},
-		{[]string{"c"}, "c", "compare with round-robin", "c compare", (*view).toggleComparison},
-		{[]string{"?"}, "?", "this help", "", func(v *view, _ int) { v.helping = true }},
+		{
+			more: "right", less: "left", act: (*view).changeThreads, hint: "left/right threads",
+			label: "Right Left", help: "threads in a block, from one side of a warp's edge to the next",
+		},
+		{
+			more: "up", less: "down", act: (*view).changeBlocks, hint: "up/down blocks",
+			label: "Up Down", help: "a block more or less",
+		},
+		{
+			more: "pgup", less: "pgdown", act: (*view).changeBlocksPerSM,
+			label: "PgUp PgDn", help: "a block more or less for every SM",
+		},
+		{
+			more: "r", less: "R", act: (*view).changeRegisters,
+			label: "r R", help: "8 registers more or less",
+		},
+		{
+			more: "s", less: "S", act: (*view).changeSharedMemory,
+			label: "s S", help: "1 KiB of shared memory more or less",
+		},
+		{
+			more: "tab", less: "shift+tab", act: (*view).selectNext, hint: "tab kernel",
+			label: "Tab", help: "select the next kernel",
+		},
+		{
+			more: "a", less: "x", act: (*view).addOrRemove,
+			label: "a x", help: "add a copy of the selected kernel, or remove it",
+		},
+		{
+			more: "w", less: "W", act: (*view).showWave,
+			label: "w W", help: "show the next wave, or the one before",
+		},
+		{
+			more: "c", act: (*view).toggleComparison, hint: "c compare",
+			label: "c", help: "compare with round-robin",
+		},
+		{
+			more: "?", act: (*view).showHelp,
+			label: "?", help: "this help",
+		},
 	}
+}
+
+func (v *view) changeThreads(direction int) {
+	grid := v.selectedGrid()
+	grid.Threads = nextEdge(grid.Threads, direction)
+	v.replaceSelected(grid)
+}
+
+func (v *view) changeBlocks(by int) {
+	grid := v.selectedGrid()
+	grid.Blocks = max(1, grid.Blocks+by)
+	v.replaceSelected(grid)
+}
+
+func (v *view) changeBlocksPerSM(direction int) {
+	v.changeBlocks(direction * v.scene.Placements[0].SMs)
+}
+
+func (v *view) changeRegisters(direction int) {
+	const unit = 8
+	grid := v.selectedGrid()
+	grid.Regs = step(grid.Regs, direction, unit, unit, kernel.MaxRegs)
+	v.replaceSelected(grid)
+}
+
+func (v *view) changeSharedMemory(direction int) {
+	const unit = 1024
+	grid := v.selectedGrid()
+	grid.StaticMemory = step(grid.StaticMemory, direction, unit, 0, kernel.Unlimited)
+	v.replaceSelected(grid)
 }
 
 // nextEdge goes 1, 32, 33, 64, 65, since only the number of warps changes a placement.
 func nextEdge(threads, direction int) int {
 	below := (threads - 1) / kernel.WarpSize * kernel.WarpSize
-	switch above := below + kernel.WarpSize; {
-	case direction > 0:
+	above := below + kernel.WarpSize
+	switch {
+	case direction == more:
 		return max(above, threads+1)
 	case threads > below+1:
 		return below + 1
@@ -46,19 +110,21 @@ func nextEdge(threads, direction int) int {
 
 // step moves to the next multiple of a unit.
 func step(value, direction, unit, least, most int) int {
-	if direction > 0 {
+	if direction == more {
 		return min((value/unit+1)*unit, most)
 	}
 	return max((value-1)/unit*unit, min(least, value))
 }
 
-func onGrid(edit func(g *kernel.Grid, direction, sms int)) func(*view, int) {
-	return func(v *view, direction int) {
-		v.change(func(grids []kernel.Grid) []kernel.Grid {
-			edit(&grids[v.selected], direction, v.scene.Placements[0].SMs)
-			return grids
-		}, v.comparing())
-	}
+// grids gives a copy, to edit.
+func (v *view) grids() []kernel.Grid { return slices.Clone(v.scene.Placements[0].Launch.Grids) }
+
+func (v *view) selectedGrid() kernel.Grid { return v.grids()[v.selected] }
+
+func (v *view) replaceSelected(grid kernel.Grid) {
+	grids := v.grids()
+	grids[v.selected] = grid
+	v.change(grids, v.comparing())
 }
 
 func (v *view) kernels() int    { return len(v.scene.Placements[0].Grids) }
@@ -69,28 +135,36 @@ func (v *view) selectNext(direction int) {
 }
 
 func (v *view) addOrRemove(direction int) {
-	if direction < 0 && v.kernels() == 1 {
-		v.refusal = "a launch has at least one kernel"
-		return
+	if direction == more {
+		v.addCopy()
+	} else {
+		v.removeSelected()
 	}
-	v.change(func(grids []kernel.Grid) []kernel.Grid {
-		if direction < 0 {
-			return append(grids[:v.selected], grids[v.selected+1:]...)
-		}
-		added := grids[v.selected]
-		added.On = nil
-		return append(grids, added)
-	}, v.comparing())
-	if direction > 0 && v.refusal == "" {
+}
+
+func (v *view) addCopy() {
+	added := v.selectedGrid()
+	added.On = nil
+	v.change(append(v.grids(), added), v.comparing())
+	if v.refusal == "" {
 		v.selected = v.kernels() - 1
 	}
 }
 
-func (v *view) showWave(direction int) {
-	waves := v.scene.Placements[0].Waves
-	v.scene.Wave = (v.scene.Wave-1+direction+waves)%waves + 1
+func (v *view) removeSelected() {
+	if v.kernels() == 1 {
+		v.refusal = "a launch has at least one kernel"
+		return
+	}
+	v.change(slices.Delete(v.grids(), v.selected, v.selected+1), v.comparing())
 }
 
-func (v *view) toggleComparison(int) {
-	v.change(func(grids []kernel.Grid) []kernel.Grid { return grids }, !v.comparing())
+func (v *view) showWave(direction int) {
+	waves := v.scene.Placements[0].Waves
+	fromZero := v.scene.Wave - 1
+	v.scene.Wave = 1 + (fromZero+direction+waves)%waves
 }
+
+func (v *view) toggleComparison(int) { v.change(v.grids(), !v.comparing()) }
+
+func (v *view) showHelp(int) { v.helping = true }

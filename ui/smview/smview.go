@@ -3,6 +3,7 @@ package smview
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -67,16 +68,19 @@ func (v *view) press(key string) {
 		return
 	}
 	for _, b := range bindings() {
-		if i := slices.Index(b.keys, key); i >= 0 {
-			b.act(v, 1-2*i)
+		switch {
+		case key == b.more:
+			b.act(v, more)
+		case key == b.less && b.less != "":
+			b.act(v, less)
 		}
 	}
 }
 
-// change tries an edit of the kernels, and keeps it if they can still be launched.
-func (v *view) change(edit func(grids []kernel.Grid) []kernel.Grid, roundRobin bool) {
+// change shows other kernels, if they can be launched.
+func (v *view) change(grids []kernel.Grid, roundRobin bool) {
 	launch := v.scene.Placements[0].Launch
-	launch.Grids = edit(slices.Clone(launch.Grids))
+	launch.Grids = grids
 	scene, err := picture.NewScene(launch, roundRobin)
 	if err != nil {
 		v.refusal = err.Error()
@@ -106,10 +110,7 @@ func (v *view) View() string {
 // body draws the SMs as tall as fits.
 func (v *view) body(room int) (lines []string) {
 	if v.helping {
-		for _, b := range bindings() {
-			lines = append(lines, v.style.Paragraph(b.label+strings.Repeat(" ", 12-len(b.label)), b.help)...)
-		}
-		return slices.Concat(lines, []string{""}, v.style.Paragraph("", v.scene.Placements[0].Arch.Coverage()))
+		return v.help()
 	}
 	for rows := picture.TallestSM; rows >= 2; rows-- {
 		lines = v.scene.Draw(v.selected, rows, v.style)
@@ -120,6 +121,16 @@ func (v *view) body(room int) (lines []string) {
 	return lines
 }
 
+func (v *view) help() (lines []string) {
+	for _, b := range bindings() {
+		label := fmt.Sprintf("%-12s", b.label)
+		lines = append(lines, v.style.Paragraph(label, b.help)...)
+	}
+	lines = append(lines, "")
+	coverage := v.scene.Placements[0].Arch.Coverage()
+	return append(lines, v.style.Paragraph("", coverage)...)
+}
+
 func (v *view) footer() []string {
 	switch {
 	case v.helping:
@@ -127,14 +138,16 @@ func (v *view) footer() []string {
 	case v.refusal != "":
 		return v.style.Paragraph("Not changed: ", v.refusal+".")
 	}
-	hints := "? help  q quit"
-	for _, b := range slices.Backward(bindings()) {
+	const shortest = "? help  q quit"
+	var hints []string
+	for _, b := range bindings() {
 		if b.hint != "" {
-			hints = b.hint + "  " + hints
+			hints = append(hints, b.hint)
 		}
 	}
-	if v.style.Width > 0 && len(hints) > v.style.Width {
-		hints = "? help  q quit"
+	line := strings.Join(append(hints, shortest), "  ")
+	if v.style.Width > 0 && len(line) > v.style.Width {
+		return []string{shortest}
 	}
-	return []string{hints}
+	return []string{line}
 }
