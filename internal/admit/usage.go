@@ -20,6 +20,8 @@ type Usage struct {
 
 // A meter follows one claim on one GPU.
 type meter struct {
+	// busiest is the highest utilisation while it was settled. Memory that rises late, as for an evaluation, does not erase it.
+	busiest float64
 	Usage
 	roseAt  time.Time
 	samples series
@@ -71,9 +73,9 @@ func (m *meter) count(claim *knownClaim, lowerBound, old bool) {
 	}
 	// The busiest window is what a like job should expect. Before it has settled, the latest is all there is.
 	if m.Settled {
-		measured = max(measured, m.Util.Value)
+		m.busiest = max(measured, m.Util.Value)
 	}
-	m.Util = config.Known(measured)
+	m.Util = config.Known(max(measured, m.busiest))
 }
 
 // Usage reports on a claim, as of the last snapshot observed.
