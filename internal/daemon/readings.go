@@ -100,9 +100,9 @@ func runsOurJob(view machine.View, index int) bool {
 	})
 }
 
-// inUse reports whether anyone has a claim or work on a GPU. A desktop that only holds memory is no work.
+// inUse reports whether anyone has a claim or work on a GPU. A desktop or an MPS server that only holds memory is no work.
 func inUse(view machine.View, idleUtil float64) bool {
-	computes := func(p machine.Process) bool { return !p.Graphics }
+	computes := func(p machine.Process) bool { return !p.Graphics && !p.MPSServer }
 	return slices.ContainsFunc(view.GPUs, func(gpu machine.GPU) bool {
 		return len(gpu.Claims) > 0 || gpu.Util.Value > idleUtil || slices.ContainsFunc(gpu.Processes, computes)
 	})

@@ -85,6 +85,7 @@ func TestWhatCountsAsUse(t *testing.T) {
 	}{
 		"nothing":                {},
 		"a desktop":              {gpu: machine.GPU{Processes: []machine.Process{{Process: monitor.Process{Graphics: true}}}}},
+		"an idle MPS server":     {gpu: machine.GPU{Processes: []machine.Process{{Process: monitor.Process{MPSServer: true}}}}},
 		"an idle notebook":       {machine.GPU{Processes: []machine.Process{{}}}, true},
 		"a job that is starting": {machine.GPU{Claims: []machine.Claim{{}}}, true},
 		"load of no process":     {machine.GPU{Reading: monitor.Reading{Util: config.Known(90.0)}}, true},
