@@ -148,9 +148,17 @@ func TestAnMPSServerAndItsClient(t *testing.T) {
 func TestAColdCardIsNotHung(t *testing.T) {
 	awaitShutdown(t)
 	set(t, 1, "cold_ms", int((hungSilence + 300*time.Millisecond).Milliseconds()))
-	gpu := Read().GPUs[1]
-	if gpu.Error != "" || !gpu.MemoryFree.Known {
-		t.Errorf("got %+v", gpu.Reading)
+	began := time.Now()
+	source := open(t, time.Hour)
+	s := await(t, source, "it has woken", func(s Snapshot) bool { return s.GPUs[1].Fault != Waking })
+	if s.GPUs[1].Error != "" || !s.GPUs[1].MemoryFree.Known {
+		t.Errorf("got %+v", s.GPUs[1].Reading)
+	}
+	fresh := func(s Snapshot) bool {
+		return s.GPUs[0].ReadAt.Sub(began) > hungSilence && s.GPUs[1].ReadAt.Sub(began) > hungSilence
+	}
+	if !fresh(s) {
+		await(t, source, "what was read before the wait is read again", fresh)
 	}
 }
 

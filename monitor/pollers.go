@@ -16,6 +16,7 @@ const (
 	wakeTimeout = 3500 * time.Millisecond
 	// A prompt snapshot waits only this long for it, once another card has answered.
 	promptWakeTimeout = 500 * time.Millisecond
+	longRound         = time.Second
 )
 
 // A request asks a card for a reading.
@@ -121,8 +122,17 @@ func (ps *pollers) sample() {
 	}
 }
 
-// round asks every card that is not still busy with an earlier round, and waits for those.
-func (ps *pollers) round(request request, stop <-chan struct{}) {
+// round reads the cards. After a long wait for one to wake it reads them again, or no job would start on such old readings.
+func (ps *pollers) round(first request, stop <-chan struct{}) {
+	began := time.Now()
+	ps.ask(first, stop)
+	if time.Since(began) > longRound {
+		ps.ask(request{}, stop)
+	}
+}
+
+// ask asks every card that is not still busy with an earlier round, and waits for those.
+func (ps *pollers) ask(request request, stop <-chan struct{}) {
 	began := time.Now()
 	for _, p := range ps.all {
 		p.skipped = p.busy
