@@ -16,12 +16,15 @@ const (
 	// While nothing changes, the processes are looked at less and less often.
 	shortestLook = 10 * time.Millisecond
 	longestLook  = 500 * time.Millisecond
-	// mostKilledNoted bounds the memory that a fork bomb can take.
-	mostKilledNoted = 1000
+	// mostNoted bounds the memory that a fork bomb can take.
+	mostNoted = 1000
 )
 
 // Wrappers are the programs that run another, and do not pass signals on.
 var Wrappers = []string{"sh", "bash", "dash", "zsh", "ksh", "mksh", "ash", "fish", "csh", "tcsh", "time", "flock", "xargs"}
+
+// Relays are the programs whose `run` holds back a command's output until that has ended. Signalled, they lose it, or cut its grace short.
+var Relays = []string{"conda", "mamba", "micromamba"}
 
 // Filters are the usual readers of a program's output. They end when it does, and if they ended first, so would it.
 var Filters = []string{
@@ -40,6 +43,9 @@ type Stopper struct {
 
 	pause     time.Duration
 	signalled map[proc.ID]bool
+	// passedOver are the relays that end when their command has.
+	passedOver map[int]bool
+	rescue     outputRescue
 	// leftOver were signalled after the main process had ended.
 	leftOver []proc.Process
 	killed   []proc.Process
@@ -47,7 +53,7 @@ type Stopper struct {
 
 // NewStopper sends its first signal at a time, which may be now.
 func NewStopper(main int, signal syscall.Signal, grace time.Duration, at time.Time) *Stopper {
-	return &Stopper{main: main, signal: signal, grace: grace, signalAt: at, signalled: map[proc.ID]bool{}}
+	return &Stopper{main: main, signal: signal, grace: grace, signalAt: at, signalled: map[proc.ID]bool{}, passedOver: map[int]bool{}}
 }
 
 // Advance sends the signals that are due to the job's living processes, which are listed parents first.
@@ -77,6 +83,7 @@ func (s *Stopper) Advance(living []proc.Process, now time.Time) (wait time.Durat
 
 // sendWave signals parents first, so that a shell has its signal before it can go on to its next command.
 func (s *Stopper) sendWave(living []proc.Process) {
+	s.rescue.cover(living)
 	for _, p := range s.nextWave(living) {
 		s.signalled[p.ID] = true
 		s.pause = 0
@@ -90,17 +97,26 @@ func (s *Stopper) sendWave(living []proc.Process) {
 
 func (s *Stopper) nextWave(living []proc.Process) (wave []proc.Process) {
 	ofJob := map[int]bool{}
+	hasChild := map[int]bool{}
 	for _, p := range living {
 		ofJob[p.PID] = true
+		hasChild[p.Parent] = true
 	}
+	mainIsDone := s.main == 0 || s.passedOver[s.main]
 	wrappers := map[int]bool{}
 	for _, p := range living {
-		uppermost := s.main == 0 && !ofJob[p.Parent]
+		uppermost := mainIsDone && !ofJob[p.Parent]
 		reached := uppermost || wrappers[p.Parent]
-		if p.PID == s.main || (reached && !isFilter(p)) {
-			wrappers[p.PID] = isWrapper(p)
-			wave = append(wave, p)
+		if p.PID != s.main && (!reached || isFilter(p)) {
+			continue
 		}
+		if s.passedOver[p.PID] || (hasChild[p.PID] && isRelay(p)) {
+			s.passedOver[p.PID] = true
+			wrappers[p.PID] = true
+			continue
+		}
+		wrappers[p.PID] = isWrapper(p)
+		wave = append(wave, p)
 	}
 	return wave
 }
@@ -109,15 +125,16 @@ func (s *Stopper) kill(living []proc.Process) {
 	for _, p := range living {
 		err := p.Signal(syscall.SIGKILL)
 		noted := slices.ContainsFunc(s.killed, func(killed proc.Process) bool { return killed.ID == p.ID })
-		if err == nil && !noted && len(s.killed) < mostKilledNoted {
+		if err == nil && !noted && len(s.killed) < mostNoted {
 			s.killed = append(s.killed, p)
 			s.pause = 0
 		}
 	}
 }
 
-// Notes say what had to be ended besides the main process.
-func (s *Stopper) Notes() (notes []string) {
+// Finish is called when the last process has gone. Its notes say what had to be ended besides the main one.
+func (s *Stopper) Finish() (notes []string) {
+	s.rescue.finish()
 	if len(s.leftOver) > 0 {
 		notes = append(notes, "stopped what was left running after the main process: "+ListProcesses(s.leftOver))
 	}
@@ -131,6 +148,17 @@ func isWrapper(p proc.Process) bool {
 	// Not its Name, because the kernel names a script's process after the script.
 	program := strings.TrimPrefix(filepath.Base(p.Args()[0]), "-")
 	return slices.Contains(Wrappers, program)
+}
+
+func isRelay(p proc.Process) bool {
+	args := p.Args()
+	// conda is a script, so its interpreter comes first.
+	for i, arg := range args[:min(len(args), 2)] {
+		if slices.Contains(Relays, filepath.Base(arg)) {
+			return slices.Contains(args[i+1:], "run")
+		}
+	}
+	return false
 }
 
 func isFilter(p proc.Process) bool {

@@ -91,7 +91,7 @@ func FuzzNameCannotForgeFields(f *testing.F) {
 	f.Fuzz(func(t *testing.T, name string) {
 		parseStat([]byte(name))
 		p, ok := parseStat([]byte("9 (" + name + ") S 7 9 8" + strings.Repeat(" 1", 15) + " 300 0 0\n"))
-		if want := (Process{ID: ID{Start: 3 * time.Second}, Parent: 7, Session: 8, Name: name, CPU: 2 * tick}); !ok || p != want {
+		if want := (Process{ID: ID{Start: 3 * time.Second}, Parent: 7, Group: 9, Session: 8, Name: name, CPU: 2 * tick, CollectedCPU: 2 * tick}); !ok || p != want {
 			t.Errorf("got %+v", p)
 		}
 	})

@@ -38,6 +38,12 @@ type Process struct {
 	Resident int64
 	// CPU is the time that it has run, without its children's.
 	CPU time.Duration
+	// CollectedCPU is that of the children which it has waited for.
+	CollectedCPU time.Duration
+	// Running is true while it has a core, or waits for one.
+	Running bool
+	// Background is true if it ignores HUP or QUIT, as it does when nohup or a script's & has started it.
+	Background bool
 	// Blocked is true in uninterruptible sleep, which is usually a wait for a disk or the network.
 	Blocked bool
 }
@@ -116,6 +122,6 @@ func (id ID) Carries(entry string) bool {
 
 // Descriptor says what a descriptor of the process refers to, such as "pipe:[123]", or is "".
 func (id ID) Descriptor(fd int) string {
-	target, _ := os.Readlink(file(id.PID, "fd/"+strconv.Itoa(fd)))
+	target, _ := os.Readlink(id.DescriptorPath(fd))
 	return target
 }

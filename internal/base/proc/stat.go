@@ -52,33 +52,42 @@ func parseStat(line []byte) (Process, bool) {
 		return Process{}, false
 	}
 	const (
-		state      = 0
-		parent     = 1
-		group      = 2
-		session    = 3
-		userTime   = 11
-		systemTime = 12
-		threads    = 17
-		start      = 19
-		pages      = 21
+		state           = 0
+		parent          = 1
+		group           = 2
+		session         = 3
+		userTime        = 11
+		systemTime      = 12
+		childUserTime   = 13
+		childSystemTime = 14
+		threads         = 17
+		start           = 19
+		pages           = 21
+		ignored         = 30
 	)
-	fields := strings.SplitN(strings.TrimSpace(string(line[closes+1:])), " ", pages+2)
+	fields := strings.SplitN(strings.TrimSpace(string(line[closes+1:])), " ", ignored+2)
 	if len(fields) <= pages {
 		return Process{}, false
 	}
 	number := func(field int) int {
+		if field >= len(fields) {
+			return 0
+		}
 		n, _ := strconv.Atoi(fields[field])
 		return n
 	}
 	return Process{
-		ID:       ID{Start: time.Duration(number(start)) * tick},
-		Parent:   number(parent),
-		Group:    number(group),
-		Session:  number(session),
-		Name:     string(line[opens+1 : closes]),
-		Resident: int64(number(pages)) * int64(os.Getpagesize()),
-		CPU:      time.Duration(number(userTime)+number(systemTime)) * tick,
-		Blocked:  fields[state] == "D",
+		ID:           ID{Start: time.Duration(number(start)) * tick},
+		Parent:       number(parent),
+		Group:        number(group),
+		Session:      number(session),
+		Name:         string(line[opens+1 : closes]),
+		Resident:     int64(number(pages)) * int64(os.Getpagesize()),
+		CPU:          time.Duration(number(userTime)+number(systemTime)) * tick,
+		CollectedCPU: time.Duration(number(childUserTime)+number(childSystemTime)) * tick,
+		Running:      fields[state] == "R",
+		Background:   number(ignored)&(1<<(unix.SIGHUP-1)|1<<(unix.SIGQUIT-1)) != 0,
+		Blocked:      fields[state] == "D",
 		// A process whose first thread has exited looks like a zombie while the others run.
 		Dead: (fields[state] == "Z" || fields[state] == "X") && number(threads) <= 1,
 	}, true

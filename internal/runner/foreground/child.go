@@ -121,7 +121,7 @@ func (c *Child) stopAll(stopper *runner.Stopper) {
 	for living := c.living(); len(living) > 0; living = c.living() {
 		time.Sleep(stopper.Advance(living, time.Now()))
 	}
-	c.outcome.Notes = stopper.Notes()
+	c.outcome.Notes = stopper.Finish()
 }
 
 // living lists the job's processes, parents first.

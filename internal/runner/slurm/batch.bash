@@ -24,6 +24,10 @@ cotenant_is_wrapper() {
 	[[ " $cotenant_wrappers " == *" ${program#-} "* ]]
 }
 
+cotenant_is_relay() {
+	[[ " $cotenant_relays " == *" $(</proc/"$1"/comm) "* ]] && command -p grep -qxz run /proc/"$1"/cmdline
+}
+
 cotenant_is_filter() {
 	[[ " $cotenant_filters " == *" $(</proc/"$1"/comm) "* && -p /proc/$1/fd/0 ]]
 }
@@ -37,10 +41,13 @@ cotenant_find() {
 
 # Adds a process to the wave and, if it is a wrapper, what it runs.
 cotenant_gather() {
-	local child
-	cotenant_wave+=("$1")
-	cotenant_is_wrapper "$1" || return
-	for child in $(cotenant_find "$1" '[0-9]+'); do
+	local child children
+	children=$(cotenant_find "$1" '[0-9]+')
+	if [[ ! $children ]] || ! cotenant_is_relay "$1"; then
+		cotenant_wave+=("$1")
+		cotenant_is_wrapper "$1" || return
+	fi
+	for child in $children; do
 		cotenant_is_filter "$child" || cotenant_gather "$child"
 	done
 }
@@ -70,11 +77,36 @@ cotenant_end_the_rest() {
 		if [[ $left && $cotenant_cause != slurm ]]; then
 			cotenant_wave=()
 			for process in $left; do
-				cotenant_is_filter "$process" || cotenant_wave+=("$process")
+				cotenant_is_filter "$process" || cotenant_is_relay "$process" || cotenant_wave+=("$process")
 			done
 			cotenant_send_wave "$1"
 		fi
 		command -p sleep 0.1
+	done
+}
+
+# This is runner.Leftovers for a node, by the CPU alone. It returns once the command's group has gone, or has been idle for 30 s.
+cotenant_await_work() {
+	local process stat fields ticks before=0 idle=0 found said=''
+	while [[ ! $cotenant_cause ]] && ((idle++ < 30)); do
+		ticks=0 found=''
+		for process in $(cotenant_find '[0-9]+' "$cotenant_main"); do
+			[[ " $cotenant_helpers " == *" $(</proc/"$process"/comm) "* ]] && continue
+			cotenant_is_filter "$process" && continue
+			stat=$(</proc/"$process"/stat)
+			read -r -a fields <<<"${stat##*) }"
+			((ticks += fields[11] + fields[12]))
+			[[ ${fields[0]} == D ]] && idle=0
+			found=1
+		done
+		[[ $found ]] || return
+		if ((before > 0 && ticks - before >= 5)); then
+			idle=0
+			[[ $said ]] || echo '[cotenant: waiting for the work that it left running, whose exit status cannot be known on a cluster]'
+			said=1
+		fi
+		before=$ticks
+		command -p sleep 1
 	done
 }
 
@@ -116,6 +148,8 @@ while [[ $cotenant_woken ]]; do
 	wait "$cotenant_main"
 	cotenant_status=$?
 done
+
+((cotenant_status == 0)) && kill -0 -- -"$cotenant_main" && cotenant_await_work
 
 # The command has its result by now, which a later request to stop does not change.
 trap : USR1 USR2

@@ -25,7 +25,9 @@ cotenant_signal=%s
 cotenant_grace=%.3f
 cotenant_limit=%s
 cotenant_wrappers=%s
+cotenant_relays=%s
 cotenant_filters=%s
+cotenant_helpers=%s
 cotenant_run() {
 	cotenant_load_environment
 	umask %04o
@@ -47,7 +49,9 @@ func batchScript(m marks, order runner.Order, attempt int) string {
 		order.Grace.Seconds(),
 		limit,
 		quote(strings.Join(runner.Wrappers, " ")),
+		quote(strings.Join(runner.Relays, " ")),
 		quote(strings.Join(runner.Filters, " ")),
+		quote(strings.Join(runner.Helpers, " ")),
 		order.Context.Umask,
 		quote(string(order.Context.Dir)),
 		copyOutput(order, attempt),

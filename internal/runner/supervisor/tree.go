@@ -7,13 +7,15 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"cotenant/config"
 	"cotenant/internal/base/proc"
 	"cotenant/internal/job/instance"
 	"cotenant/internal/runner"
 )
 
-// flushTime is how long the helpers of a job that has finished get to leave by themselves.
+// flushTime is how long the output of a job that has finished gets to reach its file.
 const flushTime = time.Second
 
 // A tree is a job's processes, all of which are below this one, because it is a subreaper.
@@ -23,70 +25,110 @@ type tree struct {
 
 	main      int
 	mainEnded bool
-	status    syscall.WaitStatus
+	// status is the main process's or, after its success, that of the first work which it left and which failed.
+	status syscall.WaitStatus
 	// gone may leave children that were spared.
 	gone, spared bool
 
-	// These are set once it is ending. It is to be advanced when due fires, and when a child ends.
-	stopper *runner.Stopper
-	due     <-chan time.Time
+	// leftovers is set if processes outlive the main one, and stopper once the job is ending.
+	leftovers *runner.Leftovers
+	stopper   *runner.Stopper
+	// It is to be advanced when due fires, and when a child ends.
+	due <-chan time.Time
 }
 
-// stop begins to end the job, unless it is ending already.
-func (t *tree) stop() (begun bool) {
+// stop begins to end the job, and reports whether that cuts its work short.
+func (t *tree) stop() (cutShort bool) {
 	t.advance()
 	if t.gone || t.stopping() {
 		return false
 	}
+	cutShort = !t.mainEnded || t.leftovers.MayWork()
 	t.stopper = runner.NewStopper(t.main, t.order.Signal(), t.order.Grace, time.Now())
 	t.advance()
-	return true
+	return cutShort
 }
 
 func (t *tree) stopping() bool { return t.stopper != nil }
 
 func (t *tree) advance() {
-	t.gone = t.reap()
+	t.reapUpToMain()
+	t.gone = t.mainEnded && !hasChildren()
+	if t.gone || (!t.mainEnded && !t.stopping()) {
+		return
+	}
+	now := time.Now()
+	if t.leftovers == nil && !t.stopping() {
+		t.leftovers = runner.NewLeftovers(now, t.status == 0)
+	}
+	table := proc.Scan()
+	t.reapLeftovers(table, now)
+	daemon, _ := instance.PID(t.paths)
+	living, spared := members(table, os.Getpid(), t.paths, daemon)
+	t.spared = t.mainEnded && spared && len(living) == 0
+	t.gone = t.spared || (t.mainEnded && !hasChildren())
 	if t.gone {
 		return
 	}
-	if t.mainEnded && !t.stopping() {
-		t.stopper = runner.NewStopper(0, syscall.SIGTERM, t.order.Grace, time.Now().Add(flushTime))
-	}
 	if !t.stopping() {
-		return
-	}
-	table := proc.Scan()
-	daemon, _ := instance.PID(t.paths)
-	living, spared := members(table, os.Getpid(), t.paths, daemon)
-	if t.mainEnded && spared && len(living) == 0 {
-		t.gone = true
-		t.spared = true
-		return
+		wait := t.leftovers.Look(living, now)
+		if wait > 0 {
+			t.due = time.After(wait)
+			return
+		}
+		t.stopper = runner.NewStopper(0, syscall.SIGTERM, t.order.Grace, now)
 	}
 	// Only the ends of this process's own children are announced.
-	t.due = time.After(t.stopper.Advance(living, time.Now()))
+	t.due = time.After(t.stopper.Advance(living, now))
 }
 
-func (t *tree) reap() (noChildren bool) {
-	for {
+// reapUpToMain collects children until the main process is among them. The ends of later ones may be the job's result.
+func (t *tree) reapUpToMain() {
+	for !t.mainEnded {
 		var status syscall.WaitStatus
-		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG|syscall.WALL, nil)
+		pid, _ := syscall.Wait4(-1, &status, syscall.WNOHANG|syscall.WALL, nil)
 		if pid <= 0 {
-			return errors.Is(err, syscall.ECHILD)
+			return
 		}
-		if pid == t.main && !t.mainEnded {
+		if pid == t.main {
 			t.mainEnded = true
 			t.status = status
 		}
 	}
 }
 
-func (t *tree) notes() []string {
-	if !t.stopping() {
-		return nil
+func (t *tree) reapLeftovers(table proc.Table, now time.Time) {
+	if !t.mainEnded {
+		return
 	}
-	return t.stopper.Notes()
+	table.Walk(os.Getpid(), func(child proc.Process) bool {
+		if !child.Dead {
+			return false
+		}
+		var status syscall.WaitStatus
+		pid, _ := syscall.Wait4(child.PID, &status, syscall.WNOHANG|syscall.WALL, nil)
+		if pid > 0 && !t.stopping() && t.leftovers.Ended(child, status, now) {
+			t.status = status
+		}
+		return false
+	})
+}
+
+// hasChildren counts zombies too, and collects none.
+func hasChildren() bool {
+	err := unix.Waitid(unix.P_ALL, 0, &unix.Siginfo{}, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WALL, nil)
+	return !errors.Is(err, syscall.ECHILD)
+}
+
+// notes is called once, when the job has gone.
+func (t *tree) notes() (notes []string) {
+	if t.leftovers != nil {
+		notes = t.leftovers.Finish()
+	}
+	if t.stopping() {
+		notes = append(notes, t.stopper.Finish()...)
+	}
+	return notes
 }
 
 // members lists the living processes of a job that are below root, parents first. A job that adds
