@@ -20,6 +20,8 @@ type Paths struct {
 	MachineSettings string
 	// Ledger is the folder in which all users announce their claims.
 	Ledger string
+	// BookingRules is the administrator's file for bookings. It holds under $COTENANT_HOME too, since all users must apply the same.
+	BookingRules string
 }
 
 // Locate finds the paths from the environment. It creates nothing.
@@ -33,12 +35,22 @@ func Locate() (Paths, error) {
 	if err != nil {
 		return Paths{}, fmt.Errorf("resolve $COTENANT_LEDGER: %w", err)
 	}
+	bookingRules := cmp.Or(os.Getenv("COTENANT_BOOKING_RULES"), "/etc/cotenant/booking.toml")
+	if !filepath.IsAbs(bookingRules) {
+		return Paths{}, errors.New("$COTENANT_BOOKING_RULES must be an absolute path")
+	}
 	if root := os.Getenv("COTENANT_HOME"); root != "" {
 		root, err = filepath.Abs(root)
 		if err != nil {
 			return Paths{}, fmt.Errorf("resolve $COTENANT_HOME: %w", err)
 		}
-		return Paths{Home: root, State: filepath.Join(root, "hosts", host), Settings: filepath.Join(root, "config.toml"), Ledger: ledger}, nil
+		return Paths{
+			Home:         root,
+			State:        filepath.Join(root, "hosts", host),
+			Settings:     filepath.Join(root, "config.toml"),
+			Ledger:       ledger,
+			BookingRules: bookingRules,
+		}, nil
 	}
 	state := xdg("XDG_STATE_HOME", ".local/state")
 	settings := xdg("XDG_CONFIG_HOME", ".config")
@@ -50,6 +62,7 @@ func Locate() (Paths, error) {
 		Settings:        filepath.Join(settings, "cotenant", "config.toml"),
 		MachineSettings: "/etc/cotenant/config.toml",
 		Ledger:          ledger,
+		BookingRules:    bookingRules,
 	}, nil
 }
 

@@ -24,7 +24,7 @@ func (n *node) budget(w waiter, barred bool) budget {
 			own++
 		case g.own:
 			own++
-		case g.idle() && g.Unavailable == "":
+		case g.idle() && g.Unavailable == "" && !g.bookedNow():
 			idle++
 		}
 	}
@@ -62,7 +62,8 @@ func (b *budget) spend(g *gpu) {
 	}
 }
 
-func (g *gpu) countsAsIdle() bool { return g.idle() || g.opened }
+// countsAsIdle is false for a booked GPU, which keep_free could not leave to others.
+func (g *gpu) countsAsIdle() bool { return (g.idle() || g.opened) && !g.bookedNow() }
 
 // afford keeps the first of some GPUs that the budget allows, at most count of them. It reuses the list's memory.
 func (n *node) afford(gpus []int, count int, b budget) []int {

@@ -129,6 +129,9 @@ func (x *explainer) whyNot(n *node, w waiter) Reason {
 		}
 		r = hint
 	}
+	if obstacle != booked {
+		r = n.withBooked(w, r)
+	}
 	if nearest.Closed {
 		return r
 	}

@@ -38,6 +38,8 @@ func (n *node) gpuReason(g *gpu, o obstacle, w waiter) Reason {
 	switch o {
 	case unavailable:
 		return gpuUnavailable{g.Label, g.Unavailable}
+	case booked:
+		return gpuBooked{g.Label, *g.barring(w)}
 	case takenWhole:
 		c := g.claims[slices.IndexFunc(g.claims, func(c Claim) bool { return c.Whole })]
 		return gpuTaken{g.Label, party{c.Name, c.User}}

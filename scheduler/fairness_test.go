@@ -72,7 +72,7 @@ func (l *lab) plan(q *labQueue, runTime func(id int) time.Duration) int {
 	q.Drain = r.Drain
 	q.Served = r.Served
 	q.last = r
-	q.published = Rival{q.ID, q.User, r.Candidates, r.Drain}
+	q.published = Rival{ID: q.ID, User: q.User, Candidates: r.Candidates, Drain: r.Drain}
 	return len(r.Starts)
 }
 

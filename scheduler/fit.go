@@ -17,6 +17,7 @@ const (
 
 	unsuited
 	unavailable
+	booked
 	takenWhole
 	inExclusiveUse
 	notIdle
@@ -64,6 +65,8 @@ func (n *node) gpuObstacle(g *gpu, w waiter) obstacle {
 		return unsuited
 	case g.Unavailable != "":
 		return unavailable
+	case g.barring(w) != nil:
+		return booked
 	case g.whole:
 		return takenWhole
 	case g.Exclusive && (len(g.claims) > 0 || g.attached):

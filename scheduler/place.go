@@ -157,7 +157,9 @@ func (p *placer) sortBestFirst(n *node, w waiter, gpus []int) {
 		}
 	}
 	slices.SortStableFunc(gpus, func(i, j int) int {
-		return cmp.Or(cmp.Compare(costs[i], costs[j]), cmp.Compare(n.gpus[i].load, n.gpus[j].load))
+		a := &n.gpus[i]
+		b := &n.gpus[j]
+		return cmp.Or(a.bookingRank(w)-b.bookingRank(w), cmp.Compare(costs[i], costs[j]), cmp.Compare(a.load, b.load))
 	})
 }
 

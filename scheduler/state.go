@@ -84,6 +84,7 @@ type GPU struct {
 
 	Claims    []Claim
 	Outsiders []Outsider
+	Bookings  []Booking
 }
 
 // A Claim is what a running job keeps of one GPU.
@@ -144,6 +145,8 @@ type Rival struct {
 	User       string
 	Candidates []Job // its next few, first one first
 	Drain      config.Maybe[Drain]
+	// Queue says which bookings are its own.
+	Queue string
 }
 
 // A Drain keeps new jobs off some GPUs until a job that has waited too long fits there.

@@ -74,6 +74,7 @@ func (o *Observer) plannerGPU(gpu monitor.GPU, except string) scheduler.GPU {
 		Occupancy:   gpu.Occupancy,
 		Temperature: gpu.Temperature,
 		Outsiders:   w.outsiders.list(w.account, o.theirPeaks(gpu.UUID)),
+		Bookings:    o.plannerBookings(gpu.UUID),
 	}
 	if closure, closed := o.closureOf(gpu).Get(); closed {
 		planned.Closed = true

@@ -29,6 +29,7 @@ type Observer struct {
 	snapshot  monitor.Snapshot
 	book      claimBook
 	queues    []ledger.Queue
+	bookings  bookings
 	ledgerErr error
 
 	watches map[string]*watch // by UUID
@@ -59,6 +60,7 @@ func (o *Observer) Configure(settings config.Settings) { o.settings = settings }
 func (o *Observer) Observe(snapshot monitor.Snapshot) machine.View {
 	o.snapshot = snapshot
 	o.readLedger()
+	o.noteBookingsUsed(time.Now())
 	return o.view()
 }
 
@@ -69,6 +71,7 @@ func (o *Observer) readLedger() {
 	o.ledgerErr = err
 	o.queues = contents.Queues
 	o.book.update(contents.Claims, now)
+	o.bookings.update(contents.Bookings, o.paths, now)
 	for _, gpu := range o.snapshot.GPUs {
 		if gpu.UUID == "" {
 			continue

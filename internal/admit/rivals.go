@@ -57,6 +57,7 @@ func (o *Observer) rivals() []scheduler.Rival {
 				rival.Candidates = append(rival.Candidates, fromLedger(c))
 			}
 		}
+		rival.Queue = queueName(queue.Owner, queue.Queue)
 		if d := queue.Drain; d != nil {
 			rival.Drain = config.Known(scheduler.Drain{Job: d.Job, Since: d.Since, GPUs: d.GPUs})
 		}

@@ -19,6 +19,7 @@ func addCommands(root *cobra.Command) {
 		sweepCommand(),
 		mapCommand(),
 		reserveCommand(),
+		bookCommand(),
 	)
 	addGroup(root, "Follow the queue:",
 		lsCommand(),

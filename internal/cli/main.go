@@ -10,7 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"cotenant/config"
 	"cotenant/internal/base/text"
+	"cotenant/internal/job/instance"
 )
 
 const (
@@ -31,6 +33,7 @@ func Main(args []string) int {
 		return err
 	}
 	cmd, err := root.ExecuteContextC(context.Background())
+	defer printMessages(cmd)
 	if err == nil {
 		return 0
 	}
@@ -47,6 +50,18 @@ func Main(args []string) int {
 		remark("%v", exit.cause)
 	}
 	return exit.status
+}
+
+// printMessages passes on what the daemon has had no way to tell its user. Only a command that a person may have typed does.
+func printMessages(cmd *cobra.Command) {
+	inBackground := cmd.Hidden || cmd.CommandPath() == "cotenant daemon run" || os.Getenv(instance.TokenVariable) != ""
+	paths, err := config.Locate()
+	if inBackground || err != nil {
+		return
+	}
+	for _, message := range instance.TakeMessages(paths) {
+		remark("%s", message)
+	}
 }
 
 // An exitError ends the program with a status other than 1. Without a cause, it does so silently.

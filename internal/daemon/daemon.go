@@ -115,6 +115,7 @@ type daemon struct {
 	hooks          *hooks
 	guard          *guard
 	cleaner        *cleaner
+	bookings       *bookings
 	metricBacklog  metricBacklog
 
 	planned, committed event
@@ -142,6 +143,8 @@ func newDaemon(ctx context.Context, options Options, q *queue.Queue, now func() 
 	d.hooks = startHooks(d.loop)
 	d.guard = newGuard(d.loop, paths)
 	d.cleaner = newCleaner(d.loop, paths, q)
+	d.bookings = &bookings{paths: paths, observer: d.gate.Observer}
+	d.bookings.tend(now())
 	q.OnCommit = d.afterCommit
 	d.askForPlan()
 	return d
@@ -198,7 +201,7 @@ func (d *daemon) onSnapshot(snapshot monitor.Snapshot) (next time.Time) {
 	if !d.readings.ever {
 		d.recallDemand()
 	}
-	d.readings.arrived(d.hasWork() || inUse(view, d.settings.Admission.IdleUtil), d.now())
+	d.readings.arrived(d.hasWork() || d.bookings.anyBegun(d.now()) || inUse(view, d.settings.Admission.IdleUtil), d.now())
 	d.readings.letGoOfClosed(view)
 	if d.readings.hasLetGo {
 		d.gate.LedgerChanged() // so that only a later change makes it look in
@@ -214,7 +217,7 @@ func (d *daemon) onSnapshot(snapshot monitor.Snapshot) (next time.Time) {
 }
 
 func (d *daemon) onTick(now time.Time) {
-	if d.hasWork() {
+	if d.hasWork() || d.bookings.anyStanding(now) {
 		d.usedAt = now
 	}
 	if d.options.LeaveAfter > 0 && now.Sub(d.usedAt) > d.options.LeaveAfter {
@@ -224,9 +227,10 @@ func (d *daemon) onTick(now time.Time) {
 		return
 	}
 	d.gate.Heartbeat()
+	d.bookings.tend(now)
 	d.settingsReader.poll()
 	d.readings.tick(now)
-	if d.readings.hasLetGo && d.gate.LedgerChanged() {
+	if d.readings.hasLetGo && (d.gate.LedgerChanged() || d.bookings.anyBegun(now)) {
 		d.readings.refresh()
 	}
 	d.cleaner.tick(d.settings, now)
@@ -252,8 +256,9 @@ func (d *daemon) askForPlan() {
 // keepGuard has a guard only when it is needed: while a job runs here, its supervisor starts a dead daemon again.
 func (d *daemon) keepGuard() {
 	here, onClusters := d.attempts.count()
+	needsDaemon := d.queue.Count(job.Queued)+onClusters > 0 || d.bookings.anyStanding(d.now())
 	switch {
-	case d.queue.Count(job.Queued)+onClusters == 0 || d.options.Embedded:
+	case !needsDaemon || d.options.Embedded:
 		d.guard.dismiss()
 	case here == 0:
 		d.guard.ensure(d.now())

@@ -37,6 +37,10 @@ func (s *service) routes() http.Handler {
 		api.RoutePause:  handle(s.pause, writeJSON),
 		api.RouteWait:   handle(s.wait, writeJSON),
 		api.RouteStatus: handle(s.status, writeJSON),
+
+		api.RouteBook:          handle(s.book, writeJSON),
+		api.RouteCancelBooking: handle(s.cancelBooking, writeJSON),
+		api.RouteBookings:      handle(s.listBookings, writeJSON),
 	} {
 		mux.Handle("POST "+route, handler)
 	}

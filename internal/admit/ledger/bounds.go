@@ -31,6 +31,9 @@ func (r *record) bound() {
 	if r.Closure != nil {
 		r.Closure.bound()
 	}
+	if r.Booking != nil {
+		r.Booking.bound()
+	}
 }
 
 func (c *Claim) bound() {

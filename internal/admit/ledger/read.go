@@ -31,14 +31,16 @@ type Contents struct {
 	Claims   []Claim   // oldest first
 	Queues   []Queue   // those with a fresh heartbeat
 	Closures []Closure // oldest first
+	Bookings []Booking // the first published first
 	// Reopened has when each card was last opened again, by UUID.
 	Reopened map[string]time.Time
 }
 
 // A Reader reads a ledger again and again, and parses only what has changed.
 type Reader struct {
-	dir   string
-	files map[string]parsedFile // by name
+	dir      string
+	files    map[string]parsedFile   // by name
+	bookings map[string]*bookingFile // by key
 }
 
 type parsedFile struct {
@@ -95,7 +97,9 @@ func (r *Reader) Read() (Contents, error) {
 			s.readListed(r.dir, name, last[name])
 		}
 	}
-	return contentsOf(s.files), nil
+	contents := contentsOf(s.files)
+	contents.Bookings = r.readBookings(names, time.Now())
+	return contents, nil
 }
 
 func contentsOf(files map[string]parsedFile) Contents {

@@ -29,6 +29,8 @@ type record struct {
 	Boot      string     `json:"boot,omitzero"` // of the machine, when a notice was written
 	Closure   *Closure   `json:"closure,omitzero"`
 	Reopening *reopening `json:"reopening,omitzero"`
+
+	Booking *Booking `json:"booking,omitzero"`
 }
 
 // Owner is the reader's knowledge of an entry, as opposed to what the entry says of itself.

@@ -14,6 +14,8 @@ type View struct {
 	monitor.System
 	GPUs    []GPU    `json:"gpus"`
 	Waiters []Waiter `json:"waiting"`
+	// Bookings are those that have not ended, the earliest first.
+	Bookings []Booking `json:"bookings"`
 }
 
 // A GPU is a reading with the claims on it.

@@ -35,6 +35,19 @@ func Moment(t, now time.Time) string {
 	return t.Format("Jan 2 15:04")
 }
 
+// DayAndTime is Moment with the day of the week, for a time that people plan by.
+func DayAndTime(t, now time.Time) string {
+	t = t.Local()
+	now = now.Local()
+	switch {
+	case t.Sub(now).Abs() > 180*24*time.Hour:
+		return t.Format("2006-01-02 15:04")
+	case t.YearDay() == now.YearDay():
+		return t.Format("today 15:04")
+	}
+	return t.Format("Mon Jan 2 15:04")
+}
+
 // Energy gives joules in watt-hours, as electricity is billed.
 func Energy(joules float64) string {
 	wh := joules / 3600

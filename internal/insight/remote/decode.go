@@ -37,6 +37,7 @@ func decode(host string, line []byte) (machine.View, error) {
 	}
 	view.Hostname = host
 	view.Waiters = orEmpty(view.Waiters)
+	view.Bookings = orEmpty(view.Bookings)
 	within(100, &view.Host.CPU, &view.Host.IOWait)
 	within(mostMemory, &view.Host.RAMTotal, &view.Host.RAMAvailable, &view.Host.SwapUsed)
 	for i := range view.GPUs {

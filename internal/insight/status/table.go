@@ -35,6 +35,7 @@ func Write(w io.Writer, view machine.View, width int) error {
 	return errors.Join(
 		writeTable(w, gpuRows(view, width == 0 || width >= widthForBar), 0), // an error must keep its cure
 		writeClosures(w, view, width),
+		writeBookings(w, view),
 		writeTable(w, processRows(view), width),
 		writeTable(w, claimRows(m), width),
 		writeTable(w, waiterRows(m), width),

@@ -46,6 +46,7 @@ func New(t testing.TB, gpus ...int) *Machine {
 		mark, "PATH=" + filepath.Dir(binary) + ":" + tools + ":" + os.Getenv("PATH"),
 		"HOME=" + m.Dir, "SHELL=/bin/bash", "LANG=C.UTF-8", "TERM=xterm-256color",
 		"COTENANT_HOME=" + m.Home, "COTENANT_LEDGER=" + m.Ledger,
+		"COTENANT_BOOKING_RULES=" + filepath.Join(root, "booking.toml"),
 		"LD_LIBRARY_PATH=" + tools, "GPURIG=" + filepath.Join(root, "gpus"),
 		"GORACE=atexit_sleep_ms=0 log_path=" + filepath.Join(root, "race"),
 	}
