@@ -103,7 +103,7 @@ func reportMap(summary *workers.Summary, stopped error, asJSON bool) (err error)
 	if summary.FirstFailure != "" {
 		remark("the first task to fail was %s", summary.FirstFailure)
 	}
-	if summary.Left > 0 && summary.Left < summary.Tasks {
+	if summary.Left > 0 && summary.Left < summary.Tasks && !errors.Is(stopped, workers.ErrOutOfStep) {
 		remark("%s; --resume continues", summary)
 	} else if len(summary.Workers) > 0 || stopped == nil {
 		remark("%s", summary)

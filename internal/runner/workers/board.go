@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -221,6 +222,20 @@ func (b *board) stop(cause error) {
 		w.dismiss(job.StopToCancel)
 	}
 	b.changed.Broadcast()
+}
+
+// finish says why the results cannot be taken for complete, once the last worker has gone.
+func (b *board) finish() error {
+	err := b.results.sync()
+	switch {
+	case errors.Is(b.stopped, errResultsLost):
+		return b.stopped
+	case b.stopped != nil || err != nil:
+		return errors.Join(b.stopped, err)
+	}
+	// No task is left, so this only ends the reading of their file.
+	_, err, _ = b.nextFresh()
+	return err
 }
 
 // short reports whether some task has no worker to go to.

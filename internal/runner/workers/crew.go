@@ -10,7 +10,6 @@ package workers
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"time"
@@ -87,6 +86,9 @@ func Map(ctx context.Context, admitter *foreground.Admitter, o Options) (*Summar
 	if err != nil {
 		return nil, err
 	}
+	if err := results.begin(); err != nil {
+		return nil, err
+	}
 	remarkOnStart(o, tasks, before, borrowed)
 
 	next, stop := iter.Pull2(tasks.undone(before.done))
@@ -105,7 +107,7 @@ func Map(ctx context.Context, admitter *foreground.Admitter, o Options) (*Summar
 	stopSyncing := c.keepSynced()
 	c.loop(ctx)
 	stopSyncing()
-	return c.sumUp(), errors.Join(b.stopped, results.sync())
+	return c.sumUp(), b.finish()
 }
 
 func remarkOnStart(o Options, tasks *taskFile, before earlier, borrowed []*foreground.Claim) {

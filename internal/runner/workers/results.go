@@ -36,6 +36,8 @@ type resultsFile struct {
 	file     *os.File
 	encoder  *json.Encoder // makes one write of each line
 	unsynced atomic.Bool
+	// size is the least that the file must hold, once it has been mended.
+	size atomic.Int64
 }
 
 func openResults(path string, resume bool) (*resultsFile, error) {
@@ -51,11 +53,15 @@ func openResults(path string, resume bool) (*resultsFile, error) {
 	if status, statErr := file.Stat(); err == nil && !resume && (statErr != nil || status.Size() > 0) {
 		err = fmt.Errorf("%s exists already: add --resume to do only the tasks that it lacks, or remove it", path)
 	}
+	if err == nil {
+		err = checkInStep(file)
+	}
 	if err != nil {
 		file.Close()
 		return nil, err
 	}
-	r := &resultsFile{file: file, encoder: json.NewEncoder(file)}
+	r := &resultsFile{file: file}
+	r.encoder = json.NewEncoder(r)
 	r.encoder.SetEscapeHTML(false)
 	return r, nil
 }
@@ -82,13 +88,48 @@ func (r *resultsFile) add(line result) error {
 	return nil
 }
 
+func (r *resultsFile) Write(line []byte) (int, error) {
+	n, err := r.file.Write(line)
+	r.size.Add(int64(n))
+	return n, err
+}
+
+// begin takes the file as it is now for what this run adds to.
+func (r *resultsFile) begin() error {
+	status, err := r.file.Stat()
+	if err != nil {
+		return err
+	}
+	r.size.Store(status.Size())
+	return nil
+}
+
+// checkInPlace finds a file that has lost results, or whose name no longer leads to them.
+func (r *resultsFile) checkInPlace() error {
+	least := r.size.Load()
+	ours, err := r.file.Stat()
+	if err != nil {
+		return fmt.Errorf("cannot save the results: %w", err)
+	}
+	named, err := os.Stat(r.file.Name())
+	switch {
+	case err != nil || !os.SameFile(ours, named):
+		return fmt.Errorf("%s was moved, deleted or replaced during the run, so %w", r.file.Name(), errResultsLost)
+	case ours.Size() < least:
+		return fmt.Errorf("%s was cut or rewritten during the run, so %w", r.file.Name(), errResultsLost)
+	}
+	return nil
+}
+
+var errResultsLost = errors.New("it may lack results: --resume does the tasks that it lacks")
+
 func (r *resultsFile) sync() error {
 	if r.unsynced.Swap(false) {
 		if err := r.file.Sync(); err != nil {
 			return fmt.Errorf("cannot save the results: %w", err)
 		}
 	}
-	return nil
+	return r.checkInPlace()
 }
 
 // An ending is what a crash left of a results file's last line.

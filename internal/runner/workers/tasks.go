@@ -2,6 +2,7 @@ package workers
 
 import (
 	"fmt"
+	"hash/maphash"
 	"io"
 	"iter"
 	"math"
@@ -17,12 +18,15 @@ type taskFile struct {
 	file  *os.File
 	skip  int // title lines
 	count int
-	title string // the first task, if it stands apart as a title does
+	// digest is of all the tasks, as they were counted.
+	digest uint64
+	seed   maphash.Seed
+	title  string // the first task, if it stands apart as a title does
 }
 
 // openTasks reads the file through once, so that a bad line is found before any work is done.
 func openTasks(path string, skip int) (*taskFile, error) {
-	t := &taskFile{name: path, file: os.Stdin, skip: skip}
+	t := &taskFile{name: path, file: os.Stdin, skip: skip, seed: maphash.MakeSeed()}
 	var err error
 	if path == "-" {
 		t.name = "standard input"
@@ -43,6 +47,7 @@ func openTasks(path string, skip int) (*taskFile, error) {
 			return nil, err
 		}
 		t.count++
+		t.digest = t.chain(t.digest, line)
 		if len(first) < 3 {
 			first = append(first, line)
 		}
@@ -70,18 +75,30 @@ func (t *taskFile) lines() iter.Seq2[tabular.Line, error] {
 	}
 }
 
+// chain adds a task to the digest of those before it.
+func (t *taskFile) chain(digest uint64, line tabular.Line) uint64 {
+	return maphash.Comparable(t.seed, [2]uint64{digest, maphash.String(t.seed, line.Text)})
+}
+
 // undone gives the tasks that have no result. Lines that were added since the count are left for another run.
+// It ends with an error if the tasks that it read are not those that were counted.
 func (t *taskFile) undone(done bitset) iter.Seq2[tabular.Line, error] {
 	return func(yield func(tabular.Line, error) bool) {
-		i := 0
+		read := 0
+		var digest uint64
 		for line, err := range t.lines() {
-			if i == t.count || ((err != nil || !done.has(i)) && !yield(line, err)) {
+			if read == t.count {
+				break
+			}
+			wanted := err != nil || !done.has(read)
+			if wanted && !yield(line, err) {
 				return
 			}
-			i++
+			digest = t.chain(digest, line)
+			read++
 		}
-		if i < t.count {
-			yield(tabular.Line{}, fmt.Errorf("%s became shorter during the run", t.name))
+		if digest != t.digest {
+			yield(tabular.Line{}, fmt.Errorf("%s was cut or rewritten during the run, so some tasks were missed: --resume does those that it has now", t.name))
 		}
 	}
 }

@@ -104,8 +104,9 @@ func (c *crew) serve(w *worker) {
 	overdue := w.overdue
 	outgrew := w.outgrew
 	if errors.Is(err, errOutOfTurn) || (err == nil && leftover && !w.dismissed) {
-		c.board.stop(fmt.Errorf("worker %d wrote a line to descriptor 3 that answers no task, so the results that it gave (%d) may be against the wrong tasks: "+
-			"make it write exactly one line for each task that it has read, and start afresh", w.number, w.answers))
+		cause := fmt.Errorf("worker %d wrote a line to descriptor 3 that answers no task, so the results that it gave (%d) %w: "+
+			"make it write exactly one line for each task that it has read, and start afresh", w.number, w.answers, ErrOutOfStep)
+		c.board.stop(c.board.results.markOutOfStep(cause))
 	}
 	c.board.mu.Unlock()
 	if err == nil {
