@@ -150,9 +150,13 @@ func (tx *Tx) checkDependencies(j *job.Job) (doomed string, err error) {
 		return doomed, nil
 	}
 	if through, cyclic := tx.reaches(after, j.ID); cyclic {
-		return "", api.UsageErrorf("--after would make a cycle: job %d would wait for job %d, which waits for it", j.ID, through)
+		return "", cycleError(j.ID, through)
 	}
 	return doomed, nil
+}
+
+func cycleError(id, through int) error {
+	return api.UsageErrorf("--after would make a cycle: job %d would wait for job %d, which waits for it", id, through)
 }
 
 // mayMakeCycle spares a long chain of jobs a search for each: in a cycle, some job waits for one that is not older.

@@ -99,23 +99,76 @@ func (tx *Tx) set(j *job.Job, change Edit, evenIfSucceeded bool, refuse Refuse) 
 	}
 	_, setsAfter := change.Options["after"]
 	_, setsAfterAny := change.Options["after-any"]
-	if setsAfter || setsAfterAny {
-		return tx.checkNewDependencies(j)
+	if !setsAfter && !setsAfterAny {
+		return nil
 	}
-	return nil
+	var given []int
+	if setsAfter {
+		given = spec.After
+	}
+	if setsAfterAny {
+		given = slices.Concat(given, spec.AfterAny)
+	}
+	return tx.checkNewDependencies(j, given)
 }
 
-func (tx *Tx) checkNewDependencies(j *job.Job) error {
+// checkNewDependencies is given the same ids for each job of a transaction.
+func (tx *Tx) checkNewDependencies(j *job.Job, given []int) error {
 	tx.dependencies += len(j.Spec.After) + len(j.Spec.AfterAny)
 	if tx.dependencies > job.MaxDependencies {
 		return api.UsageErrorf("%v", job.ErrDependencies)
 	}
 	asNew := job.Job{ID: j.ID, Spec: j.Spec, State: job.Queued} // so that a job which does not exist is an error
 	doomed, err := tx.checkDependencies(&asNew)
+	if err != nil {
+		return err
+	}
+	if tx.upstream == nil {
+		tx.upstream, err = tx.upstreamOf(given)
+		if err != nil {
+			return err
+		}
+	}
+	if through, cyclic := tx.upstream[j.ID]; cyclic {
+		return cycleError(j.ID, through)
+	}
 	if doomed != "" && j.State.Waiting() {
 		tx.Move(j, job.Skipped, doomed)
 	}
-	return err
+	return nil
+}
+
+// upstreamOf maps the given jobs, and all that they wait for, to a given one that does.
+// It goes through ended jobs too, because a retry makes them wait again.
+func (tx *Tx) upstreamOf(given []int) (map[int]int, error) {
+	upstream := map[int]int{}
+	for _, start := range given {
+		for stack := []int{start}; len(stack) > 0; {
+			id := stack[len(stack)-1]
+			stack = stack[:len(stack)-1]
+			if _, seen := upstream[id]; seen {
+				continue
+			}
+			upstream[id] = start
+			awaited, err := tx.awaitedBy(id)
+			if err != nil {
+				return nil, err
+			}
+			stack = append(stack, awaited...)
+		}
+	}
+	return upstream, nil
+}
+
+func (tx *Tx) awaitedBy(id int) ([]int, error) {
+	if j := tx.current(id); j != nil {
+		return j.Spec.Awaited(), nil
+	}
+	ended, err := tx.q.store.EndedBetween(id, id)
+	if len(ended) == 0 {
+		return nil, err
+	}
+	return ended[0].Spec.Awaited(), nil
 }
 
 // changedSpec also gives the template that a new command was filled in from, if there is one.

@@ -20,9 +20,10 @@ type Tx struct {
 	batch   store.Batch
 	err     error
 
-	// dependencies counts those that set has given to jobs so far.
-	outOfOrder   config.Maybe[bool] // whether some job waits for a newer one
+	outOfOrder config.Maybe[bool] // whether some job waits for a newer one
+	// dependencies counts those that set has given to jobs so far, and upstream is upstreamOf them.
 	dependencies int
+	upstream     map[int]int
 }
 
 // Begin starts a transaction. Only one may be open at a time.

@@ -143,6 +143,8 @@ func (tx *Tx) requeue(j *job.Job, hold bool) error {
 		return unsuitedf(j, "`cotenant retry` runs it again")
 	case j.State != job.Running:
 		return unsuitedf(j, "only a running job can be requeued")
+	case j.Stop == job.StopToCancel:
+		return unsuited(fmt.Sprintf("job %d is being cancelled: once it has stopped, `cotenant retry` runs it again", j.ID))
 	case hold:
 		tx.Edit(j).Stop = job.StopToHold
 	default:
