@@ -3,15 +3,14 @@ package monitor
 import (
 	"bytes"
 	"math"
-	"os/user"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"cotenant/config"
+	"cotenant/internal/base/proc"
 )
 
 const (
@@ -49,37 +48,6 @@ func readUID(pid int) config.Maybe[int] {
 	return config.Maybe[int]{Value: uid, Known: err == nil}
 }
 
-type userLookup struct {
-	name   string
-	done   chan struct{}
-	giveUp time.Time
-}
-
-var userLookups sync.Map // by UID
-
-func userName(uid int) Text {
-	entry, begun := userLookups.LoadOrStore(uid, &userLookup{done: make(chan struct{}), giveUp: time.Now().Add(userTimeout)})
-	lookup := entry.(*userLookup)
-	if !begun {
-		go func() {
-			defer close(lookup.done)
-			lookup.name = strconv.Itoa(uid)
-			u, err := user.LookupId(lookup.name)
-			if err == nil {
-				lookup.name = u.Username
-			}
-		}()
-	}
-	select {
-	case <-lookup.done:
-	case <-time.After(time.Until(lookup.giveUp)):
-	}
-	select {
-	case <-lookup.done:
-		return Text(lookup.name)
-	default:
-		return Text(strconv.Itoa(uid))
-	}
-}
+func userName(uid int) Text { return Text(proc.UserName(uid, userTimeout)) }
 
 func tenths(x float64) float64 { return math.Round(x*10) / 10 }

@@ -209,7 +209,7 @@ func TestAClosureIsSharedUntilAnyoneReopens(t *testing.T) {
 	finder.raise(119, time.Now())
 	colleague := newBench(t, finder.paths.Ledger)
 	colleague.wantRoom("closed", colleague.see(0, 0), 0)
-	colleague.wantWait("closed", wholeJob, "GPU 0 is closed after Xid 119, by "+finder.users.name(os.Geteuid())+", until ")
+	colleague.wantWait("closed", wholeJob, "GPU 0 is closed after Xid 119, by "+userName(os.Geteuid())+", until ")
 	colleague.wantWait("closed", wholeJob, "`cotenant reopen 0`")
 
 	if err := colleague.Reopen("0"); err != nil {

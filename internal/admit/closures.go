@@ -119,7 +119,7 @@ func (o *Observer) closureOf(gpu monitor.GPU) config.Maybe[machine.Closure] {
 		Cause: machine.Cause(closure.Cause),
 		Xid:   config.Maybe[int]{Value: closure.Xid, Known: closure.Xid > 0},
 		Cure:  machine.Cure(closure.Cure),
-		By:    o.users.name(closure.UID),
+		By:    userName(closure.UID),
 		Since: closure.Since,
 		Until: closure.Until,
 	})

@@ -18,10 +18,11 @@ type Gate struct {
 	entry     *ledger.Entry
 	published ledger.Queue
 	// drain and served are from the last plan.
-	drain  config.Maybe[scheduler.Drain]
-	served time.Time
-	demand demand
-	names  []string // of the ledger's files, at the last call of LedgerChanged
+	drain   config.Maybe[scheduler.Drain]
+	served  time.Time
+	demand  demand
+	missing missingClaim
+	names   []string // of the ledger's files, at the last call of LedgerChanged
 }
 
 // NewGate publishes nothing until something waits.
@@ -37,7 +38,7 @@ type Outcome struct {
 	Grants []*Grant
 	Waits  []scheduler.Wait
 	// RetryAfter is above zero when another queue claimed the same room at the same moment. Both then step
-	// back, and the pause is random so that they do not meet again.
+	// back, and the pause is random so that they do not meet again. It is also set while a deleted claim is awaited.
 	RetryAfter time.Duration
 }
 
@@ -81,7 +82,7 @@ func (g *Gate) Admit(requests []Request) Outcome {
 		outcome.Grants = append(outcome.Grants, grant)
 		g.Remember(requests[i])
 	}
-	if errors.Is(err, errCollided) {
+	if errors.Is(err, errCollided) || errors.Is(err, errClaimMissing) {
 		outcome.RetryAfter = time.Millisecond + rand.N(30*time.Millisecond)
 	}
 	g.publish(plan)
@@ -90,6 +91,9 @@ func (g *Gate) Admit(requests []Request) Outcome {
 
 // claim announces first and reads afterwards. Of two that race, at least one then sees the other.
 func (g *Gate) claim(r Request, need scheduler.Need, start scheduler.Start) (*Grant, error) {
+	if err := g.checkLimits(time.Now()); err != nil {
+		return nil, err
+	}
 	grant := &Grant{ID: r.ID, Memory: start.Memory, Frugal: !r.Spec.Memory.Whole()}
 	// CUDA may skip a closed card, and number the later ones otherwise.
 	grant.ByUUID = numberingCanDiffer(g.snapshot.GPUs) || g.anyClosed()
@@ -117,6 +121,13 @@ func (g *Gate) commitIfSafe(entry *ledger.Entry, need scheduler.Need, start sche
 	}
 	if !scheduler.Fits(g.state(entry.ID()), start, need) {
 		return errCollided
+	}
+	missed, err := g.reader.MissedAClaim()
+	if err != nil {
+		return err
+	}
+	if g.missing.holdsUp(missed, time.Now()) {
+		return errClaimMissing
 	}
 	return entry.Commit()
 }

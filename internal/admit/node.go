@@ -19,7 +19,7 @@ func (o *Observer) state(except string) scheduler.State {
 	return scheduler.State{
 		Admission: o.settings.Admission,
 		Queue:     o.settings.Queue,
-		User:      o.users.name(o.uid),
+		User:      userName(o.uid),
 		ID:        o.entryID,
 		Nodes:     []scheduler.Node{o.node(except)},
 	}
@@ -78,7 +78,7 @@ func (o *Observer) plannerGPU(gpu monitor.GPU, except string) scheduler.GPU {
 	}
 	if closure, closed := o.closureOf(gpu).Get(); closed {
 		planned.Closed = true
-		planned.Unavailable = "is " + closure.State(time.Now()) + ": " + closure.Advice(gpu.Index)
+		planned.Unavailable = "is " + closure.StateUntil(o.SpellTime(closure.Until)) + ": " + closure.Advice(gpu.Index)
 	}
 	for _, s := range w.account.claims {
 		c := s.claim
@@ -86,7 +86,7 @@ func (o *Observer) plannerGPU(gpu monitor.GPU, except string) scheduler.GPU {
 			continue
 		}
 		planned.Claims = append(planned.Claims, scheduler.Claim{
-			User:     o.users.name(c.UID),
+			User:     userName(c.UID),
 			Name:     c.Name,
 			Own:      o.owns(c.Owner, c.Queue),
 			Whole:    c.Whole,

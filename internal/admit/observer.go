@@ -6,19 +6,21 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"os"
-	"os/user"
-	"strconv"
 	"time"
 
 	"cotenant/config"
 	"cotenant/internal/admit/ledger"
 	"cotenant/internal/admit/machine"
+	"cotenant/internal/base/proc"
 	"cotenant/internal/base/text"
 	"cotenant/monitor"
 )
 
 // An Observer is not safe for concurrent use.
 type Observer struct {
+	// SpellTime puts a time into a reason. At first it uses this process's time zone.
+	SpellTime func(time.Time) string
+
 	paths    config.Paths
 	settings config.Settings
 	reader   *ledger.Reader
@@ -35,13 +37,14 @@ type Observer struct {
 	watches map[string]*watch // by UUID
 	yields  yields
 	ram     ramMeter
-	users   userNames
 }
 
 // NewObserver has seen nothing yet.
 func NewObserver(paths config.Paths, settings config.Settings) *Observer {
 	digest := sha256.Sum256([]byte(paths.State))
 	return &Observer{
+		SpellTime: func(t time.Time) string { return text.Moment(t, time.Now()) },
+
 		paths:    paths,
 		settings: settings,
 		reader:   ledger.NewReader(paths.Ledger),
@@ -49,7 +52,6 @@ func NewObserver(paths config.Paths, settings config.Settings) *Observer {
 		queue:    hex.EncodeToString(digest[:8]),
 		watches:  map[string]*watch{},
 		yields:   yields{},
-		users:    userNames{},
 	}
 }
 
@@ -105,17 +107,8 @@ func (o *Observer) jobID(owner ledger.Owner, queue string, id int) config.Maybe[
 	return config.Maybe[int]{}
 }
 
-// userNames remembers names by UID, because a look-up can go over the network.
-type userNames map[int]string
+// waitForName is how long a hung directory server can hold an observer up, once for each user.
+const waitForName = 500 * time.Millisecond
 
-func (names userNames) name(uid int) string {
-	if name, known := names[uid]; known {
-		return name
-	}
-	name := strconv.Itoa(uid)
-	if account, err := user.LookupId(name); err == nil {
-		name = text.Clean(account.Username)
-	}
-	names[uid] = name
-	return name
-}
+// userName is clean text.
+func userName(uid int) string { return text.Clean(proc.UserName(uid, waitForName)) }

@@ -51,7 +51,7 @@ func (o *Observer) rivals() []scheduler.Rival {
 		if queue.ID == o.entryID || len(queue.Candidates) == 0 {
 			continue
 		}
-		rival := scheduler.Rival{ID: queue.ID, User: o.users.name(queue.UID)}
+		rival := scheduler.Rival{ID: queue.ID, User: userName(queue.UID)}
 		for _, c := range queue.Candidates {
 			if !o.yields.passesOver(scheduler.Yield{Rival: queue.ID, Job: c.Job}, now) {
 				rival.Candidates = append(rival.Candidates, fromLedger(c))

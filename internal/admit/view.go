@@ -38,7 +38,7 @@ func (o *Observer) viewOf(gpu monitor.GPU) machine.GPU {
 		view.Promised += max(c.Memory-s.use(), 0)
 		view.Claims = append(view.Claims, machine.Claim{
 			ID:       c.ID,
-			User:     o.users.name(c.UID),
+			User:     userName(c.UID),
 			Name:     c.Name,
 			JobID:    o.jobID(c.Owner, c.Queue, c.Job),
 			Memory:   config.Maybe[config.Bytes]{Value: c.Memory, Known: !c.Whole},
@@ -80,7 +80,7 @@ func (o *Observer) waiters() []machine.Waiter {
 	for _, queue := range o.queues {
 		for _, c := range queue.Candidates {
 			waiters = append(waiters, machine.Waiter{
-				User:   o.users.name(queue.UID),
+				User:   userName(queue.UID),
 				Name:   c.Name,
 				JobID:  o.jobID(queue.Owner, queue.Queue, c.Job),
 				GPUs:   c.GPUs,

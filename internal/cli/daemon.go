@@ -34,6 +34,7 @@ func daemonCommand() *cobra.Command {
 		daemonRunCommand(),
 		daemonVerb("install", "Write and enable a systemd user unit, so that the queue survives logouts and reboots", installDaemon),
 		daemonGuardCommand(),
+		daemonHooksCommand(),
 	)
 	return cmd
 }

@@ -64,3 +64,11 @@ func daemonGuardCommand() *cobra.Command {
 	cmd.Hidden = true
 	return cmd
 }
+
+func daemonHooksCommand() *cobra.Command {
+	cmd := daemonVerb("hooks", "Run the hooks that the daemon on standard input sends", func(context.Context, config.Paths) error {
+		return daemon.RunHooks(os.Stdin)
+	})
+	cmd.Hidden = true
+	return cmd
+}

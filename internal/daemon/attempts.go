@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"log"
 	"slices"
 	"time"
@@ -51,6 +52,9 @@ type attempt struct {
 	id        runner.ID
 	handle    runner.Handle
 	onCluster bool
+	// stopAsked ends when the attempt is asked to stop, which a launch that waits for its folder must hear.
+	stopAsked context.Context
+	noteStop  context.CancelFunc
 	// standing is what its runner last said of it.
 	standing string
 
@@ -67,7 +71,10 @@ type attempt struct {
 // newAttempt takes up the last attempt in a job's record.
 func newAttempt(j *job.Job, isProbe bool) *attempt {
 	last := j.Last()
+	stopAsked, noteStop := context.WithCancel(context.Background())
 	return &attempt{
+		stopAsked: stopAsked,
+		noteStop:  noteStop,
 		id:        runner.IDOf(j, len(j.Attempts)),
 		onCluster: last.Cluster != "",
 		energy:    last.Energy,
@@ -82,11 +89,16 @@ func newAttempt(j *job.Job, isProbe bool) *attempt {
 	}
 }
 
+func (running *attempt) stop(cause job.Stop) {
+	running.noteStop()
+	running.handle.Stop(cause)
+}
+
 // afterCommit passes on to the runners what was asked of their jobs.
 func (a *attempts) afterCommit(changes []queue.Change) {
 	for _, change := range changes {
 		if change.Before != nil && change.After != nil && change.Before.Stop == "" && change.After.Stop != "" {
-			a.byJob[change.After.ID].handle.Stop(change.After.Stop)
+			a.byJob[change.After.ID].stop(change.After.Stop)
 		}
 		if j := change.After; j != nil && a.byJob[j.ID] != nil && !slices.Equal(change.Before.Spec.Metrics, j.Spec.Metrics) {
 			a.byJob[j.ID].metrics.setRules(j.Spec.Metrics)
@@ -99,7 +111,7 @@ func (a *attempts) cancelUnrecorded(ids []int) (stopped bool) {
 	for _, id := range ids {
 		if running := a.byJob[id]; running != nil {
 			running.cancelled = true
-			running.handle.Stop(job.StopToCancel)
+			running.stop(job.StopToCancel)
 			stopped = true
 		}
 	}
@@ -108,6 +120,9 @@ func (a *attempts) cancelUnrecorded(ids []int) (stopped bool) {
 
 // amend adds to a running job's record what was found out after its launch.
 func (a *attempts) amend(running *attempt, edit func(*job.Job)) {
+	if a.byJob[running.id.Job] != running {
+		return // its folder answered only after its end
+	}
 	tx := a.queue.Begin(a.now())
 	edit(tx.Edit(a.queue.Live(running.id.Job)))
 	a.writer.commit(tx)

@@ -46,10 +46,7 @@ type Handover struct{ Path string }
 
 func (h Handover) Error() string { return "handing over to " + h.Path }
 
-var (
-	errFinished     = errors.New("the daemon has no more to do")
-	errStateDeleted = errors.New("the state folder was deleted")
-)
+var errFinished = errors.New("the daemon has no more to do")
 
 // Run serves a queue until the context ends. Running jobs go on without it.
 func Run(ctx context.Context, options Options) error {
@@ -80,9 +77,11 @@ func Run(ctx context.Context, options Options) error {
 	}
 	log.Printf("cotenant %s serves %s", instance.Version(), options.Paths.State)
 	d.run(func() {
-		if !lock.Intact() {
-			d.loop.end(errStateDeleted)
-		} else if err := socket.listen(); err != nil {
+		if err := lock.Keep(); err != nil {
+			d.loop.end(err)
+			return
+		}
+		if err := socket.listen(); err != nil {
 			log.Print(err)
 		}
 	})
@@ -130,6 +129,7 @@ func newDaemon(ctx context.Context, options Options, q *queue.Queue, now func() 
 	d.settings = d.settingsReader.latest.Load()
 	d.readings = openReadings(options.OpenMonitor, d.settings.Monitor.Interval)
 	d.gate = admit.NewGate(paths, d.settings.Settings)
+	d.gate.SpellTime = api.Stamp
 	d.clusters = slurm.NewFleet(d.loop.ctx, paths, d.settings.Settings, func() { d.loop.post(d.replan) })
 	d.estimates = newEstimates(paths)
 	d.waitlist = newWaitlist(q, d.estimates)
@@ -140,7 +140,7 @@ func newDaemon(ctx context.Context, options Options, q *queue.Queue, now func() 
 		streaks: streaks{},
 	}
 	d.recorder = history.NewRecorder(paths, d.settings.Settings, func(err error) { log.Printf("history: %v", err) })
-	d.hooks = startHooks(d.loop)
+	d.hooks = startHooks(d.loop, paths)
 	d.guard = newGuard(d.loop, paths)
 	d.cleaner = newCleaner(d.loop, paths, q)
 	d.bookings = &bookings{paths: paths, observer: d.gate.Observer}
@@ -301,7 +301,8 @@ func (d *daemon) afterCommit(changes []queue.Change) {
 
 func (d *daemon) close() {
 	d.guard.dismiss()
-	d.loop.background.Wait()
+	d.hooks.close()
+	d.loop.awaitBackground(backgroundGrace)
 	d.attempts.saveUsage()
 	d.gate.Close()
 	d.readings.source.Close()

@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"cotenant/config"
-	"cotenant/internal/admit/learn"
 	"cotenant/internal/base/text"
 	"cotenant/internal/daemon/queue"
 	"cotenant/internal/job"
@@ -18,7 +17,7 @@ import (
 // It works on its own copies, and posts what it finds to the loop.
 type follower struct {
 	attempts *attempts
-	attempt  *attempt // of which it reads only the id, the handle and the metrics
+	attempt  *attempt // of which it reads only the id, the handle, the metrics and stopAsked
 
 	job        *job.Job
 	context    job.Context
@@ -27,6 +26,8 @@ type follower struct {
 	isProbe    bool
 	logSize    config.Bytes
 	codeNoted  bool
+	// These are closed when noteCode and enterSnapshot return, and are nil if they were not begun in the background.
+	noted, entered <-chan struct{}
 }
 
 func (a *attempts) newFollower(j *job.Job, isProbe bool, logSize config.Bytes) *follower {
@@ -54,6 +55,12 @@ func (f *follower) run() {
 		f.attempt.metrics.save()
 		return // the daemon is ending, and the next one adopts it
 	}
+	if f.noted != nil {
+		_ = f.await(f.noted, waitForFolder) // its code then stays unknown
+	}
+	if f.entered != nil {
+		<-f.entered
+	}
 	ending := f.gather(outcome)
 	f.attempts.loop.post(func() { f.attempts.ended(f.attempt, ending) })
 }
@@ -67,30 +74,37 @@ func (f *follower) order() (runner.Order, error) {
 	if f.contextErr != nil {
 		return runner.Order{}, f.contextErr
 	}
+	order := runner.NewOrder(f.job.Spec, f.context)
+	order.LogSize = f.logSize
 	if !f.onCluster() {
-		if err := f.checkKind(); err != nil {
+		if err := f.checkFiles(order); err != nil {
 			return runner.Order{}, err
 		}
 	}
-	order := runner.NewOrder(f.job.Spec, f.context)
-	if f.job.Snapshot != "" {
-		context, command, err := worktree.NewSnapshots(f.attempts.paths).Enter(f.job.Snapshot, f.job.ID, f.context, f.job.Spec.Command)
-		if err != nil {
-			return runner.Order{}, fmt.Errorf("its snapshot: %w", err)
-		}
-		spec := f.job.Spec
-		spec.Command = command
-		outputInRealFolder := order.Output
-		order = runner.NewOrder(spec, context)
-		order.Output = outputInRealFolder
+	switch {
+	case f.job.Snapshot == "":
+		return order, nil
+	case f.onCluster():
+		return f.enterSnapshot(order)
 	}
-	order.LogSize = f.logSize
+	return f.enterSnapshotInTime(order)
+}
+
+func (f *follower) enterSnapshot(inRealFolder runner.Order) (runner.Order, error) {
+	context, command, err := worktree.NewSnapshots(f.attempts.paths).Enter(f.job.Snapshot, f.job.ID, f.context, f.job.Spec.Command)
+	if err != nil {
+		return runner.Order{}, fmt.Errorf("its snapshot: %w", err)
+	}
+	spec := f.job.Spec
+	spec.Command = command
+	order := runner.NewOrder(spec, context)
+	order.Output = inRealFolder.Output
+	order.LogSize = inRealFolder.LogSize
 	return order, nil
 }
 
 // checkKind withdraws a launch whose claim was learned from files that have since been edited.
-func (f *follower) checkKind() error {
-	kind := learn.NewClassifier(f.context).Kind(f.job.Spec, f.sweep)
+func (f *follower) checkKind(kind job.Kind) error {
 	if kind == f.job.Kind {
 		return nil
 	}
@@ -107,7 +121,7 @@ func (f *follower) report(status runner.Status) {
 	}
 	if !status.Started.IsZero() && !f.codeNoted {
 		f.codeNoted = true
-		f.noteCode()
+		f.noted = inBackground(f.noteCode)
 	}
 }
 

@@ -1,102 +1,109 @@
 package daemon
 
 import (
-	"bytes"
-	"context"
 	"encoding/json"
+	"io"
 	"log"
 	"os"
-	"os/exec"
-	"strconv"
-	"syscall"
 	"time"
 
 	"cotenant/config"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/instance"
 )
 
-const (
-	hooksAtOnce  = 4
-	hooksWaiting = 1000
-)
+const hooksWaiting = 1000
 
-// hooks run the user's commands beside the queue, which never waits for them.
-type hooks struct{ waiting chan hook }
+// hooks passes the user's commands to a process of their own (hookrunner.go), which the queue never waits for.
+// That process finishes them however the daemon ends.
+type hooks struct {
+	paths   config.Paths
+	waiting chan hook
+	runner  io.WriteCloser // nil until there is a hook to run
+}
 
 type hook struct {
-	event   string
-	command string
-	timeout time.Duration
-	job     api.Job
+	Event   string
+	Command string
+	Timeout time.Duration
+	Job     api.Job
 }
 
-func startHooks(l *loop) *hooks {
-	h := &hooks{waiting: make(chan hook, hooksWaiting)}
-	for range hooksAtOnce {
-		l.background.Go(func() { h.serve(l.ctx) })
-	}
+func startHooks(l *loop, paths config.Paths) *hooks {
+	h := &hooks{paths: paths, waiting: make(chan hook, hooksWaiting)}
+	l.background.Go(h.passOn)
 	return h
 }
+
+// close is called once the loop has ended.
+func (h *hooks) close() { close(h.waiting) }
 
 // ended announces the end of a job that ran. It is described only if a hook is set.
 func (h *hooks) ended(settings config.Hooks, j *job.Job, describe func(*job.Job) api.Job) {
 	if j.State == job.Failed && settings.OnFailure != "" {
-		h.add(hook{event: "failure", command: settings.OnFailure, timeout: settings.Timeout, job: describe(j)})
+		h.add(hook{Event: "failure", Command: settings.OnFailure, Timeout: settings.Timeout, Job: describe(j)})
 	}
 	if settings.OnEnd != "" {
-		h.add(hook{event: "end", command: settings.OnEnd, timeout: settings.Timeout, job: describe(j)})
+		h.add(hook{Event: "end", Command: settings.OnEnd, Timeout: settings.Timeout, Job: describe(j)})
 	}
 }
 
 // drained announces that nothing more will start after the last job.
 func (h *hooks) drained(settings config.Hooks, last *job.Job, describe func(*job.Job) api.Job) {
 	if settings.OnDrain != "" {
-		h.add(hook{event: "drain", command: settings.OnDrain, timeout: settings.Timeout, job: describe(last)})
+		h.add(hook{Event: "drain", Command: settings.OnDrain, Timeout: settings.Timeout, Job: describe(last)})
 	}
 }
 
-func (h *hooks) add(next hook) {
+func (h *hooks) add(next hook) { next.joinOrDrop(h.waiting) }
+
+func (h hook) joinOrDrop(waiting chan<- hook) {
 	select {
-	case h.waiting <- next:
+	case waiting <- h:
 	default:
-		log.Printf("the %s hook was dropped, because %d hooks are waiting", next.event, hooksWaiting)
+		log.Printf("the %s hook was dropped, because %d hooks are waiting", h.Event, hooksWaiting)
 	}
 }
 
-func (h *hooks) serve(daemon context.Context) {
-	for {
-		select {
-		case <-daemon.Done():
-			return
-		case next := <-h.waiting:
-			if err := next.run(daemon); err != nil {
-				log.Printf("the %s hook: %v", next.event, err)
-			}
+func (h *hooks) passOn() {
+	for next := range h.waiting {
+		if err := h.send(next); err != nil {
+			log.Printf("the %s hook was dropped: %v", next.Event, err)
 		}
 	}
+	if h.runner != nil {
+		h.runner.Close()
+	}
 }
 
-// The shell enters the home folder itself: a child that hangs there before its exec would hold up the whole daemon.
-const inHome = `cd "${HOME:-/}" && exec /bin/sh -c "$1"`
-
-func (h hook) run(daemon context.Context) error {
-	input, err := json.Marshal(h.job)
+// send starts the process if there is none, or if it has been killed.
+func (h *hooks) send(next hook) error {
+	if h.runner != nil && json.NewEncoder(h.runner).Encode(next) == nil {
+		return nil
+	}
+	runner, err := startHookRunner(h.paths)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), h.timeout)
-	defer cancel()
-	stopWatching := context.AfterFunc(daemon, func() { time.AfterFunc(hookGrace, cancel) })
-	defer stopWatching()
+	h.runner = runner
+	return json.NewEncoder(runner).Encode(next)
+}
 
-	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", inHome, "sh", h.command)
-	cmd.Env = append(os.Environ(), "COTENANT_EVENT="+h.event, "COTENANT_HOOK_JOB="+strconv.Itoa(h.job.ID), "COTENANT_HOOK_STATE="+string(h.job.State))
-	cmd.Stdin = bytes.NewReader(append(input, '\n'))
-	cmd.Stdout = os.Stderr
+func startHookRunner(paths config.Paths) (io.WriteCloser, error) {
+	cmd, err := instance.Detached(paths, "daemon", "hooks")
+	if err != nil {
+		return nil, err
+	}
+	cmd.Path = "/proc/self/exe" // the installed file may be another release by now
 	cmd.Stderr = os.Stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	cmd.WaitDelay = time.Second
-	return cmd.Run()
+	input, err := cmd.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	go func() { _ = cmd.Wait() }() // which closes its input
+	return input, nil
 }

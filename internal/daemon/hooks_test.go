@@ -20,7 +20,7 @@ func TestHooksWaitInOrderAndNeverHoldUpTheLoop(t *testing.T) {
 	close(h.waiting)
 	var events []string
 	for next := range h.waiting {
-		events = append(events, next.event)
+		events = append(events, next.Event)
 	}
 	if !slices.Equal(events, []string{"end", "failure", "end"}) {
 		t.Errorf("the hooks that wait are %q", events)

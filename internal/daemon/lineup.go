@@ -146,7 +146,7 @@ func (c *chooser) readyIn(lane *queue.Lane, most int) (ready []*job.Job) {
 		from := queue.ReadyFrom(j, c.now)
 		if from.After(c.now) {
 			c.until = earliest(c.until, from)
-		} else if !c.urgent[j.ID] && c.queue.Blocker(j) == nil {
+		} else if !c.urgent[j.ID] && c.queue.Blocker(j) == nil && !c.queue.Stalled(j) {
 			ready = append(ready, j)
 		}
 	}

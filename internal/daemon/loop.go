@@ -7,6 +7,7 @@ import (
 	"log"
 	"runtime/debug"
 	"sync"
+	"time"
 )
 
 var errEnding = errors.New("the daemon is ending")
@@ -24,6 +25,25 @@ func newLoop(ctx context.Context) *loop {
 	l := &loop{inbox: make(chan func())}
 	l.ctx, l.end = context.WithCancelCause(ctx)
 	return l
+}
+
+// awaitBackground gives up on work that hangs. What that leaves is no worse than after a crash, and the next daemon takes it up.
+func (l *loop) awaitBackground(longest time.Duration) {
+	select {
+	case <-inBackground(l.background.Wait):
+	case <-time.After(longest):
+		log.Print("leaving some work behind, whose folder does not answer")
+	}
+}
+
+// inBackground starts work that may never return, and gives a channel that is closed if it does.
+func inBackground(work func()) <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		work()
+	}()
+	return done
 }
 
 // post has the loop run a function, unless the daemon is ending.

@@ -39,9 +39,17 @@ const (
 	// This lets in the claims that `run` has learned.
 	rereadEstimatesEvery = 30 * time.Second
 	retryGuardAfter      = time.Minute
-	// A daemon that is leaving gives its hooks and its replies this long to finish.
-	hookGrace  = 2 * time.Second
-	replyGrace = time.Second
+	// A daemon that is leaving gives its other goroutines and its replies this long to finish.
+	backgroundGrace = 5 * time.Second
+	replyGrace      = time.Second
+)
+
+// A job whose folder hangs.
+const (
+	// Its launch holds its room for this long, and is then withdrawn.
+	waitForFolder = 10 * time.Second
+	// A launch that is asked to stop is withdrawn after this long. One that is quicker goes to its runner, which stops it.
+	waitForFolderWhenStopped = time.Second
 )
 
 // A failure within this time says that the job never got going.

@@ -9,6 +9,7 @@ import (
 	"cotenant/internal/base/text"
 	"cotenant/internal/daemon/queue"
 	"cotenant/internal/job"
+	"cotenant/internal/job/api"
 	"cotenant/scheduler"
 )
 
@@ -94,11 +95,13 @@ func (w *waitlist) why(j *job.Job, unplanned string, now time.Time) string {
 	from := queue.ReadyFrom(j, now)
 	switch {
 	case from.After(now) && from.Equal(j.Spec.NotBefore):
-		return "not before " + text.Moment(from, now)
+		return "not before " + api.Stamp(from)
 	case from.After(now):
 		return fmt.Sprintf("backs off for %s: %s", text.Duration(from.Sub(now)), j.Reason)
 	case w.queue.Paused():
 		return "the queue is paused: `cotenant resume` goes on"
+	case w.queue.Stalled(j):
+		return stalledReason
 	case unplanned != "":
 		return unplanned
 	}

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cotenant/internal/base/proc"
 	"cotenant/internal/base/text"
 	"cotenant/internal/job"
 )
@@ -23,7 +24,7 @@ const (
 	NotFound      = 127
 )
 
-// claimFD is above the descriptors that scripts use by number.
+// claimFD is above the descriptors that scripts use by number. A low `ulimit -n` lowers it.
 const claimFD = 100
 
 // A LaunchError says why a program cannot be started, with the status that a shell would give.
@@ -82,7 +83,7 @@ func (o Order) Start(exec func(program string, argv []string) error) error {
 
 // PassOnClaim has the processes that are started until done is called inherit a claim's file, and so keep the claim alive.
 func PassOnClaim(claim *os.File) (done func(), err error) {
-	inheritable, err := unix.FcntlInt(claim.Fd(), unix.F_DUPFD, claimFD)
+	inheritable, err := unix.FcntlInt(claim.Fd(), unix.F_DUPFD, min(claimFD, proc.FileLimit()/2))
 	if err != nil {
 		return nil, err
 	}

@@ -20,6 +20,7 @@ type Entry struct {
 
 	mu     sync.Mutex
 	file   lockedFile // without a File once closed
+	mark   mark
 	record record
 }
 
@@ -52,7 +53,9 @@ func Inherit(file *os.File, dir string) (*Entry, error) {
 	if err != nil {
 		return nil, fmt.Errorf("find the inherited claim: %w", err)
 	}
-	return &Entry{dir: dir, file: lockedFile{File: file, path: path, size: size}, record: r}, nil
+	e := &Entry{dir: dir, file: lockedFile{File: file, path: path, size: size}, record: r}
+	e.mark = newMark(dir, e.ID())
+	return e, nil
 }
 
 func readClaim(file *os.File) (r record, size int, err error) {
@@ -104,6 +107,7 @@ func (e *Entry) Restore() error {
 func (e *Entry) Close() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.mark.remove()
 	if !e.closed() {
 		e.file.Close()
 		e.file = lockedFile{}
@@ -114,6 +118,7 @@ func (e *Entry) Close() {
 func (e *Entry) Release() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.mark.remove()
 	e.removeFile()
 }
 
@@ -145,6 +150,12 @@ func (e *Entry) replaceFile() error {
 	}
 	e.removeFile()
 	e.file = file
+	if e.record.Claim != nil {
+		// The folder may be a new one too.
+		former := e.mark
+		e.mark = newMark(e.dir, e.ID())
+		former.remove()
+	}
 	return nil
 }
 

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cotenant/config"
+	"cotenant/internal/base/proc"
 )
 
 const (
@@ -67,7 +68,7 @@ func NewReader(dir string) *Reader { return &Reader{dir: dir} }
 func (r *Reader) Names() ([]string, error) {
 	dir, err := os.Open(r.dir)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the ledger, which must be a folder that all can write to (mode 1777): %w", err)
+		return nil, cannotRead(err)
 	}
 	defer dir.Close()
 	names, err := dir.Readdirnames(0)
@@ -76,6 +77,16 @@ func (r *Reader) Names() ([]string, error) {
 	}
 	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, prefix) }), nil
 }
+
+func cannotRead(err error) error {
+	if isShortage(err) {
+		return fmt.Errorf("cannot read the ledger, so raise `ulimit -n`: %w", err)
+	}
+	return fmt.Errorf("cannot read the ledger, which must be a folder that all can write to (mode 1777): %w", err)
+}
+
+// isShortage tells the errors that say nothing of the file, so that it must not be taken for absent.
+func isShortage(err error) bool { return errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) }
 
 // Read skips whatever is not a well-formed notice or locked entry, and removes this user's own dead ones.
 func (r *Reader) Read() (Contents, error) {
@@ -93,8 +104,11 @@ func (r *Reader) Read() (Contents, error) {
 		return Contents{}, err
 	}
 	for _, name := range names {
-		if _, read := s.files[name]; !read {
-			s.readListed(r.dir, name, last[name])
+		if _, read := s.files[name]; read {
+			continue
+		}
+		if err := s.readListed(r.dir, name, last[name]); err != nil {
+			return Contents{}, err
 		}
 	}
 	contents := contentsOf(s.files)
@@ -180,25 +194,29 @@ func (s *scan) readKept(name string, known parsedFile) {
 	s.files[name] = file
 }
 
-func (s *scan) readListed(dir, name string, known parsedFile) {
+func (s *scan) readListed(dir, name string, known parsedFile) error {
 	path := filepath.Join(dir, name)
 	// These flags keep a symlink from leading elsewhere, and a FIFO or a lease from blocking.
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	if isShortage(err) {
+		return cannotRead(err)
+	}
 	if err != nil {
-		return
+		return nil //nolint:nilerr // it has just gone, or is no file of the ledger's
 	}
 	file, ok := s.parse(fd, path, known)
 	if !ok {
 		unix.Close(fd)
-		return
+		return nil
 	}
-	if file.record.Claim != nil && s.keptOpen < mostKeptOpen {
+	if file.record.Claim != nil && s.keptOpen < min(mostKeptOpen, proc.FileLimit()/8) {
 		file.open = os.NewFile(uintptr(fd), name)
 		s.keptOpen++
 	} else {
 		unix.Close(fd)
 	}
 	s.files[name] = file
+	return nil
 }
 
 // parse reports false for a file that does not count. known is what the last scan found under the same name.

@@ -50,8 +50,11 @@ func (c Closure) Why() string {
 }
 
 // State completes "GPU 0 is …": "closed after Xid 119, by ann, until Jan 2 05:14".
-func (c Closure) State(now time.Time) string {
-	return fmt.Sprintf("closed after %s, by %s, until %s", c.Why(), text.Clean(c.By), text.Moment(c.Until, now))
+func (c Closure) State(now time.Time) string { return c.StateUntil(text.Moment(c.Until, now)) }
+
+// StateUntil is State, with the closure's end already in words.
+func (c Closure) StateUntil(end string) string {
+	return fmt.Sprintf("closed after %s, by %s, until %s", c.Why(), text.Clean(c.By), end)
 }
 
 // Advice says how to open the card with this index again. It has no capital and no full stop.

@@ -10,11 +10,13 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"os/user"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
+
+	"cotenant/internal/base/proc"
 )
 
 // Warning says, with the cure, that a logout would kill this process and the jobs that it starts, or is "".
@@ -23,11 +25,17 @@ func Warning() string { return WarningFor(os.Getpid()) }
 
 // WarningFor is Warning for another of this user's processes.
 func WarningFor(pid int) string {
-	me, err := user.Current()
-	if err != nil {
+	name, known := ownName()
+	if !known {
 		return ""
 	}
-	return warning(os.DirFS("/"), me.Username, pid)
+	return warning(os.DirFS("/"), name, pid)
+}
+
+func ownName() (name string, known bool) {
+	const waitForName = 2 * time.Second
+	name = proc.UserName(os.Getuid(), waitForName)
+	return name, name != strconv.Itoa(os.Getuid())
 }
 
 func warning(root fs.FS, name string, pid int) string {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"io/fs"
 	"os"
-	"os/user"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,7 +21,7 @@ const (
 // so without them one job that exhausts the RAM would end all the others, and the queue.
 type Scopes struct {
 	root fs.FS
-	user string
+	user string // looked up when it is needed, if empty
 	// busctl is the program that calls the manager.
 	busctl string
 	pause  time.Duration
@@ -30,11 +29,15 @@ type Scopes struct {
 
 // NewScopes asks nothing of systemd yet.
 func NewScopes() Scopes {
-	scopes := Scopes{root: os.DirFS("/"), busctl: "busctl", pause: scopeRoundEvery}
-	if me, err := user.Current(); err == nil {
-		scopes.user = me.Username
+	return Scopes{root: os.DirFS("/"), busctl: "busctl", pause: scopeRoundEvery}
+}
+
+func (s Scopes) userLingers() bool {
+	name := s.user
+	if name == "" {
+		name, _ = ownName() // a number names no user who lingers
 	}
-	return scopes
+	return lingers(s.root, name)
 }
 
 // Possible reports whether the user manager is sure to outlast this process. From any other place, such as a container
@@ -42,7 +45,7 @@ func NewScopes() Scopes {
 func (s Scopes) Possible() bool {
 	groups := cgroups(s.root, os.Getpid())
 	inSession := strings.Contains(groups, "/session-")
-	return strings.Contains(groups, "/user@") || (inSession && lingers(s.root, s.user))
+	return strings.Contains(groups, "/user@") || (inSession && s.userLingers())
 }
 
 // Gather moves running processes into the scope with a name, which it makes if need be. pids lists them, parents

@@ -28,6 +28,7 @@ type Queue struct {
 	sweeps     map[int]*Sweep
 	contexts   map[string]job.Context // a cache
 	removals   []store.Ending         // of the latest jobs that were removed without having succeeded
+	stalls     map[Stall]int          // how many readers wait for each
 
 	// OnCommit is told of the jobs that each transaction changed.
 	OnCommit func(changes []Change)
@@ -58,7 +59,7 @@ func Open(dir string) (*Queue, error) {
 	}
 	q := &Queue{
 		store: s, live: map[int]*job.Job{}, counts: map[job.State]int{}, lanes: map[laneKey]*Lane{}, dependents: map[int][]int{},
-		sweeps: map[int]*Sweep{}, contexts: map[string]job.Context{}, OnCommit: func([]Change) {},
+		sweeps: map[int]*Sweep{}, contexts: map[string]job.Context{}, stalls: map[Stall]int{}, OnCommit: func([]Change) {},
 	}
 	q.meta, err = s.Meta()
 	if err != nil {
@@ -97,7 +98,7 @@ func (q *Queue) loadSweeps() error {
 // Close closes the store.
 func (q *Queue) Close() error { return q.store.Close() }
 
-// Version changes with each commit.
+// Version changes with each commit, and when a stall begins or ends.
 func (q *Queue) Version() int { return q.version }
 
 // Paused reports whether launching is stopped.

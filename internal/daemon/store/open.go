@@ -14,6 +14,8 @@ import (
 	"syscall"
 
 	"github.com/mattn/go-sqlite3"
+
+	"cotenant/internal/job/instance"
 )
 
 // migrations[n] takes the schema from version n to n+1. A released one is never changed, and testdata has a database of each version.
@@ -38,7 +40,7 @@ type Store struct {
 
 // Open creates or migrates the database in a state folder. One that is damaged, or from a later release, is left as it is.
 func Open(dir string) (*Store, error) {
-	s := &Store{path: filepath.Join(dir, "queue.db")}
+	s := &Store{path: filepath.Join(dir, instance.QueueFile)}
 	err := checkHeader(s.path)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = create(s.path)

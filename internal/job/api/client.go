@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"time"
 
 	"cotenant/config"
 	"cotenant/internal/job"
@@ -33,6 +34,12 @@ func NewClient(paths config.Paths, starting Starting) *Client { return &Client{p
 
 // List gives the jobs that a query chooses.
 func (c *Client) List(ctx context.Context, query Query) (Listing, error) {
+	listing, err := c.list(ctx, query)
+	listing.useLocalTime(time.Now())
+	return listing, err
+}
+
+func (c *Client) list(ctx context.Context, query Query) (Listing, error) {
 	// Only listings in detail are printed as JSON, where an empty list must stay one.
 	if query.Detail || query.CountsOnly {
 		return call[Listing](ctx, c, RouteList, query)
@@ -44,7 +51,9 @@ func (c *Client) List(ctx context.Context, query Query) (Listing, error) {
 
 // Show gives one job in detail.
 func (c *Client) Show(ctx context.Context, id int) (Job, error) {
-	return call[Job](ctx, c, RouteShow, id)
+	j, err := call[Job](ctx, c, RouteShow, id)
+	j.useLocalTime(time.Now())
+	return j, err
 }
 
 // Source gives what a job was made from.
@@ -71,7 +80,9 @@ func (c *Client) Submit(ctx context.Context, submission job.Submission) (Receipt
 // Change applies a verb to jobs, exactly once.
 func (c *Client) Change(ctx context.Context, change Change) (Changed, error) {
 	change.Key = rand.Text()
-	return call[Changed](ctx, c, RouteChange, change)
+	changed, err := call[Changed](ctx, c, RouteChange, change)
+	changed.useLocalTime(time.Now())
+	return changed, err
 }
 
 // SetPaused stops or restarts the launching of jobs.

@@ -17,6 +17,10 @@ import (
 // ErrRunning means that the state folder has a daemon already.
 var ErrRunning = errors.New("a daemon is running already")
 
+// QueueFile is the name of the database in a state folder.
+const QueueFile = "queue.db"
+
+func queuePath(paths config.Paths) string   { return filepath.Join(paths.State, QueueFile) }
 func lockPath(paths config.Paths) string    { return filepath.Join(paths.State, "daemon.lock") }
 func stoppedPath(paths config.Paths) string { return filepath.Join(paths.State, "daemon.stopped") }
 
@@ -42,10 +46,34 @@ func MakeState(paths config.Paths) error {
 }
 
 // A Lock makes its holder the daemon. The kernel frees it however the holder dies.
-type Lock struct{ file *os.File }
+type Lock struct {
+	paths config.Paths
+	// The lock on the file tells others the daemon's PID. That on the folder keeps out a second daemon while the file is deleted.
+	file, folder *os.File
+}
 
 // Acquire takes the lock, or returns ErrRunning.
 func Acquire(paths config.Paths) (*Lock, error) {
+	folder, err := os.Open(paths.State)
+	if err != nil {
+		return nil, err
+	}
+	// A file system that cannot lock a folder has only the other lock.
+	err = unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		folder.Close()
+		return nil, ErrRunning
+	}
+	lock := &Lock{paths: paths, folder: folder}
+	lock.file, err = lockFile(paths)
+	if err != nil {
+		lock.releaseFolder()
+		return nil, err
+	}
+	return lock, nil
+}
+
+func lockFile(paths config.Paths) (*os.File, error) {
 	file, err := os.OpenFile(lockPath(paths), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
@@ -54,7 +82,7 @@ func Acquire(paths config.Paths) (*Lock, error) {
 	// So the daemon must not open this file a second time: closing that would free the lock.
 	err = unix.FcntlFlock(file.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
 	if err == nil {
-		return &Lock{file}, nil
+		return file, nil
 	}
 	file.Close()
 	if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EACCES) {
@@ -63,10 +91,44 @@ func Acquire(paths config.Paths) (*Lock, error) {
 	return nil, fmt.Errorf("cannot lock %s; set $COTENANT_HOME to a folder on a local disk: %w", file.Name(), err)
 }
 
-// Intact reports whether the lock's file is still there. Without it, a second daemon could start.
-func (l *Lock) Intact() bool {
-	held, errHeld := l.file.Stat()
-	current, err := os.Stat(l.file.Name())
+var (
+	errQueueDeleted = errors.New("the queue's database was deleted")
+	errStopped      = errors.New("it was asked to stop")
+)
+
+// Keep puts the lock's file back if it was deleted. Its error is a reason for the daemon to leave.
+func (l *Lock) Keep() error {
+	if !inPlace(l.folder) {
+		return errQueueDeleted
+	}
+	_, err := os.Stat(queuePath(l.paths))
+	if errors.Is(err, fs.ErrNotExist) {
+		os.Remove(lockPath(l.paths)) // so that nothing starts a daemon for it again
+		return errQueueDeleted
+	}
+	if inPlace(l.file) {
+		return nil
+	}
+	// Without the file, `daemon stop` found no daemon to signal.
+	if Stopped(l.paths) {
+		return errStopped
+	}
+	file, err := lockFile(l.paths)
+	if errors.Is(err, ErrRunning) {
+		return err
+	}
+	// After any other failure, such as a full disk, the next call tries again.
+	if err == nil {
+		l.file.Close()
+		l.file = file
+	}
+	return nil
+}
+
+// inPlace reports whether an open file has not been deleted or replaced.
+func inPlace(file *os.File) bool {
+	held, errHeld := file.Stat()
+	current, err := os.Stat(file.Name())
 	if errHeld != nil || err != nil {
 		return !errors.Is(err, fs.ErrNotExist)
 	}
@@ -74,7 +136,15 @@ func (l *Lock) Intact() bool {
 }
 
 // Release lets another daemon start.
-func (l *Lock) Release() { l.file.Close() }
+func (l *Lock) Release() {
+	l.releaseFolder()
+	l.file.Close()
+}
+
+func (l *Lock) releaseFolder() {
+	_ = unix.Flock(int(l.folder.Fd()), unix.LOCK_UN) // a child has the descriptor too, between its fork and its exec
+	l.folder.Close()
+}
 
 // PID finds the daemon by its lock, so it works when the daemon does not answer. The daemon itself must not call it.
 func PID(paths config.Paths) (pid int, running bool) {
@@ -97,7 +167,7 @@ func Running(paths config.Paths) bool {
 }
 
 // Used reports whether a daemon has ever run here.
-func Used(paths config.Paths) bool { return exists(lockPath(paths)) }
+func Used(paths config.Paths) bool { return exists(lockPath(paths)) || exists(queuePath(paths)) }
 
 // Stopped reports whether the user stopped the daemon, so that only the user starts it again.
 func Stopped(paths config.Paths) bool { return exists(stoppedPath(paths)) }

@@ -25,7 +25,7 @@ type output struct {
 
 	log *joblog.Writer
 	// extra is the user's file. A failure there is noted, and costs the job nothing.
-	extra    *os.File
+	extra    *outputFile
 	extraErr error
 }
 
@@ -49,7 +49,7 @@ func openOutput(paths config.Paths, id runner.ID, order runner.Order) (*output, 
 	return o, nil
 }
 
-func openExtra(path string, umask int, fresh bool) (*os.File, error) {
+func openExtra(path string, umask int, fresh bool) (*outputFile, error) {
 	defer syscall.Umask(syscall.Umask(umask))
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return nil, err
@@ -59,7 +59,11 @@ func openExtra(path string, umask int, fresh bool) (*os.File, error) {
 	if fresh {
 		flags |= os.O_TRUNC
 	}
-	return os.OpenFile(path, flags, 0o666)
+	file, err := os.OpenFile(path, flags, 0o666)
+	if err != nil {
+		return nil, err
+	}
+	return newOutputFile(file), nil
 }
 
 // name is the pipe's in /proc.
@@ -118,7 +122,7 @@ func (o *output) write(printed []byte) {
 func (o *output) finish(detail string, notes []string) []string {
 	_ = o.ourEnd.SetReadDeadline(time.Unix(1, 0))
 	if o.extra != nil {
-		_ = o.extra.SetWriteDeadline(time.Now().Add(flushTime))
+		o.extra.hurry()
 	}
 	<-o.drained
 	o.ourEnd.Close()

@@ -19,6 +19,7 @@ func (s *supervisor) report() {
 	if !s.retiring {
 		offerToGoOn()
 	}
+	s.reportToDeleted()
 	s.control.Close()
 	defer s.exit.Close()
 	awaitLine(commitTime)

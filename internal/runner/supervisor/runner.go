@@ -49,6 +49,8 @@ type handle struct {
 	// pending is nil once the supervisor has had its order.
 	pending *pendingLaunch
 	cause   atomic.Pointer[job.Stop]
+	// over is set once it is forgotten.
+	over atomic.Bool
 }
 
 func (h *handle) Run(ctx context.Context, report func(runner.Status)) (runner.Outcome, error) {
@@ -103,13 +105,24 @@ func (h *handle) waitWithRetries(ctx context.Context) (runner.Outcome, error) {
 }
 
 func (h *handle) Stop(cause job.Stop) {
-	h.cause.CompareAndSwap(nil, &cause)
-	if err := askToStop(h.paths, h.launch.ID); err != nil {
-		log.Printf("stop job %d: %v", h.launch.ID.Job, err)
+	if h.cause.CompareAndSwap(nil, &cause) {
+		h.keepAskingToStop()
 	}
 }
 
+// keepAskingToStop outlasts a FIFO that was deleted and is about to be put back, and such troubles as too many open files.
+func (h *handle) keepAskingToStop() {
+	if h.over.Load() {
+		return
+	}
+	if err := askToStop(h.paths, h.launch.ID); err != nil {
+		log.Printf("stop job %d: %v", h.launch.ID.Job, err)
+	}
+	time.AfterFunc(time.Second, h.keepAskingToStop)
+}
+
 func (h *handle) Forget() {
+	h.over.Store(true)
 	if h.pending != nil {
 		h.pending.abort()
 		return

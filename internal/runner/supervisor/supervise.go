@@ -37,6 +37,9 @@ type supervisor struct {
 	assignment
 	entry  *ledger.Entry // the claim's, if there is one
 	result runner.Outcome
+	// running is what the exit file says until the end.
+	running record
+	deleted []deletedFiles
 }
 
 // Divert makes this process a supervisor if it was started as one, and then never returns. Call it before the command line is read.
@@ -119,7 +122,8 @@ func (s *supervisor) supervise() {
 		return
 	}
 	s.result.Started = time.Now()
-	_ = record{Outcome: s.result, Session: os.Getpid(), Pipe: out.name()}.write(s.exit) // only a killed supervisor would miss it
+	s.running = record{Outcome: s.result, Session: os.Getpid(), Pipe: out.name()}
+	_ = s.running.write(s.exit) // only a killed supervisor would miss it
 	pid, err := s.launch(order, out.jobsEnd)
 	out.start()
 	if err != nil {
@@ -173,6 +177,7 @@ func (s *supervisor) watch(job *tree) {
 			stop(runner.Interrupted, s.interruption(received))
 		case <-ticks:
 			s.tick()
+			s.restoreFiles(stopAsked)
 			if time.Since(lastHeartbeat) >= heartbeatEvery {
 				s.heartbeat()
 				lastHeartbeat = time.Now()

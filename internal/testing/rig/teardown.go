@@ -52,10 +52,10 @@ func marked(entry string) (pids []int) {
 }
 
 func tearDown(t testing.TB, root, mark string) {
-	// Without its lock file, nothing starts a killed daemon again.
-	locks, _ := filepath.Glob(filepath.Join(root, "*", "hosts", "*", "daemon.lock"))
-	for _, lock := range locks {
-		os.Remove(lock)
+	// As after `daemon stop`, nothing then starts a killed daemon again.
+	states, _ := filepath.Glob(filepath.Join(root, "*", "hosts", "*"))
+	for _, state := range states {
+		_ = os.WriteFile(filepath.Join(state, "daemon.stopped"), nil, 0o600) // failing that, a revived one is killed too
 	}
 	// A process in the middle of exec shows no environment, so one empty scan proves nothing.
 	emptyScans := 0
