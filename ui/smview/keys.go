@@ -117,7 +117,7 @@ func step(value, direction, unit, least, most int) int {
 }
 
 // grids gives a copy, to edit.
-func (v *view) grids() []kernel.Grid { return slices.Clone(v.scene.Placements[0].Launch.Grids) }
+func (v *view) grids() []kernel.Grid { return slices.Clone(v.scene.Placements[0].Grids) }
 
 func (v *view) selectedGrid() kernel.Grid { return v.grids()[v.selected] }
 
