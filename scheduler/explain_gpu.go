@@ -1,8 +1,6 @@
 package scheduler
 
 import (
-	"slices"
-
 	"cotenant/config"
 )
 
@@ -41,8 +39,7 @@ func (n *node) gpuReason(g *gpu, o obstacle, w waiter) Reason {
 	case booked:
 		return gpuBooked{g.Label, *g.barring(w)}
 	case takenWhole:
-		c := g.claims[slices.IndexFunc(g.claims, func(c Claim) bool { return c.Whole })]
-		return gpuTaken{g.Label, party{c.Name, c.User}}
+		return n.takenFrom(w)
 	case inExclusiveUse:
 		return gpuExclusive{g.Label, g.largest().party}
 	case notIdle:

@@ -136,7 +136,7 @@ func TestAdmission(t *testing.T) {
 			s.gpu(0).Exclusive, s.gpu(1).Exclusive = true, true
 			s.outsider(0, "tiny", G/8, 0)
 		}, []string{"[1]", "GPU 0 is in exclusive mode, and tiny (guest) is on it"}},
-		{"several GPUs", 3, []Need{{GPUs: 2}, {GPUs: 2}}, nil, []string{"[0 1]", "it fits 1 of the 2 GPUs that it needs; GPU 0 is taken by job1 (ann)"}},
+		{"several GPUs", 3, []Need{{GPUs: 2}, {GPUs: 2}}, nil, []string{"[0 1]", "it fits 1 of the 2 GPUs that it needs; GPUs 0 and 1 are taken by job1 (ann)"}},
 		{"several GPUs skip slices", 4, []Need{{GPUs: 2}, whole}, func(s *State) { s.gpu(0).Slice, s.gpu(1).Slice = true, true }, []string{"[2 3]", "[0]"}},
 		{"a lost GPU", 2, []Need{whole, with(shared(G, 5), func(n *Need) { n.On = []string{"GPU-0"} })},
 			func(s *State) { *s.gpu(0) = GPU{UUID: "GPU-0", Label: "0", Unavailable: "is lost"} }, []string{"[1]", "GPU 0 is lost"}},

@@ -16,12 +16,11 @@ type Reason interface{ String() string }
 type (
 	noGPUs         struct{ why string }
 	gpuUnavailable struct{ label, why string }
-	gpuTaken       struct {
+	gpuExclusive   struct {
 		label string
 		by    party
 	}
-	gpuExclusive gpuTaken
-	gpuNotIdle   struct {
+	gpuNotIdle struct {
 		label   string
 		holder  holder
 		busiest party
@@ -65,8 +64,6 @@ type (
 func (r noGPUs) String() string { return "no GPU can be used: " + text.Clean(r.why) }
 
 func (r gpuUnavailable) String() string { return "GPU " + r.label + " " + text.Clean(r.why) }
-
-func (r gpuTaken) String() string { return fmt.Sprintf("GPU %s is taken by %s", r.label, r.by) }
 
 func (r gpuExclusive) String() string {
 	return fmt.Sprintf("GPU %s is in exclusive mode, and %s is on it", r.label, r.by)

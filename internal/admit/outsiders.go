@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -163,7 +164,7 @@ func (all *outsiders) list(a account, theirPeaks map[int]config.Bytes) []schedul
 	}
 	for _, pid := range slices.Sorted(maps.Keys(theirPeaks)) {
 		if all.byPID[pid] == nil && a.owners[pid] == nil {
-			list = append(list, scheduler.Outsider{Name: "a process that has just left", Peak: theirPeaks[pid]})
+			list = append(list, scheduler.Outsider{Name: fmt.Sprint("ended process ", pid), Peak: theirPeaks[pid]})
 		}
 	}
 	if a.leaving > 0 {

@@ -79,6 +79,8 @@ func facts(shown shownJob, now time.Time) (rows [][]string) {
 	} else {
 		add("state", strings.TrimSuffix(string(j.State)+": "+j.Reason, ": "))
 	}
+	add("position", j.Standing(now))
+	add("waited", text.IfKnown(j.WaitingSince, func(since time.Time) string { return text.Duration(now.Sub(since)) }))
 	add("command", job.Spec{Command: j.Command, Shell: j.Shell}.Line())
 	add("flags", spellFlags(j.Flags))
 	add("folder", j.Folder)
@@ -104,6 +106,7 @@ func facts(shown shownJob, now time.Time) (rows [][]string) {
 		add("memory", memoryOf(j))
 		add("claim", j.MemoryFrom)
 	}
+	add("port", text.IfKnown(j.Port, strconv.Itoa))
 	add("peak", text.IfKnown(j.PeakMemory, config.Bytes.String))
 	add("utilisation", text.IfKnown(j.Util, func(util float64) string { return fmt.Sprintf("%.0f%%", util) }))
 	add("energy", text.IfKnown(j.Energy, text.Energy))

@@ -71,6 +71,9 @@ func (r describer) job(j *job.Job, detail bool) api.Job {
 	}
 	described.Metrics = recordedMetrics(j)
 	described.Params = j.Spec.Params
+	if j.State.Waiting() {
+		described.WaitingSince = config.Known(waitingSince(j, r.now))
+	}
 	if running != nil {
 		described.UsedMemory = running.tracker.Usage.Now
 	}
@@ -79,6 +82,15 @@ func (r describer) job(j *job.Job, detail bool) api.Job {
 		described.Params = append([]job.Param{}, j.Spec.Params...)
 	}
 	return described
+}
+
+// waitingSince leaves out the time that a job ran, and counts that of a back-off.
+func waitingSince(j *job.Job, now time.Time) time.Time {
+	last := j.Last()
+	if last != nil && (last.EndedAt.After(j.ReadyAt) || j.ReadyAt.After(now)) {
+		return last.EndedAt
+	}
+	return j.ReadyAt
 }
 
 func addLastAttempt(described *api.Job, last *job.Attempt) {
@@ -137,6 +149,7 @@ func (r describer) detail(j *job.Job) *api.Detail {
 	if last != nil && !j.State.Waiting() {
 		detail.MemoryFrom = last.MemoryFrom
 		detail.Util = last.Util
+		detail.Port = unlessZero(last.Port)
 		detail.CodeAtStart = unlessNil(last.Code)
 		detail.CodeChanged = last.CodeChanged
 	}
@@ -198,6 +211,7 @@ func (r describer) sweeps(sweeps []*queue.Sweep) []api.Sweep {
 }
 
 // estimateEnd supposes that the rest take as long as those that have ended, and run as many at once as now.
+// It stands where the forecast has no answer, as on a cluster.
 func (r describer) estimateEnd(sweep *queue.Sweep) config.Maybe[time.Time] {
 	ended := sweep.Counts[job.Succeeded] + sweep.Counts[job.Failed]
 	atOnce := sweep.Counts[job.Running]

@@ -71,6 +71,7 @@ func (a *attempts) prepare(p placement, logSize config.Bytes) (*follower, error)
 	}
 	launch := a.launchOf(f)
 	launch.Grant = p.grant
+	launch.Port = j.Last().Port
 	handle, err := a.runners.of(launch).Prepare(launch)
 	f.attempt.handle = handle
 	return f, err
@@ -86,6 +87,7 @@ func (a *attempts) newRecord(j *job.Job, p placement) job.Attempt {
 		return record
 	}
 	record.Boot = id.Boot
+	record.Port = runner.FreePort()
 	record.ClaimID = p.grant.Claim.ID()
 	for _, device := range p.grant.Devices {
 		record.GPUs = append(record.GPUs, device.Index)

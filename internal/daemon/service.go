@@ -20,6 +20,8 @@ type service struct {
 	started time.Time
 	// warned is set once a submission has been told whether a logout would kill its jobs.
 	warned atomic.Bool
+	// forecaster is used only within onLoop.
+	forecaster forecaster
 }
 
 func newService(d *daemon) *service {
@@ -105,11 +107,13 @@ func (s *service) list(ctx context.Context, query api.Query) (api.Listing, error
 func (s *service) listOnce(query api.Query) (api.Listing, listedMetrics, error) {
 	var metrics listedMetrics
 	var logs runningLogs
+	var expected expectations
 	listing, err := onLoop(s, func(d *daemon) (api.Listing, error) {
 		jobs, sweeps, err := d.queue.List(query)
 		if err != nil {
 			return api.Listing{}, err
 		}
+		expected = s.forecaster.consult(d, query, jobs)
 		describer := d.describer()
 		logs = describer.logs(jobs)
 		metrics = metricsOf(d, jobs, query.CurveOf)
@@ -130,6 +134,7 @@ func (s *service) listOnce(query api.Query) (api.Listing, listedMetrics, error) 
 	})
 	if err == nil {
 		logs.addEnds(listing.Jobs, s.d.now())
+		expected.addTo(&listing, s.d.now())
 	}
 	return listing, metrics, err
 }

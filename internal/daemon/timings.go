@@ -31,6 +31,16 @@ const (
 	probeFor   = 10 * time.Second
 )
 
+// Forecasts of when jobs start.
+const (
+	// After this a listing takes the forecast before, or none.
+	waitForForecast  = time.Second
+	forecastFreshFor = 2 * time.Second
+	// The forecast of a long queue is kept this many times as long as it took, so an open dashboard costs 0.5% of a core.
+	forecastRestFactor  = 200
+	longestForecastRest = 5 * time.Minute
+)
+
 // Upkeep.
 const (
 	pruneEvery = 10 * time.Minute

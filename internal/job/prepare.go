@@ -29,6 +29,7 @@ func Prepare(s Spec, c Context) (prepared Spec, remarks []string, err error) {
 		}
 		if s.GPUs > 0 {
 			remarks = append(remarks, dockerRemarks(call)...)
+			remarks = append(remarks, gpuCountRemarks(call, s.GPUs)...)
 		}
 	}
 	if err := s.checkConda(calls, c); err != nil {

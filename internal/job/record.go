@@ -70,6 +70,7 @@ type Attempt struct {
 	Token   string `json:"token"`
 	Boot    string `json:"boot,omitzero"`
 	ClaimID string `json:"claim_id,omitzero"`
+	Port    int    `json:"port,omitzero"` // its $COTENANT_PORT, on this machine
 
 	// Cluster is set for an attempt under Slurm, and the other two once they are known.
 	Cluster string `json:"cluster,omitzero"`

@@ -21,6 +21,8 @@ type Place struct {
 	Grant *admit.Grant
 	// SharesGPU and NoGPU stand in for it there.
 	SharesGPU, NoGPU bool
+	// Port is from FreePort, for a caller that records it. With 0, one is chosen here.
+	Port int
 	// OwnOutput is set when the job prints straight to where its user sent it, and not to a log.
 	OwnOutput bool
 }
@@ -30,7 +32,7 @@ type Place struct {
 func Environment(submitted job.Words, place Place) job.Words {
 	env := withoutEnclosingJob(lastOfEach(submitted))
 	if place.Grant != nil {
-		env = withPort(withGrant(env, place.Grant))
+		env = withPort(withGrant(env, place.Grant), place.Port)
 	}
 	if place.NoGPU {
 		env = env.With("CUDA_VISIBLE_DEVICES", "")
@@ -91,11 +93,14 @@ func withGrant(env job.Words, grant *admit.Grant) job.Words {
 	return env
 }
 
-func withPort(env job.Words) job.Words {
-	port, found := freePort()
-	if !found {
+func withPort(env job.Words, number int) job.Words {
+	if number == 0 {
+		number = FreePort()
+	}
+	if number == 0 {
 		return env
 	}
+	port := strconv.Itoa(number)
 	env = env.With("COTENANT_PORT", port)
 	env = env.WithDefault("MASTER_PORT", port)
 	chosen, _ := env.Lookup("MASTER_PORT")
@@ -114,14 +119,15 @@ var (
 	portsGiven atomic.Int64
 )
 
-func freePort() (string, bool) {
+// FreePort gives a port for a job on this machine, or 0 if it finds none.
+func FreePort() int {
 	for range 100 {
 		port := firstPort + int((portOffset+portsGiven.Add(1))%portCount)
 		listener, err := net.ListenTCP("tcp", &net.TCPAddr{Port: port, IP: net.IPv4(127, 0, 0, 1)})
 		if err == nil {
 			listener.Close()
-			return strconv.Itoa(port), true
+			return port
 		}
 	}
-	return "", false
+	return 0
 }

@@ -50,6 +50,8 @@ type Launch struct {
 	Spec job.Spec
 	// Grant is its room on this machine. The runner shares the claim from Prepare on. An adopted launch needs none.
 	Grant *admit.Grant
+	// Port is its own on this machine, or 0 for the runner to choose one.
+	Port int
 	// Cluster and Need are its room under Slurm.
 	Cluster string
 	Need    scheduler.Need

@@ -194,5 +194,15 @@ func (q *Queue) Prune(keepFor time.Duration, keepJobs int, now time.Time) (more 
 	return false, q.store.Tidy(now)
 }
 
+// UnfinishedInAnyOrder is Unfinished without the cost of sorting.
+func (q *Queue) UnfinishedInAnyOrder() []*job.Job {
+	return slices.AppendSeq(make([]*job.Job, 0, len(q.live)), maps.Values(q.live))
+}
+
+// SucceededLast lists at most limit of the jobs that succeeded after a time, the latest first.
+func (q *Queue) SucceededLast(after time.Time, limit int) ([]*job.Job, error) {
+	return q.store.SucceededLast(after, limit)
+}
+
 // Snapshots maps the jobs that have one to their snapshots.
 func (q *Queue) Snapshots() (map[int]string, error) { return q.store.Snapshots() }

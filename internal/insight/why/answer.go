@@ -32,6 +32,11 @@ type Job struct {
 	Reason string    `json:"reason"`
 	// LastLines are those of a failed job's log that tell most.
 	LastLines []string `json:"last_lines"`
+	// Setbacks has a sentence for each attempt that was followed by another, and for each of the job's notes.
+	Setbacks      []string                `json:"setbacks"`
+	ExpectedStart config.Maybe[time.Time] `json:"expected_start_at"`
+
+	standing string
 }
 
 // A Finding of the past also says how long it was shown.

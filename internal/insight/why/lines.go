@@ -23,6 +23,12 @@ func (a Answer) Lines(width int) []string {
 		for _, line := range a.Job.LastLines {
 			p.prose("  | ", "  |   ", line)
 		}
+		if a.Job.standing != "" {
+			p.prose("", "  ", "It is "+a.Job.standing+".")
+		}
+		for _, setback := range a.Job.Setbacks {
+			p.prose("", "  ", setback)
+		}
 	}
 	if len(a.Findings) == 0 && a.allClear != "" {
 		p.prose("", "", a.allClear)

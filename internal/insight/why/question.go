@@ -9,7 +9,6 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/base/text"
-	"cotenant/internal/insight/report"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
 )
@@ -37,7 +36,7 @@ func (q Question) Answer() (Answer, error) {
 	}
 	j := q.Job.Value
 	a, err := q.aboutJob(j)
-	a.Job = &Job{j.ID, text.Clean(j.Name), j.State, text.Clean(j.Reason), append([]string{}, report.LogOf(j).Lines...)}
+	a.Job = describeJob(j, q.Asked)
 	return a, err
 }
 

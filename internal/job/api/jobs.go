@@ -43,6 +43,12 @@ type Job struct {
 	Metrics metric.Summaries `json:"metrics"`
 	Curve   []metric.Point   `json:"curve,omitzero"`
 
+	// WaitingSince is when a queued or held job began its present wait.
+	WaitingSince config.Maybe[time.Time] `json:"waiting_since"`
+	// Position is a queued job's place in the policy's order, from 1. ExpectedStart is an estimate, and unknown without a basis.
+	Position      config.Maybe[int]       `json:"position"`
+	ExpectedStart config.Maybe[time.Time] `json:"expected_start_at"`
+
 	// While it runs.
 	UsedMemory config.Maybe[config.Bytes] `json:"used_memory_bytes,omitzero"`
 	LastLine   string                     `json:"last_line,omitzero"`
@@ -62,6 +68,8 @@ type Detail struct {
 	Util       config.Maybe[float64] `json:"util_percent"` // measured
 	After      []int                 `json:"after"`
 	AfterAny   []int                 `json:"after_any,omitzero"`
+	// Port is the $COTENANT_PORT of its last attempt on this machine.
+	Port config.Maybe[int] `json:"port"`
 	// Flags has the other job flags that were given, by name, as `set` takes them.
 	Flags map[string]string `json:"flags"`
 	// Notes are what happened besides, such as a helper that had to be stopped.
@@ -144,6 +152,8 @@ type Listing struct {
 	Paused bool    `json:"paused"`
 	// Counts covers every job that has not ended, listed or not.
 	Counts map[job.State]int `json:"counts"`
+	// ExpectedEnd estimates when the last job that runs or is queued will have ended.
+	ExpectedEnd config.Maybe[time.Time] `json:"expected_end_at"`
 	// Problem is something that hinders the whole queue, such as a full disk or a bad settings file.
 	Problem  string    `json:"problem,omitzero"`
 	Clusters []Cluster `json:"clusters,omitzero"`

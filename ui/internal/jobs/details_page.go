@@ -80,11 +80,13 @@ func writeFacts(s *widget.Sheet, j *api.Job, now time.Time) {
 		detail = &api.Detail{}
 	}
 	s.Fact("Why", j.Reason)
+	s.Fact("Position", j.Standing(now))
 	s.Fact("Command", commandFact(j.Command))
 	s.Fact("Folder", detail.Folder)
 	s.Fact("Environment", detail.Environment)
 	s.Fact("Cluster", j.Cluster)
 	s.Fact("GPUs", gpusFact(j))
+	s.Fact("Port", text.IfKnown(detail.Port, strconv.Itoa))
 	s.Fact("Memory", memoryFact(j, detail))
 	s.Fact("Utilisation", text.IfKnown(detail.Util, spell.Percent))
 	s.Fact("Energy", text.IfKnown(j.Energy, text.Energy))

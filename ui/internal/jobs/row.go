@@ -89,7 +89,7 @@ func (r row) matches(filter widget.Filter) bool {
 func elapsed(j *api.Job, now time.Time) config.Maybe[time.Duration] {
 	switch {
 	case j.State.Waiting() && !j.SubmittedAt.IsZero():
-		return config.Known(now.Sub(j.SubmittedAt))
+		return config.Known(now.Sub(j.WaitingSince.Or(j.SubmittedAt)))
 	case j.StartedAt.Known && j.State == job.Running:
 		return config.Known(now.Sub(j.StartedAt.Value))
 	case j.StartedAt.Known && j.EndedAt.Known:
@@ -200,6 +200,9 @@ func (r row) news(now time.Time) canvas.Line {
 	}
 	if r.State == job.Running && r.Reason == "" {
 		return theme.Plain.Text(r.LastLine)
+	}
+	if r.ExpectedStart.Known {
+		return theme.Plain.Text(r.Outlook(now)).Then("; ", r.reason())
 	}
 	return r.reason()
 }

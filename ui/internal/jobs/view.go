@@ -4,7 +4,9 @@ package jobs
 import (
 	"fmt"
 	"slices"
+	"time"
 
+	"cotenant/internal/base/text"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
 	"cotenant/ui/internal/canvas"
@@ -187,7 +189,7 @@ func (v *View) drawNews(a canvas.Area) {
 
 func (v *View) drawQueue(a canvas.Area, trouble string) {
 	s := &widget.Sheet{Area: a}
-	s.Heading(queueTitle(&v.queue.Listing), v.list.Note(a.Height-2))
+	s.Heading(queueTitle(&v.queue.Listing, v.window.Now()), v.list.Note(a.Height-2))
 	if trouble != "" {
 		s.Line(theme.Warning.Text("! " + trouble))
 	}
@@ -202,12 +204,15 @@ func (v *View) drawQueue(a canvas.Area, trouble string) {
 	}
 }
 
-func queueTitle(listing *api.Listing) canvas.Line {
+func queueTitle(listing *api.Listing, now time.Time) canvas.Line {
 	title := theme.Strong.Text("Queue")
 	for _, state := range []job.State{job.Running, job.Queued, job.Held} {
 		if n := listing.Counts[state]; n > 0 {
 			title = title.Then("  ", theme.State(state).Text(fmt.Sprintf("%d %s", n, state)))
 		}
+	}
+	if listing.ExpectedEnd.Known {
+		title = title.Then("  ", theme.Faint.Text("ends about "+text.Moment(listing.ExpectedEnd.Value, now)))
 	}
 	if listing.Paused {
 		title = title.Then("  ", theme.Banner.Text(" PAUSED "))

@@ -1,0 +1,216 @@
+package forecast
+
+import (
+	"maps"
+	"slices"
+	"sort"
+	"time"
+
+	"cotenant/internal/admit"
+	"cotenant/internal/job"
+	"cotenant/scheduler"
+)
+
+// mostWork bounds a forecast's cost, in jobs and lanes looked at over all its plans. It is enough for the longest queue in a few lanes.
+const mostWork = 4_000_000
+
+// A simulation goes from one event to the next, and plans after each.
+type simulation struct {
+	now      time.Time
+	machine  *machine
+	line     line
+	runTimes runTimes
+	// dependents has, by id, those who wait for a job's end.
+	dependents map[int][]*waiter
+	events     []event // the earliest first
+	work       int
+
+	starts, ends map[int]time.Time
+}
+
+type event struct {
+	at     time.Time
+	happen func()
+}
+
+func newSimulation(state State) *simulation {
+	sim := &simulation{
+		now:        state.Now,
+		machine:    newMachine(state.Machine),
+		line:       line{sweeps: map[int]*sweep{}},
+		dependents: map[int][]*waiter{},
+		starts:     map[int]time.Time{},
+		ends:       map[int]time.Time{},
+	}
+	for id, pace := range state.Sweeps {
+		sim.line.sweeps[id] = &sweep{Pace: pace}
+		sim.awaitStagger(pace)
+	}
+	unfinished := make(map[int]bool, len(state.Unfinished))
+	running := map[int]*job.Job{}
+	for _, j := range state.Unfinished {
+		unfinished[j.ID] = true
+		if j.State == job.Running {
+			running[j.ID] = j
+		}
+	}
+	sim.runTimes = newRunTimes(slices.Concat(state.Samples, samplesOfBars(running, state.BarEnds)))
+	sim.addRunning(state, running)
+	for _, l := range state.Lanes {
+		sim.addLane(l, unfinished)
+	}
+	return sim
+}
+
+// samplesOfBars lets a sweep's first jobs tell of the rest before any has ended.
+func samplesOfBars(running map[int]*job.Job, barEnds map[int]time.Time) (samples []Sample) {
+	for _, id := range slices.Sorted(maps.Keys(barEnds)) {
+		if j := running[id]; j != nil {
+			samples = append(samples, Sample{likenessOf(j), barEnds[id].Sub(j.Last().StartedAt)})
+		}
+	}
+	return samples
+}
+
+func (sim *simulation) addRunning(state State, running map[int]*job.Job) {
+	byJob := map[int]*admit.Occupant{}
+	for _, occupant := range state.Machine.Occupants {
+		if running[occupant.Job] != nil {
+			byJob[occupant.Job] = &occupant
+		} else {
+			sim.occupy(&occupant, occupant.Deadline)
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(running)) {
+		j := running[id]
+		occupant := byJob[id]
+		switch {
+		case j.Last().Cluster != "":
+			sim.line.sweepOf(j).running++ // and it may not even have started there
+		case occupant == nil:
+			sim.runJob(j, &admit.Occupant{}, sim.now) // its end has yet to be recorded
+		default:
+			sim.runJob(j, occupant, sim.endOf(j, j.Last().StartedAt, state.BarEnds[id]))
+		}
+	}
+}
+
+func (sim *simulation) addLane(from Lane, unfinished map[int]bool) {
+	l := &lane{need: from.Need}
+	for _, j := range from.Jobs {
+		w := &waiter{Job: j, lane: l, obstacles: 1}
+		for _, id := range j.Spec.Awaited() {
+			if unfinished[id] {
+				w.obstacles++
+				sim.dependents[id] = append(sim.dependents[id], w)
+			}
+		}
+		if ready := readyFrom(j); ready.After(sim.now) {
+			sim.schedule(ready, func() { sim.line.clear(w) })
+		} else {
+			sim.line.clear(w)
+		}
+	}
+}
+
+// endOf is zero when there is no basis. So is barEnd for a job without a bar.
+func (sim *simulation) endOf(j *job.Job, started, barEnd time.Time) time.Time {
+	if j.Stop != "" {
+		return sim.now
+	}
+	end := barEnd
+	if end.IsZero() {
+		if took, known := sim.runTimes.expected(j, sim.now.Sub(started)).Get(); known {
+			end = started.Add(took)
+		}
+	}
+	deadline := started.Add(j.Spec.TimeLimit)
+	if j.Spec.TimeLimit > 0 && (end.IsZero() || deadline.Before(end)) {
+		return deadline
+	}
+	return end
+}
+
+// occupy takes the zero time for never.
+func (sim *simulation) occupy(occupant *admit.Occupant, until time.Time) {
+	sim.machine.enter(occupant)
+	if !until.IsZero() {
+		sim.schedule(until, func() { sim.machine.leave(occupant) })
+	}
+}
+
+// runJob is occupy for a job of this queue.
+func (sim *simulation) runJob(j *job.Job, occupant *admit.Occupant, until time.Time) {
+	sim.occupy(occupant, until)
+	ofSweep := sim.line.sweepOf(j)
+	ofSweep.running++
+	if until.IsZero() {
+		return
+	}
+	sim.ends[j.ID] = later(until, sim.now)
+	sim.schedule(until, func() {
+		ofSweep.running--
+		for _, w := range sim.dependents[j.ID] {
+			sim.line.clear(w)
+		}
+	})
+}
+
+func (sim *simulation) awaitStagger(pace Pace) {
+	if pace.Stagger > 0 {
+		sim.schedule(pace.LastStart.Add(pace.Stagger), func() {})
+	}
+}
+
+func (sim *simulation) schedule(at time.Time, happen func()) {
+	place := sort.Search(len(sim.events), func(i int) bool { return sim.events[i].at.After(at) })
+	sim.events = slices.Insert(sim.events, place, event{at, happen})
+}
+
+func (sim *simulation) run() {
+	for sim.work < mostWork {
+		for len(sim.events) > 0 && !sim.events[0].at.After(sim.now) {
+			next := sim.events[0]
+			sim.events = sim.events[1:]
+			next.happen()
+		}
+		if more := sim.plan(); more {
+			continue
+		}
+		if len(sim.events) == 0 {
+			return
+		}
+		sim.now = later(sim.now, sim.events[0].at)
+	}
+}
+
+// plan starts the jobs that have room now, and reports whether another plan might start more.
+func (sim *simulation) plan() (more bool) {
+	offer := sim.line.makeOffer(sim.now)
+	sim.work += len(offer) + len(sim.line.lanes)
+	if len(offer) == 0 {
+		return false
+	}
+	result := sim.machine.plan(offer, sim.now)
+	for _, start := range result.Starts {
+		w, uncovers := sim.line.take(start.Job)
+		more = more || uncovers
+		sim.start(w, start)
+	}
+	for _, yield := range result.Yielded {
+		more = true
+		if occupant := sim.machine.startOfRival(yield, sim.now); occupant != nil {
+			sim.occupy(occupant, occupant.Deadline)
+		}
+	}
+	return more
+}
+
+func (sim *simulation) start(w *waiter, start scheduler.Start) {
+	sim.starts[w.ID] = sim.now
+	ofSweep := sim.line.sweepOf(w.Job)
+	ofSweep.LastStart = sim.now
+	sim.awaitStagger(ofSweep.Pace)
+	occupant := occupantOf(start, w.lane.need, scheduler.Claim{User: sim.machine.state.User, Own: true}, sim.now)
+	sim.runJob(w.Job, occupant, sim.endOf(w.Job, sim.now, time.Time{}))
+}
