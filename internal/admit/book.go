@@ -92,7 +92,7 @@ func (o *Observer) checkBooking(b ledger.Booking) error {
 		return nil
 	case booking.Overlaps:
 		first := booking.InTheWay(&b, others)
-		return FlawedBooking{Flaw: flaw, Why: "it overlaps a booking that " + o.users.name(first.UID) + " published first"}
+		return FlawedBooking{Flaw: flaw, Why: "it overlaps a booking that " + userName(first.UID) + " published first"}
 	}
 	return FlawedBooking{Flaw: flaw, Why: flaw.Explain(o.bookings.rules)}
 }
@@ -219,7 +219,7 @@ func (o *Observer) outlasting(gpu monitor.GPU, at time.Time) (occupants []api.Oc
 		if o.owns(c.Owner, c.Queue) || deadline.Known && !deadline.Value.After(at) {
 			continue
 		}
-		occupants = append(occupants, api.Occupant{GPU: gpu.Label(), User: o.users.name(c.UID), Name: c.Name, Deadline: deadline})
+		occupants = append(occupants, api.Occupant{GPU: gpu.Label(), User: userName(c.UID), Name: c.Name, Deadline: deadline})
 	}
 	for _, p := range account.outside {
 		if !p.Graphics && p.UID != config.Known(o.uid) {
@@ -231,7 +231,7 @@ func (o *Observer) outlasting(gpu monitor.GPU, at time.Time) (occupants []api.Oc
 
 func (o *Observer) overlapOf(wish booking.Wish, others []booking.Judged, now time.Time) *api.Overlap {
 	first := booking.InTheWay(&ledger.Booking{GPUs: wish.Among, From: wish.From, Until: wish.From.Add(wish.Length)}, others)
-	overlap := &api.Overlap{User: o.users.name(first.UID), From: first.From, Until: first.Until}
+	overlap := &api.Overlap{User: userName(first.UID), From: first.From, Until: first.Until}
 	for _, gpu := range slices.Backward(o.devices()) {
 		if slices.Contains(first.GPUs, gpu.UUID) && slices.Contains(wish.Among, gpu.UUID) {
 			overlap.GPU = gpu.Label()

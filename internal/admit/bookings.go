@@ -73,7 +73,7 @@ func (o *Observer) plannerBookings(uuid string) (planned []scheduler.Booking) {
 			continue
 		}
 		planned = append(planned, scheduler.Booking{
-			User:        o.users.name(b.UID),
+			User:        userName(b.UID),
 			Own:         o.owns(b.Owner, b.Queue),
 			Queue:       queueName(b.Owner, b.Queue),
 			BeginsIn:    b.From.Sub(now),
@@ -93,7 +93,7 @@ func (o *Observer) viewOfBookings() []machine.Booking {
 	for _, b := range o.bookings.judged {
 		shown = append(shown, machine.Booking{
 			ID:      o.jobID(b.Owner, b.Queue, b.Number),
-			User:    o.users.name(b.UID),
+			User:    userName(b.UID),
 			GPUs:    append([]string{}, b.GPUs...),
 			From:    b.From,
 			Until:   b.Until,
