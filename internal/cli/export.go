@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -17,9 +18,9 @@ func exportCommand() *cobra.Command {
 		Use:   "export SWEEP...",
 		Short: "Print a sweep's parameters and outcomes as CSV or JSON",
 		Long: `Print a row for each job of a sweep: its parameters, state, exit code, time, peak memory and energy,
-and the last line of its log, which is a good place to print a score. Job ids work too.`,
+the last line of its log, and the last, lowest and highest value of each --metric. Job ids work too.`,
 		Example: `  cotenant export s3 > runs.csv
-  cotenant export s3 --json | jq '.jobs[] | {params, last_line}'`,
+  cotenant export s3 --json | jq '.jobs[] | {params, metrics}'`,
 		Args: cobra.MinimumNArgs(1),
 	}
 	asJSON := jsonFlag(cmd)
@@ -32,7 +33,15 @@ and the last line of its log, which is a good place to print a score. Job ids wo
 		if err != nil {
 			return err
 		}
-		listing, err := queue.List(cmd.Context(), api.Query{Targets: targets, Detail: true})
+		query := api.Query{Targets: targets, Detail: true}
+		listing, err := queue.List(cmd.Context(), query)
+		if err == nil && listing.UnreadMetrics > 0 {
+			remark("waiting for the logs of %s to be read for their metrics", text.Count(listing.UnreadMetrics, "job"))
+		}
+		for err == nil && listing.UnreadMetrics > 0 && listing.Problem == "" {
+			time.Sleep(time.Second)
+			listing, err = queue.List(cmd.Context(), query)
+		}
 		if err != nil {
 			return err
 		}

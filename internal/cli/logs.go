@@ -4,53 +4,111 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"math"
 	"os"
+	"regexp"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"cotenant/config"
+	"cotenant/internal/base/text"
 	"cotenant/internal/job/api"
 	"cotenant/internal/job/joblog"
 )
 
 func logsCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "logs [ID]",
+		Use:     "logs [ID...]",
 		Aliases: []string{"log"},
-		Short:   "Print a job's output",
-		Long:    "Print the output of a job's last attempt, with its progress bars collapsed, and no escape sequences but colours.",
-		Example: "  cotenant logs 41\n  cotenant logs -f --tail 20 41\n  cotenant logs --attempt 1 --raw 41 > first-try.log",
-		Args:    oneJob,
+		Short:   "Print jobs' output",
+		Long: `Print the output of a job's last attempt, with its progress bars collapsed, and no escape sequences but colours.
+Of several jobs or a sweep, each line is marked by its job. Without an id, it takes the last job.`,
+		Example: `  cotenant logs 41
+  cotenant logs -f --tail 20 41
+  cotenant logs s3 --grep val_acc --tail 1
+  cotenant logs --attempt 1 --raw 41 > first-try.log`,
 	}
-	follow := cmd.Flags().BoolP("follow", "f", false, "go on until the job has ended, waiting for it to start if need be")
-	tail := cmd.Flags().UintP("tail", "n", 0, "only the last `N` lines")
-	attempt := cmd.Flags().Uint("attempt", 0, "attempt `N`, not the last")
-	raw := cmd.Flags().Bool("raw", false, "the job's bytes unchanged, control characters included")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		j, err := showJob(cmd, args)
-		if err != nil {
-			return err
+	var request logRequest
+	cmd.Flags().BoolVarP(&request.follow, "follow", "f", false, "go on until the jobs have ended, waiting for them to start if need be")
+	tail := cmd.Flags().UintP("tail", "n", 0, "only the last `N` lines of each job")
+	grep := cmd.Flags().String("grep", "", "only the lines that match `REGEX`; the exit status is 1 if none does")
+	cmd.Flags().UintVar(&request.attempt, "attempt", 0, "attempt `N`, not the last")
+	cmd.Flags().BoolVar(&request.options.Raw, "raw", false, "the job's bytes unchanged, control characters included")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		request.options.Width = terminalWidth()
+		request.options.Tail = config.Maybe[int]{Value: int(min(*tail, math.MaxInt32)), Known: cmd.Flags().Changed("tail")}
+		if cmd.Flags().Changed("grep") {
+			request.options.Grep, err = regexp.Compile(*grep)
+			if err != nil {
+				return usageErrorf("--grep: %w", err)
+			}
 		}
-		options := joblog.Options{Raw: *raw, Width: terminalWidth(), Tail: config.Maybe[int]{Value: int(*tail), Known: cmd.Flags().Changed("tail")}}
-		switch {
-		case *attempt > uint(j.Attempts):
-			return fmt.Errorf("job %d has had no attempt %d", j.ID, *attempt)
-		case *attempt > 0:
-			return joblog.Copy(os.Stdout, string(j.History[*attempt-1].Log), options)
-		case *follow && !j.State.Ended():
-			return followJob(cmd.Context(), j, options)
-		case j.Attempts == 0:
-			remark("job %d has not run: it is %s (%s)", j.ID, j.State, j.Reason)
-			return nil
+		out := &watchedWriter{Writer: os.Stdout}
+		request.out = out
+		err = request.print(cmd.Context(), args)
+		if err == nil && request.options.Grep != nil && !out.written.Load() {
+			return fmt.Errorf("no line matches %s", *grep)
 		}
-		return joblog.Copy(os.Stdout, string(j.History[j.Attempts-1].Log), options)
+		return err
 	}
 	return cmd
 }
 
+type logRequest struct {
+	out     io.Writer
+	options joblog.Options
+	follow  bool
+	attempt uint // 0 for the last
+}
+
+func (r logRequest) print(ctx context.Context, args []string) error {
+	targets, err := api.ParseTargets(args)
+	if err != nil {
+		return wrongUsage(err)
+	}
+	if len(args) == 0 {
+		targets = api.LastJob()
+	}
+	queue, err := openQueue()
+	if err != nil {
+		return err
+	}
+	listing, err := queue.List(ctx, api.Query{Targets: targets, Detail: true})
+	several := len(listing.Jobs) > 1 || len(targets.Sweeps) > 0
+	switch {
+	case err != nil:
+		return err
+	case len(listing.Jobs) == 0:
+		return fmt.Errorf("there is no %s job: `cotenant ls --all` lists them", text.List(args))
+	case r.options.Raw && (several || r.options.Grep != nil):
+		return usageErrorf("--raw gives one job's bytes and has no lines to mark or match: name one job, without --grep")
+	case !several:
+		return r.printOne(ctx, listing.Jobs[0])
+	case r.follow && r.attempt == 0:
+		return severalLogs{r, listing.Jobs}.followAll(ctx)
+	}
+	return severalLogs{r, listing.Jobs}.copy()
+}
+
+func (r logRequest) printOne(ctx context.Context, j api.Job) error {
+	switch {
+	case r.attempt > uint(j.Attempts):
+		return fmt.Errorf("job %d has had no attempt %d", j.ID, r.attempt)
+	case r.attempt > 0:
+		return joblog.Copy(r.out, string(j.History[r.attempt-1].Log), r.options)
+	case r.follow && !j.State.Ended():
+		return followJob(ctx, r.out, j, r.options)
+	case j.Attempts == 0:
+		remark("job %d has not run: it is %s (%s)", j.ID, j.State, j.Reason)
+		return nil
+	}
+	return joblog.Copy(r.out, string(j.History[j.Attempts-1].Log), r.options)
+}
+
 // followJob goes from each attempt to the next, until the job has ended.
-func followJob(ctx context.Context, j api.Job, options joblog.Options) (err error) {
+func followJob(ctx context.Context, out io.Writer, j api.Job, options joblog.Options) (err error) {
 	paths, err := config.Locate()
 	if err != nil {
 		return err
@@ -86,7 +144,7 @@ func followJob(ctx context.Context, j api.Job, options joblog.Options) (err erro
 			refresh()
 			return err != nil || j.Attempts < shown || j.History[shown-1].Log != attempt.Log || j.History[shown-1].EndedAt.Known
 		}
-		if err := joblog.Follow(ctx, os.Stdout, string(attempt.Log), options, over); err != nil {
+		if err := joblog.Follow(ctx, out, string(attempt.Log), options, over); err != nil {
 			return err
 		}
 		if j.Attempts >= shown && j.History[shown-1].Log != attempt.Log {

@@ -1,21 +1,17 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"runtime/debug"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"cotenant/config"
 	"cotenant/internal/base/text"
-	"cotenant/internal/job"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/sweep"
 )
 
 func lsCommand() *cobra.Command {
@@ -23,10 +19,11 @@ func lsCommand() *cobra.Command {
 		Use:     "ls [ID...]",
 		Aliases: []string{"list"},
 		Short:   "List the jobs, with why each waits",
-		Long:    "List the jobs that have not ended, and the last ten that ended in the past day. A sweep is one row, until you name it.",
-		Example: "  cotenant ls\n  cotenant ls --all --json\n  cotenant ls s3 40-45",
+		Long:    "List the jobs that have not ended, and the last ten that ended in the past day. A sweep is one row, until you name it\nor sort. Its jobs have a column for each parameter in which they differ, and for each metric.",
+		Example: "  cotenant ls\n  cotenant ls --all --json\n  cotenant ls s3 40-45\n  cotenant ls s3 --sort=-val_acc",
 	}
 	all := cmd.Flags().BoolP("all", "a", false, "include every ended job that is still kept")
+	sortBy := cmd.Flags().String("sort", "", "sort by `NAME`, lowest first: a metric, METRIC.min, METRIC.max, a parameter or a column; -NAME reverses")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		targets, err := api.ParseTargets(args)
@@ -34,6 +31,12 @@ func lsCommand() *cobra.Command {
 			return wrongUsage(err)
 		}
 		query := api.Query{Targets: targets, Ended: 10, EndedSince: time.Now().Add(-24 * time.Hour), Fold: !*asJSON, Detail: *asJSON}
+		order := sweep.ParseOrder(*sortBy)
+		// A ranking that left out some of the day's jobs would name the wrong winner.
+		if order.By != "" {
+			query.Fold = false
+			query.Ended = math.MaxInt
+		}
 		if *all {
 			query.Ended = math.MaxInt
 			query.EndedSince = time.Time{}
@@ -47,15 +50,34 @@ func lsCommand() *cobra.Command {
 		switch {
 		case err != nil:
 			return err
-		case *asJSON:
+		case order.By == "" && *asJSON:
 			return printJSON(listing)
+		case order.By == "":
+			return printListing(listing, order, nil, targets.Empty())
 		}
-		return printListing(listing, targets.Empty())
+		sorted, err := order.Sort(listing.Jobs, time.Now())
+		switch {
+		case err != nil:
+			return usageErrorf("--sort: %w", err)
+		case *asJSON:
+			return printSortedJSON(listing, sorted)
+		}
+		return printListing(listing, order, sorted, false)
 	}
 	return cmd
 }
 
-func printListing(listing api.Listing, folded bool) error {
+func printSortedJSON(listing api.Listing, sorted []*api.Job) error {
+	jobs := make([]api.Job, len(sorted))
+	for i, j := range sorted {
+		jobs[i] = *j
+	}
+	listing.Jobs = jobs
+	return printJSON(listing)
+}
+
+// printListing takes the jobs as sorted, if there is an order.
+func printListing(listing api.Listing, order sweep.Order, sorted []*api.Job, folded bool) error {
 	if listing.Problem != "" {
 		remark("%s", listing.Problem)
 	}
@@ -69,22 +91,23 @@ func printListing(listing api.Listing, folded bool) error {
 		remark("no jobs: `cotenant add -- COMMAND` queues one")
 		return nil
 	}
-	now := time.Now()
-	rows := [][]string{{"ID", "STATE", "NAME", "GPU", "MEMORY", "TIME", ""}}
-	sweeps := slices.Clone(listing.Sweeps)
-	addSweepsUpTo := func(id int) {
-		for ; len(sweeps) > 0 && sweeps[0].FirstID <= id; sweeps = sweeps[1:] {
-			rows = append(rows, sweepRow(sweeps[0], now))
+	if listing.UnreadMetrics > 0 {
+		remark("the logs of %s are still being read for their metrics", text.Count(listing.UnreadMetrics, "job"))
+	}
+	if folded {
+		listing.Jobs = slices.DeleteFunc(listing.Jobs, func(j api.Job) bool { return j.Sweep != 0 })
+	}
+	table := newJobTable(sweep.ColumnsOf(listing.Jobs).Showing(order), terminalWidth(), time.Now())
+	if order.By == "" {
+		table.addInTurn(listing.Jobs, listing.Sweeps)
+	} else {
+		table.addInTurn(nil, listing.Sweeps)
+		for _, j := range sorted {
+			table.addJob(j)
 		}
 	}
-	for _, j := range listing.Jobs {
-		addSweepsUpTo(j.ID)
-		if !folded || j.Sweep == 0 {
-			rows = append(rows, jobRow(j, now))
-		}
-	}
-	addSweepsUpTo(math.MaxInt)
-	return printTable(rows)
+	table.fit(order.By)
+	return printTable(table.rows)
 }
 
 func describeCluster(c api.Cluster, now time.Time) string {
@@ -96,70 +119,4 @@ func describeCluster(c api.Cluster, now time.Time) string {
 		load += ", " + text.Duration(age) + " ago"
 	}
 	return load
-}
-
-const longestListedName = 28
-
-func jobRow(j api.Job, now time.Time) []string {
-	note := cmp.Or(j.Reason, j.LastLine)
-	if j.State == job.Succeeded {
-		note = ""
-	}
-	return []string{
-		strconv.Itoa(j.ID), string(j.State), text.Shorten(j.Name, longestListedName), placeOf(j), memoryOf(j), text.Duration(timeOf(j, now)), note,
-	}
-}
-
-func placeOf(j api.Job) string {
-	switch {
-	case j.Cluster != "":
-		return j.Cluster
-	case j.GPUCount == 0:
-		return "none"
-	}
-	return cmp.Or(text.Numbers(j.GPUs), "-")
-}
-
-// memoryOf gives what a job uses, or used at its peak, and what it claims.
-func memoryOf(j api.Job) string {
-	claim := j.Asked
-	switch {
-	case j.GPUCount == 0:
-		return "-"
-	case j.Memory.Known:
-		claim = j.Memory.Value.String()
-	case j.StartedAt.Known && (j.Cluster == "" || !strings.HasSuffix(claim, "%")):
-		claim = config.Memory{}.String()
-	}
-	if j.GPUCount > 1 {
-		claim += fmt.Sprintf(" x%d", j.GPUCount)
-	}
-	use := j.UsedMemory
-	if j.State.Ended() {
-		use = j.PeakMemory
-	}
-	if use.Known {
-		return use.Value.String() + " / " + claim
-	}
-	return claim
-}
-
-// timeOf is how long a job has run, or else how long it has waited.
-func timeOf(j api.Job, now time.Time) time.Duration {
-	return j.EndedAt.Or(now).Sub(j.StartedAt.Or(j.SubmittedAt))
-}
-
-func sweepRow(sweep api.Sweep, now time.Time) []string {
-	note := fmt.Sprintf("%d/%d done", sweep.Ended(), sweep.Total)
-	for _, state := range []job.State{job.Running, job.Held, job.Failed, job.Cancelled, job.Skipped} {
-		if count := sweep.Counts[state]; count > 0 {
-			note += fmt.Sprintf(", %d %s", count, state)
-		}
-	}
-	if end, known := sweep.EstimatedEnd.Get(); known {
-		note += fmt.Sprintf("; ends in about %s (%s)", text.Duration(end.Sub(now)), text.Moment(end, now))
-	} else if sweep.Reason != "" {
-		note += "; " + sweep.Reason
-	}
-	return []string{"s" + strconv.Itoa(sweep.ID), string(sweep.State()), text.Shorten(sweep.Name, longestListedName), "-", "-", "-", note}
 }

@@ -202,6 +202,10 @@ func (r describer) sweeps(sweeps []*queue.Sweep) []api.Sweep {
 			ID: sweep.ID, Name: sweep.Name, Limit: sweep.Limit, FirstID: sweep.FirstID, Total: sweep.Total(),
 			Counts: maps.Clone(sweep.Counts), EstimatedEnd: r.estimateEnd(sweep),
 		}
+		described[i].SubmittedAt = unlessZero(sweep.SubmittedAt)
+		if sweep.Unfinished() == 0 {
+			described[i].EndedAt = unlessZero(sweep.LastEnd)
+		}
 		maps.DeleteFunc(described[i].Counts, func(_ job.State, count int) bool { return count == 0 })
 		if j := next[sweep.ID]; j != nil {
 			described[i].Reason = r.reason(j)

@@ -46,7 +46,7 @@ func (q *Queue) Add(a Addition, refuse Refuse, now time.Time) (receipt api.Recei
 	if a.Sweep != nil {
 		tx.meta.LastSweep++
 		receipt.Sweep = tx.meta.LastSweep
-		tx.batch.Sweeps = []store.Sweep{{ID: receipt.Sweep, FirstID: tx.meta.LastJob + 1, Sweep: *a.Sweep}}
+		tx.batch.Sweeps = []store.Sweep{{ID: receipt.Sweep, FirstID: firstID, SubmittedAt: now, Sweep: *a.Sweep}}
 	}
 	var checked *job.Job // the jobs of a submission mostly ask for the same
 	var given job.Spec   // what it waited for before those of its own submission were added

@@ -22,8 +22,9 @@ type Meta struct {
 
 // A Sweep is the record of one.
 type Sweep struct {
-	ID      int `json:"id"`
-	FirstID int `json:"first_id"`
+	ID          int       `json:"id"`
+	FirstID     int       `json:"first_id"`
+	SubmittedAt time.Time `json:"submitted_at,omitzero"`
 	job.Sweep
 }
 

@@ -11,6 +11,7 @@ import (
 	"cotenant/internal/insight/history"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/metric"
 )
 
 const (
@@ -59,6 +60,10 @@ type Job struct {
 	PeakMemory  config.Maybe[config.Bytes] `json:"peak_memory_bytes"`
 	Energy      config.Maybe[float64]      `json:"energy_joules"`
 	CodeChanged bool                       `json:"code_changed"`
+	Params      map[string]string          `json:"params"`
+	Metrics     metric.Summaries           `json:"metrics"`
+
+	listed *api.Job
 }
 
 // A Finding held for part of the span.
@@ -95,6 +100,9 @@ func Gather(paths config.Paths, listing api.Listing, since, until time.Time) Rep
 	if listing.Problem != "" {
 		r.Remarks = append(r.Remarks, "The queue has a problem: "+text.Clean(listing.Problem))
 	}
+	if listing.UnreadMetrics > 0 {
+		r.Remarks = append(r.Remarks, "The logs of "+text.Count(listing.UnreadMetrics, "job")+" are still being read for their metrics.")
+	}
 	if historyErr != nil {
 		r.Remarks = append(r.Remarks, "The GPUs' figures are missing: "+text.Clean(historyErr.Error())+".")
 	}
@@ -120,7 +128,7 @@ func Build(sources Sources, since, until time.Time) Report {
 		r.Counts[state] = 0
 	}
 	for i, j := range sources.Jobs {
-		r.Jobs[i] = summarise(j, until)
+		r.Jobs[i] = summarise(&sources.Jobs[i], until)
 		r.Counts[j.State]++
 	}
 	r.Failures = failures(r.Jobs, sources.Logs)
@@ -141,7 +149,7 @@ func Build(sources Sources, since, until time.Time) Report {
 // states are in the order in which they are counted.
 var states = []job.State{job.Succeeded, job.Failed, job.Cancelled, job.Skipped, job.Running, job.Queued, job.Held}
 
-func summarise(j api.Job, now time.Time) Job {
+func summarise(j *api.Job, now time.Time) Job {
 	s := Job{
 		ID:          j.ID,
 		Name:        text.Clean(j.Name),
@@ -156,8 +164,14 @@ func summarise(j api.Job, now time.Time) Job {
 		PeakMemory:  j.PeakMemory,
 		Energy:      j.Energy,
 		CodeChanged: j.Detail != nil && j.CodeChanged,
+		Params:      map[string]string{},
+		Metrics:     j.Metrics,
+		listed:      j,
 	}
-	attempts := attemptsOf(j)
+	for _, param := range j.Params {
+		s.Params[text.Clean(param.Name)] = text.Clean(param.Value)
+	}
+	attempts := attemptsOf(*j)
 	for _, attempt := range attempts {
 		s.Ran = config.Known(s.Ran.Value + secondsBetween(attempt.StartedAt, attempt.EndedAt.Or(now)))
 	}

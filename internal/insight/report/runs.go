@@ -9,6 +9,8 @@ import (
 	"cotenant/config"
 	"cotenant/internal/base/text"
 	"cotenant/internal/job"
+	"cotenant/internal/job/api"
+	"cotenant/internal/job/sweep"
 )
 
 const (
@@ -28,9 +30,11 @@ func (r Report) runs() Section {
 		{Title: "ID"}, {Title: "NAME", Shrinks: true}, {Title: "RESULT"}, {Title: "WAITED"}, {Title: "RAN"}, {Title: "PEAK/CLAIM"}, {Title: "ENERGY"},
 	}}
 	jobs := where(r.Jobs, hasRun)
-	groups := slices.Collect(slices.Chunk(jobs, 1))
-	if len(jobs) > mostRows {
+	groups := r.byJobOrTabledSweep(jobs)
+	if len(groups) > mostRows {
 		groups = fold(jobs, mostRows)
+	}
+	if len(groups) < len(jobs) || len(groups) > mostRows {
 		s.Title = "Runs (of several: median times, highest peak, total energy)"
 	}
 	var rest []Job
@@ -43,7 +47,41 @@ func (r Report) runs() Section {
 	if len(rest) > 0 {
 		s.Rows = append(s.Rows, runRow("", "(the others)", rest))
 	}
+	s.addMetrics(groups)
 	return s
+}
+
+// byJobOrTabledSweep makes one group of each sweep that has a table of its own.
+func (r Report) byJobOrTabledSweep(jobs []Job) [][]Job {
+	groupOf := map[int]int{}
+	for _, members := range r.tabledSweeps() {
+		for _, j := range members {
+			groupOf[j.ID] = members[0].ID
+		}
+	}
+	return groupBy(jobs, func(j Job) int { return cmp.Or(groupOf[j.ID], j.ID) })
+}
+
+// addMetrics gives a column to each metric of the rows that are one job. The groups are those of the first rows.
+func (s *Section) addMetrics(groups [][]Job) {
+	const afterResult = 3
+	var single []Job
+	for _, group := range groups {
+		if len(group) == 1 {
+			single = append(single, group[0])
+		}
+	}
+	columns := sweep.Columns{Metrics: sweep.ColumnsOf(listed(single)).Metrics}
+	for i, name := range columns.Metrics {
+		s.Columns = slices.Insert(s.Columns, afterResult+i, Column{Title: name})
+	}
+	for i := range s.Rows {
+		j := &api.Job{}
+		if i < len(groups) && len(groups[i]) == 1 {
+			j = groups[i][0].listed
+		}
+		s.Rows[i] = slices.Insert(s.Rows[i], afterResult, columns.Cells(j)...)
+	}
 }
 
 // longest keeps the groups that ran longest, in their order.

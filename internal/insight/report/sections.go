@@ -64,9 +64,9 @@ func (r Report) Sections() []Section {
 		r.unfinished(job.Cancelled, "Cancelled"),
 		r.unfinished(job.Queued, "Still waiting"),
 		r.runs(),
-		r.findings(),
-		r.usage(),
 	}
+	sections = append(sections, r.sweeps()...)
+	sections = append(sections, r.findings(), r.usage())
 	return slices.DeleteFunc(sections, func(s Section) bool { return len(s.Items) == 0 && len(s.Rows) == 0 })
 }
 

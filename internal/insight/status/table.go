@@ -23,23 +23,29 @@ const (
 	// The memory bar is left out of a terminal that is narrower than this.
 	widthForBar = 100
 	barLength   = 14
+	// A narrow terminal loses columns until this much is left for a command or a name, and for what is wrong with a GPU.
+	roomForName   = 12
+	roomForNotes  = 24
+	promisedTitle = "CLAIMED"
 )
 
 // Write prints a heading and a table for each thing that the machine has. With a width above zero, commands are cut to it.
 func Write(w io.Writer, view machine.View, width int) error {
-	_, err := fmt.Fprintln(w, text.Clean(heading(view)))
+	_, err := fmt.Fprintln(w, text.Clean(heading(view, width)))
 	if err != nil {
 		return err
 	}
 	m := Machine{View: &view}
+	gpus := gpuRows(view, width == 0 || width >= widthForBar)
+	text.DropColumns(gpus, width, roomForNotes, "OCCUPANCY", "SM", "POWER", "TEMP", "NAME", "TOTAL", promisedTitle, "USED")
 	return errors.Join(
-		writeTable(w, gpuRows(view, width == 0 || width >= widthForBar), 0), // an error must keep its cure
+		writeTable(w, gpus, 0), // an error must keep its cure
 		writeClosures(w, view, width),
 		writeBookings(w, view),
-		writeTable(w, processRows(view), width),
-		writeTable(w, claimRows(m), width),
-		writeTable(w, waiterRows(m), width),
-		writeTable(w, userRows(m), width),
+		writeTable(w, processRows(view), width, "RAM", "CPU", "TIME", "JOB", "UTIL", "PID"),
+		writeTable(w, claimRows(m), width, "UNTIL", "TIME", "USED", "JOB"),
+		writeTable(w, waiterRows(m), width, "JOB", "FOR"),
+		writeTable(w, userRows(m), width, "PROCESSES", "GPUS", "UTIL", "CLAIMS"),
 	)
 }
 
@@ -60,8 +66,8 @@ func writeClosures(w io.Writer, view machine.View, width int) error {
 	return err
 }
 
-// writeTable leaves out a table that has only its titles.
-func writeTable(w io.Writer, rows [][]string, width int) error {
+// writeTable leaves out a table that has only its titles, and the columns that there is no room for, in the order given.
+func writeTable(w io.Writer, rows [][]string, width int, lesser ...string) error {
 	if len(rows) < 2 {
 		return nil
 	}
@@ -69,10 +75,11 @@ func writeTable(w io.Writer, rows [][]string, width int) error {
 	if err != nil {
 		return err
 	}
+	text.DropColumns(rows, width, roomForName, lesser...)
 	return text.Table(w, rows, width)
 }
 
-func heading(view machine.View) string {
+func heading(view machine.View, width int) string {
 	if view.Error != "" {
 		return view.Hostname + "  " + string(view.Error)
 	}
@@ -87,6 +94,9 @@ func heading(view machine.View) string {
 	if host.RAMTotal.Known && host.RAMAvailable.Known {
 		parts = append(parts, fmt.Sprintf("RAM %s/%s", host.RAMTotal.Value-host.RAMAvailable.Value, host.RAMTotal.Value))
 	}
+	for width > 0 && len(parts) > 1 && len(strings.Join(parts, "  ")) > width {
+		parts = slices.Delete(parts, 1, 2)
+	}
 	return strings.Join(parts, "  ")
 }
 
@@ -100,7 +110,7 @@ func gpuRows(view machine.View, bars bool) [][]string {
 	if bars {
 		titles = append(titles, "#USED +CLAIMED")
 	}
-	titles = append(titles, "USED", "CLAIMED", "ROOM", "TOTAL", "")
+	titles = append(titles, "USED", promisedTitle, "ROOM", "TOTAL", "")
 
 	rows := [][]string{titles}
 	for _, g := range view.GPUs {

@@ -111,6 +111,9 @@ type Sweep struct {
 	// Reason says why its next job waits.
 	Reason       string                  `json:"reason"`
 	EstimatedEnd config.Maybe[time.Time] `json:"estimated_end"`
+	// SubmittedAt is unknown for a sweep that an earlier release queued, and EndedAt until all its jobs have ended.
+	SubmittedAt config.Maybe[time.Time] `json:"submitted_at"`
+	EndedAt     config.Maybe[time.Time] `json:"ended_at"`
 }
 
 // State is the first of these that any of its jobs has, so a sweep has succeeded only when all of them have.

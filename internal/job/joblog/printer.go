@@ -5,6 +5,10 @@ import (
 	"bytes"
 	"io"
 	"math"
+	"regexp"
+	"slices"
+
+	"github.com/charmbracelet/x/ansi"
 
 	"cotenant/config"
 	"cotenant/internal/base/text"
@@ -16,10 +20,16 @@ type printer struct {
 	screen *screen // nil when raw
 	width  int
 	draft  []byte // the unfinished line that the terminal shows
+
+	mark string
+	grep *regexp.Regexp
+	// While a tail of matching lines is sought, they go to lastMatches, which is cut to the tail's length.
+	tail        config.Maybe[int]
+	lastMatches [][]byte
 }
 
 func newPrinter(w io.Writer, options Options) *printer {
-	p := &printer{out: bufio.NewWriterSize(w, 64<<10), width: options.Width}
+	p := &printer{out: bufio.NewWriterSize(w, 64<<10), width: options.Width, mark: options.Mark, grep: options.Grep}
 	if !options.Raw {
 		p.screen = newScreen(p.emit)
 	}
@@ -33,7 +43,9 @@ func (p *printer) print(path string, offset int64, tail config.Maybe[int]) (next
 	}
 	defer v.close()
 	var from int64
-	if tail.Known {
+	if p.grep != nil {
+		p.tail = tail
+	} else if tail.Known {
 		starts, _, err := v.lastLines(tail.Value, math.MaxInt64)
 		if err != nil {
 			return 0, err
@@ -57,6 +69,9 @@ func (p *printer) Write(output []byte) (int, error) {
 }
 
 func (p *printer) emit(row []byte, ended bool) {
+	if p.grep != nil && !p.grep.Match(withoutEscapes(row)) {
+		return
+	}
 	if p.width > 0 {
 		p.redraw(nil)
 		ended = ended || len(row) < longestRow
@@ -64,21 +79,56 @@ func (p *printer) emit(row []byte, ended bool) {
 	} else {
 		row = forPipe(row)
 	}
+	if p.picksLines() {
+		p.emitWhole(slices.Concat([]byte(p.mark), row, []byte("\n")))
+		return
+	}
 	_, _ = p.out.Write(row)
 	if ended {
 		_ = p.out.WriteByte('\n')
 	}
 }
 
+// picksLines reports whether the lines are among other logs', or chosen from their own. An unfinished one is then not shown.
+func (p *printer) picksLines() bool { return p.mark != "" || p.grep != nil }
+
+func withoutEscapes(row []byte) []byte {
+	if bytes.IndexByte(row, escape) < 0 {
+		return row
+	}
+	return []byte(ansi.Strip(string(row)))
+}
+
+func (p *printer) emitWhole(line []byte) {
+	if p.tail.Known {
+		p.lastMatches = append(p.lastMatches, line)
+		p.lastMatches = p.lastMatches[max(len(p.lastMatches)-p.tail.Value, 0):]
+		return
+	}
+	if p.out.Available() < len(line) {
+		_ = p.out.Flush() // the error stays, for the next write to report
+	}
+	_, _ = p.out.Write(line)
+}
+
+func (p *printer) flush() error {
+	p.tail = config.Maybe[int]{}
+	for _, line := range p.lastMatches {
+		p.emitWhole(line)
+	}
+	p.lastMatches = nil
+	return p.out.Flush()
+}
+
 func (p *printer) pause() error {
 	if s := p.screen; s != nil {
 		s.release(s.row)
-		if p.width > 0 {
+		if p.width > 0 && !p.picksLines() {
 			// A line that wraps could not be erased.
 			p.redraw([]byte(text.Shorten(text.Clean(string(bytes.Join(s.rows, []byte("  ")))), p.width-1)))
 		}
 	}
-	return p.out.Flush()
+	return p.flush()
 }
 
 func (p *printer) redraw(draft []byte) {
@@ -97,5 +147,5 @@ func (p *printer) finish() error {
 		p.screen.finish()
 		p.redraw(nil)
 	}
-	return p.out.Flush()
+	return p.flush()
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"regexp"
 	"strings"
 	"time"
 
@@ -92,6 +93,10 @@ type Options struct {
 	// Width is that of the terminal being written to, if it is one. A terminal gets no controls but colours and tabs,
 	// and sees an unfinished line, such as a progress bar, as it changes.
 	Width int
+	// Mark goes before each line. Lines are then written whole, so that several logs can share a writer.
+	Mark string
+	// Grep keeps only the lines that it matches, and Tail then counts those.
+	Grep *regexp.Regexp
 }
 
 // Copy writes a log as it is now.

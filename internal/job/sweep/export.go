@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"encoding/csv"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 	"cotenant/internal/base/text"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/metric"
 )
 
 // An Outcome is one job's parameters, and how its last attempt went.
@@ -21,6 +23,7 @@ type Outcome struct {
 	ID         int                        `json:"id"`
 	Name       string                     `json:"name"`
 	Params     map[string]string          `json:"params"`
+	Metrics    metric.Summaries           `json:"metrics"`
 	State      job.State                  `json:"state"`
 	ExitCode   config.Maybe[int]          `json:"exit_code"`
 	Attempts   int                        `json:"attempts"`
@@ -41,7 +44,7 @@ func OutcomeOf(j api.Job) Outcome {
 	o := Outcome{
 		ID: j.ID, Name: j.Name, Params: map[string]string{}, State: j.State, ExitCode: j.ExitCode, Attempts: j.Attempts,
 		GPUs: append([]int{}, j.GPUs...), StartedAt: j.StartedAt, EndedAt: j.EndedAt,
-		PeakMemory: j.PeakMemory, Energy: j.Energy, Reason: j.Reason, LastLine: j.LastLine,
+		Metrics: j.Metrics, PeakMemory: j.PeakMemory, Energy: j.Energy, Reason: j.Reason, LastLine: j.LastLine,
 	}
 	for _, param := range j.Params {
 		o.Params[param.Name] = param.Value
@@ -53,33 +56,43 @@ func OutcomeOf(j api.Job) Outcome {
 	return o
 }
 
-// WriteCSV gives each parameter a column after the id. An unknown value is an empty cell.
+// WriteCSV gives each parameter a column after the id, and each metric three at the end. An unknown value is an empty cell.
 func WriteCSV(w io.Writer, outcomes []Outcome, toTerminal bool) error {
 	columns := []string{
 		"name", "state", "exit_code", "attempts", "gpus", "started_at", "ended_at", "duration_s",
 		"peak_memory_bytes", "energy_joules", "reason", "last_line",
 	}
-	var params []string
+	var params, metrics []string
 	for _, o := range outcomes {
 		for _, name := range o.paramOrder {
-			if !slices.Contains(params, name) {
-				params = append(params, name)
-			}
+			params = appendNew(params, name)
+		}
+		for _, m := range o.Metrics {
+			metrics = appendNew(metrics, m.Name)
 		}
 	}
 	header := []string{"id"}
-	for _, name := range params {
+	addTitle := func(prefix, name string) {
 		key := tabular.Key(name)
 		if key == "id" || slices.Contains(columns, key) {
-			name = "param_" + name
+			name = prefix + name
 		}
 		for slices.Contains(header, name) {
-			name = "param_" + name
+			name = prefix + name
 		}
-		header = append(header, name)
+		header = append(header, tabular.AsText(name))
+	}
+	for _, name := range params {
+		addTitle("param_", name)
+	}
+	header = append(header, columns...)
+	for _, name := range metrics {
+		for _, suffix := range []string{"", "_min", "_max"} {
+			addTitle("metric_", name+suffix)
+		}
 	}
 	out := csv.NewWriter(w)
-	_ = out.Write(append(header, columns...)) // Error reports it
+	_ = out.Write(header) // Error reports it
 	for _, o := range outcomes {
 		row := []string{strconv.Itoa(o.ID)}
 		for _, name := range params {
@@ -87,6 +100,10 @@ func WriteCSV(w io.Writer, outcomes []Outcome, toTerminal bool) error {
 		}
 		row = append(row, o.Name, string(o.State), wholeCell(o.ExitCode), strconv.Itoa(o.Attempts), strings.Trim(fmt.Sprint(o.GPUs), "[]"),
 			timeCell(o.StartedAt), timeCell(o.EndedAt), decimalCell(o.Duration), wholeCell(o.PeakMemory), decimalCell(o.Energy), o.Reason, o.LastLine)
+		for _, name := range metrics {
+			m := o.Metrics.Get(name)
+			row = append(row, cmp.Or(exactCell(m.Last), m.NotFinite), exactCell(m.Min), exactCell(m.Max))
+		}
 		for i, cell := range row {
 			if toTerminal {
 				cell = text.Clean(cell)
@@ -111,6 +128,10 @@ func decimalCell(value config.Maybe[float64]) string {
 		return ""
 	}
 	return strconv.FormatFloat(value.Value, 'f', 3, 64)
+}
+
+func exactCell(value config.Maybe[float64]) string {
+	return text.IfKnown(value, func(v float64) string { return strconv.FormatFloat(v, 'g', -1, 64) })
 }
 
 func timeCell(value config.Maybe[time.Time]) string {

@@ -91,6 +91,12 @@ func drawCell(svg *strings.Builder, x, y int, cell *uv.Cell, palette Palette) {
 		fill(ink, opacity, 0, 0, int('▏'-r+1)*cellWidth/8, cellHeight)
 	case '░' <= r && r <= '▓':
 		fill(ink, opacity*float64(r-'░'+1)/4, 0, 0, cellWidth, cellHeight)
+	case '⠀' <= r && r <= '⣿':
+		for bit, place := range [][2]int{{0, 0}, {0, 1}, {0, 2}, {1, 0}, {1, 1}, {1, 2}, {0, 3}, {1, 3}} {
+			if (r-'⠀')>>bit&1 == 1 {
+				fill(ink, opacity, 1+place[0]*cellWidth/2, 1+place[1]*cellHeight/4, 2, 2)
+			}
+		}
 	case r == '─':
 		fill(ink, opacity, 0, cellHeight/2, cellWidth, 1)
 	case r == '━':

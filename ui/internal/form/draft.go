@@ -114,7 +114,11 @@ func parseFlags(typed string) (map[string]string, error) {
 			words = words[1:]
 			value = words[0]
 		}
-		options[job.Options[i].Name] = value
+		option := job.Options[i]
+		if earlier, given := options[option.Name]; given && option.Repeats {
+			value = earlier + "\n" + value
+		}
+		options[option.Name] = value
 	}
 	return options, nil
 }

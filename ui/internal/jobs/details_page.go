@@ -94,6 +94,12 @@ func writeFacts(s *widget.Sheet, j *api.Job, now time.Time) {
 	s.Fact("Time", timeFact(j, now))
 	s.Fact("Exit status", text.IfKnown(j.ExitCode, strconv.Itoa))
 	s.Fact("Sweep", sweepFact(j))
+	if j.Progress.Known {
+		s.Fact("Progress", j.Progress.Value.Describe(now))
+	}
+	for _, m := range j.Metrics {
+		s.Fact("Metric", m.Name+" "+m.Describe())
+	}
 	s.Fact("Code", codeFact(detail))
 	for _, note := range detail.Notes {
 		s.Fact("Note", note)

@@ -81,6 +81,10 @@ func (o *arrangement) rows(listing *api.Listing) []row {
 			continue
 		}
 		slices.SortFunc(members[id], o.compare)
+		values := newValueColumns(members[id])
+		for k := range members[id] {
+			members[id][k].columns = values
+		}
 		rows[i].unfolded = true
 		rows = slices.Insert(rows, i+1, members[id]...)
 	}

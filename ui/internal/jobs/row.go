@@ -23,17 +23,18 @@ type row struct {
 	*api.Job
 	sweep            *api.Sweep
 	nested, unfolded bool
+	columns          *valueColumns // of a row beneath its sweep
 }
 
 func sweepRow(sweep *api.Sweep, members []row) row {
 	sum := &api.Job{ID: sweep.FirstID, Sweep: sweep.ID, Name: sweep.Name, Reason: sweep.Reason, State: sweep.State()}
+	sum.SubmittedAt = sweep.SubmittedAt.Value
+	sum.StartedAt = sweep.SubmittedAt
+	sum.EndedAt = sweep.EndedAt
 	for _, member := range members {
 		if member.State == job.Running {
 			sum.GPUs = append(sum.GPUs, member.GPUs...)
 			sum.Priority = member.Priority
-		}
-		if member.EndedAt.Value.After(sum.EndedAt.Value) {
-			sum.EndedAt = member.EndedAt
 		}
 	}
 	slices.Sort(sum.GPUs)
@@ -118,7 +119,7 @@ func (r row) cells(now time.Time, width int) []canvas.Line {
 	if r.Priority != 0 {
 		priority = fmt.Sprintf("%+d", r.Priority)
 	}
-	news := r.news(now)
+	news := r.values().Then("  ", r.news(now))
 	// A narrow table has no column for the priority.
 	if priority != "" && width < columns[byPriority].Needs+3 && r.State.Waiting() {
 		news = theme.Accent.Text(priority).Then(" ", news)
@@ -182,15 +183,14 @@ func (r row) memory() canvas.Line {
 
 func (r row) progress() canvas.Line {
 	const width = 6
-	done := min(max(r.sweep.Ended()*width/max(r.sweep.Total, 1), 0), width)
-	if done == 0 && r.sweep.Ended() > 0 {
-		done = 1
-	}
+	cellsFor := func(jobs int) int { return min(max(jobs*width/max(r.sweep.Total, 1), min(jobs, 1), 0), width) }
+	done := cellsFor(r.sweep.Counts[job.Succeeded])
+	lost := max(cellsFor(r.sweep.Ended())-done, 0)
 	style := theme.Good
 	if r.State.Ended() {
 		style = theme.Faint
 	}
-	return style.Text(strings.Repeat("■", done)).Add(theme.Faint, strings.Repeat("·", width-done))
+	return style.Text(strings.Repeat("■", done)).Add(theme.Faint, strings.Repeat("×", lost)+strings.Repeat("·", width-done-lost))
 }
 
 // news is a job's last line of output or its reason, or how far a sweep has come.
@@ -199,12 +199,19 @@ func (r row) news(now time.Time) canvas.Line {
 		return r.sweepNews(now)
 	}
 	if r.State == job.Running && r.Reason == "" {
-		return theme.Plain.Text(r.LastLine)
+		return r.barNews(now).Then("  ", theme.Plain.Text(r.LastLine))
 	}
 	if r.ExpectedStart.Known {
 		return theme.Plain.Text(r.Outlook(now)).Then("; ", r.reason())
 	}
 	return r.reason()
+}
+
+func (r row) barNews(now time.Time) canvas.Line {
+	if !r.Progress.Known {
+		return nil
+	}
+	return theme.Accent.Text(r.Progress.Value.Describe(now))
 }
 
 func (r row) reason() canvas.Line {
@@ -221,9 +228,12 @@ func (r row) reason() canvas.Line {
 
 func (r row) sweepNews(now time.Time) canvas.Line {
 	sweep := r.sweep
-	news := r.style().Text(fmt.Sprintf("%d/%d done", sweep.Ended(), sweep.Total))
+	news := r.style().Text(fmt.Sprintf("%d/%d done", sweep.Counts[job.Succeeded], sweep.Total))
 	if failed := sweep.Counts[job.Failed]; failed > 0 {
 		news = news.Then(", ", theme.Bad.Text(fmt.Sprintf("%d failed", failed)))
+	}
+	if cancelled := sweep.Counts[job.Cancelled]; cancelled > 0 {
+		news = news.Add(theme.Faint, fmt.Sprintf(", %d cancelled", cancelled))
 	}
 	if sweep.EstimatedEnd.Known {
 		news = news.Then(", ", theme.Plain.Text("ends about "+text.Moment(sweep.EstimatedEnd.Value, now)))

@@ -106,6 +106,13 @@ func (v *View) open() {
 	}
 }
 
+func (v *View) compare() {
+	if r := v.selected(); r.Job != nil {
+		v.list.Pin()
+		v.keys.compare(r)
+	}
+}
+
 // Actions act on the chosen row, or move among the rows.
 func (v *View) Actions() []pane.Action {
 	v.catchUp()
@@ -120,7 +127,8 @@ func (v *View) Actions() []pane.Action {
 	open := pane.Bind("details, or a sweep's jobs", v.open, "enter").HintedIf(r.Job != nil, hint)
 	fold := pane.Bind("fold or unfold a sweep", v.toggleFold, " ")
 	common, rare := v.keys.actions(r, v.list.Pin)
-	return slices.Concat([]pane.Action{open}, common, v.list.Actions(), rare, []pane.Action{fold})
+	compare := pane.Bind("rank a sweep, with its curves", v.compare, "c").HintedIf(r.Job != nil && (r.Sweep != 0 || len(r.Metrics) > 0), "compare")
+	return slices.Concat([]pane.Action{open, compare}, common, v.list.Actions(), rare, []pane.Action{fold})
 }
 
 // Refresh fetches the end of the chosen job's log, if there is room to show it.

@@ -88,6 +88,9 @@ func (p *Poller) Hurry() {
 	p.hurried = p.busy
 }
 
+// AskedBefore reports whether the last request, answered or not, was made before a time.
+func (p *Poller) AskedBefore(t time.Time) bool { return p.askedAt.Before(t) }
+
 // Waited is how long the request on its way has taken.
 func (p *Poller) Waited(now time.Time) time.Duration {
 	if !p.busy {
@@ -109,7 +112,7 @@ func Poll[T any](w *Window, p *Poller, ask func(context.Context) (T, error), app
 			pause = 0
 			w.RefreshNow()
 		}
-		*p = Poller{due: w.now.Add(pause)}
+		*p = Poller{askedAt: p.askedAt, due: w.now.Add(pause)}
 	})
 }
 

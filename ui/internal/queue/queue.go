@@ -77,7 +77,23 @@ func (q *Queue) listed(listing api.Listing, err error) time.Duration {
 		q.Listing = listing
 		q.Version++
 	}
+	return pauseAfter(listing)
+}
+
+func pauseAfter(listing api.Listing) time.Duration {
 	return min(pane.NextTick+time.Duration(len(listing.Jobs))*pausePerJob, longestPause)
+}
+
+// Poll asks for a page's own listing, if one is due, as it is soon after the user's change.
+func (q *Queue) Poll(poller *pane.Poller, query api.Query, apply func(api.Listing, error)) {
+	if q.Settling() && poller.AskedBefore(q.changedAt) {
+		poller.Hurry()
+	}
+	list := func(ctx context.Context) (api.Listing, error) { return q.client.List(ctx, query) }
+	pane.Poll(q.window, poller, list, func(listing api.Listing, err error) time.Duration {
+		apply(listing, err)
+		return pauseAfter(listing)
+	})
 }
 
 // Hurry has the next Refresh ask, whether or not a listing is due.

@@ -113,6 +113,9 @@ func asciiFor(r rune) byte {
 	if r < 0x7f {
 		return byte(r)
 	}
+	if canvas.NoDots < r && r <= canvas.AllDots {
+		return '*'
+	}
 	i := 0
 	for _, glyph := range glyphs {
 		if glyph == r {
