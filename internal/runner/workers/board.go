@@ -47,7 +47,7 @@ type board struct {
 func (b *board) take(w *worker) *task {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for ; b.stopped == nil && !w.dismissed; b.changed.Wait() {
+	for b.stopped == nil && !w.dismissed {
 		w.task = b.pick(w)
 		if w.task != nil {
 			w.began = (time.Time{})
@@ -59,13 +59,15 @@ func (b *board) take(w *worker) *task {
 		if len(b.returned) == 0 || b.stopped != nil {
 			break
 		}
+		b.changed.Wait()
 	}
 	b.withdraw(w)
 	return nil
 }
 
 func (b *board) pick(w *worker) *task {
-	if i := slices.IndexFunc(b.returned, func(t *task) bool { return b.mayRetry(w, t) }); i >= 0 {
+	i := slices.IndexFunc(b.returned, func(t *task) bool { return b.mayRetry(w, t) })
+	if i >= 0 {
 		t := b.returned[i]
 		b.returned = slices.Delete(b.returned, i, i+1)
 		b.changed.Broadcast()
@@ -130,10 +132,11 @@ func (b *board) answer(w *worker, line string) {
 	w.place.noteResult(!w.proven)
 	w.proven = true
 	w.answers++
-	if said, failed := strings.CutPrefix(strings.TrimSuffix(line, "\r"), failedMark); failed {
-		b.record(w, nil, &said)
+	answer, failed := strings.CutPrefix(strings.TrimSuffix(line, "\r"), failedMark)
+	if failed {
+		b.record(w, nil, &answer)
 	} else {
-		b.record(w, &said, nil)
+		b.record(w, &answer, nil)
 	}
 }
 
@@ -180,8 +183,8 @@ func (d death) String() string {
 	return "the worker " + d.how + ": " + text.Shorten(d.message, 500)
 }
 
-// bury takes a dead worker's task back, or fails it if it has killed too many.
-func (b *board) bury(w *worker, d death) {
+// noteDeath takes a dead worker's task back, or fails it if it has killed too many.
+func (b *board) noteDeath(w *worker, d death) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.withdraw(w)

@@ -1,7 +1,7 @@
 // Package workers feeds lines of a file to long-lived processes on GPUs, and records one result for each line.
 //
 //	admission ─claim──▶ crew.loop ─starts──▶ crew.serve, a goroutine for each worker
-//	                       │                    │ take, answer, bury
+//	                       │                    │ take, answer, noteDeath
 //	                       ▼                    ▼
 //	               clocks, progress ◀──────── board ──▶ results file
 //

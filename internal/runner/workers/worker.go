@@ -128,7 +128,7 @@ func (c *crew) serve(w *worker) {
 		d.how, d.fromOutside = w.ending()
 	}
 	d.readLog()
-	c.board.bury(w, d)
+	c.board.noteDeath(w, d)
 }
 
 // readLog finds why the last life in the log ended.
