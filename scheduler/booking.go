@@ -15,6 +15,8 @@ type Booking struct {
 	Queue string // as in Rival.Queue
 	// BeginsIn is zero or less once it has begun.
 	BeginsIn time.Duration
+	// Lasts is from its beginning to its end.
+	Lasts time.Duration
 	// ClearBefore is how long before it begins other queues' jobs without a time limit are kept off.
 	ClearBefore time.Duration
 	// From and Until are its times in words, for reasons.

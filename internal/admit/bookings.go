@@ -77,6 +77,7 @@ func (o *Observer) plannerBookings(uuid string) (planned []scheduler.Booking) {
 			Own:         o.owns(b.Owner, b.Queue),
 			Queue:       queueName(b.Owner, b.Queue),
 			BeginsIn:    b.From.Sub(now),
+			Lasts:       b.Until.Sub(b.From),
 			ClearBefore: o.bookings.rules.ClearBefore,
 			From:        text.Moment(b.From, now),
 			Until:       text.Moment(b.Until, now),

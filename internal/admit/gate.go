@@ -17,6 +17,7 @@ type Gate struct {
 	*Observer
 	entry     *ledger.Entry
 	published ledger.Queue
+	unplanned int // queued jobs that plans do not see
 	// drain and served are from the last plan.
 	drain   config.Maybe[scheduler.Drain]
 	served  time.Time
@@ -85,7 +86,7 @@ func (g *Gate) Admit(requests []Request) Outcome {
 	if errors.Is(err, errCollided) || errors.Is(err, errClaimMissing) {
 		outcome.RetryAfter = time.Millisecond + rand.N(30*time.Millisecond)
 	}
-	g.publish(plan)
+	g.publish(plan, g.lineOf(state.Waiting, plan))
 	return outcome
 }
 

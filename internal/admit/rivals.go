@@ -100,8 +100,8 @@ func toLedger(j scheduler.Job) ledger.Candidate {
 }
 
 // publish tells the others what this queue waits for, when that has changed.
-func (g *Gate) publish(plan scheduler.Result) {
-	queue := ledger.Queue{Queue: g.queue, Peaks: g.published.Peaks}
+func (g *Gate) publish(plan scheduler.Result, line ledger.Line) {
+	queue := ledger.Queue{Queue: g.queue, Line: line, Peaks: g.published.Peaks}
 	for _, candidate := range plan.Candidates[:min(len(plan.Candidates), ledger.MostCandidates)] {
 		queue.Candidates = append(queue.Candidates, toLedger(candidate))
 	}
@@ -125,7 +125,7 @@ func (g *Gate) Heartbeat() {
 	queue.FreshUntil = ledger.Uptime() + freshFor
 	// A ledger that cannot be written to is reported when a claim fails, which matters more.
 	switch {
-	case len(queue.Candidates)+len(queue.Peaks) == 0:
+	case len(queue.Candidates)+len(queue.Line.Jobs)+len(queue.Peaks) == 0:
 		g.withdraw()
 	case g.entry != nil:
 		_ = g.entry.Update(queue)

@@ -1,7 +1,6 @@
 package admit
 
 import (
-	"slices"
 	"time"
 
 	"cotenant/config"
@@ -73,25 +72,6 @@ func (o *Observer) processesOf(gpu monitor.GPU) []machine.Process {
 		}
 	}
 	return processes
-}
-
-func (o *Observer) waiters() []machine.Waiter {
-	waiters := []machine.Waiter{}
-	for _, queue := range o.queues {
-		for _, c := range queue.Candidates {
-			waiters = append(waiters, machine.Waiter{
-				User:   userName(queue.UID),
-				Name:   c.Name,
-				JobID:  o.jobID(queue.Owner, queue.Queue, c.Job),
-				GPUs:   c.GPUs,
-				Memory: o.bytesOf(c),
-				On:     append([]string{}, c.On...),
-				Since:  c.Since,
-			})
-		}
-	}
-	slices.SortStableFunc(waiters, func(a, b machine.Waiter) int { return a.Since.Compare(b.Since) })
-	return waiters
 }
 
 // bytesOf takes a percentage of the smallest GPU, as the least that the job could start with.

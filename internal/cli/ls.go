@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"cotenant/internal/base/text"
+	"cotenant/internal/job"
 	"cotenant/internal/job/api"
 	"cotenant/internal/job/sweep"
 )
@@ -47,6 +48,7 @@ func lsCommand() *cobra.Command {
 			return err
 		}
 		listing, err := queue.List(cmd.Context(), query)
+		listing.Runs = runsFor(query)
 		switch {
 		case err != nil:
 			return err
@@ -87,7 +89,7 @@ func printListing(listing api.Listing, order sweep.Order, sorted []*api.Job, fol
 	for _, cluster := range listing.Clusters {
 		remark("%s", describeCluster(cluster, time.Now()))
 	}
-	if len(listing.Jobs)+len(listing.Sweeps) == 0 {
+	if len(listing.Jobs)+len(listing.Sweeps)+len(listing.Runs) == 0 {
 		remark("no jobs: `cotenant add -- COMMAND` queues one")
 		return nil
 	}
@@ -106,8 +108,15 @@ func printListing(listing api.Listing, order sweep.Order, sorted []*api.Job, fol
 			table.addJob(j)
 		}
 	}
+	table.addRuns(listing.Runs)
 	table.fit(order.By)
-	return printTable(table.rows)
+	if err := printTable(table.rows); err != nil {
+		return err
+	}
+	if end, known := listing.ExpectedEnd.Get(); known && listing.Counts[job.Queued] > 0 {
+		remark("the queue ends about %s", text.Moment(end, table.now))
+	}
+	return nil
 }
 
 func describeCluster(c api.Cluster, now time.Time) string {

@@ -92,6 +92,8 @@ func noteOf(j *api.Job, now time.Time) string {
 	switch {
 	case j.State == job.Succeeded:
 		return ""
+	case j.ExpectedStart.Known:
+		return j.Outlook(now) + "; " + j.Reason
 	case j.Reason == "" && j.Progress.Known:
 		return j.Progress.Value.Describe(now) + "; " + j.LastLine
 	}
@@ -134,7 +136,7 @@ func memoryOf(j api.Job) string {
 
 // timeOf is how long a job has run, or else how long it has waited.
 func timeOf(j api.Job, now time.Time) time.Duration {
-	return j.EndedAt.Or(now).Sub(j.StartedAt.Or(j.SubmittedAt))
+	return j.EndedAt.Or(now).Sub(j.WaitingSince.Or(j.StartedAt.Or(j.SubmittedAt)))
 }
 
 func sweepNote(s api.Sweep, now time.Time) string {
@@ -146,7 +148,8 @@ func sweepNote(s api.Sweep, now time.Time) string {
 	}
 	if end, known := s.EstimatedEnd.Get(); known {
 		note += fmt.Sprintf("; ends in about %s (%s)", text.Duration(end.Sub(now)), text.Moment(end, now))
-	} else if s.Reason != "" {
+	}
+	if s.Reason != "" && (!s.EstimatedEnd.Known || s.Counts[job.Running] == 0) {
 		note += "; " + s.Reason
 	}
 	return note

@@ -68,12 +68,17 @@ What it prints goes to its log. The job flags describe one worker. Results are a
 		defer admitter.Close()
 		ctx, interrupt := context.WithCancelCause(cmd.Context())
 		defer interrupt(nil)
-		o.Begun = func() { interruptOnSignal(interrupt) }
+		run := admitter.NewRun("map")
+		o.Begun = func() {
+			interruptOnSignal(interrupt)
+			admitter.Record(run)
+		}
 		summary, err := workers.Map(ctx, admitter, o)
 		display.clear()
 		if summary == nil {
 			return withForegroundStatus(err)
 		}
+		admitter.Record(endOfMap(run, summary, err, ctx.Err() != nil))
 		return reportMap(summary, err, *asJSON)
 	}
 	return cmd

@@ -43,7 +43,7 @@ func statusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "Print the GPUs, their processes, and everyone's claims",
 		Long: `Print the GPUs, their processes, everyone's claims and who is waiting. It starts no daemon.
-CLAIMED is memory that jobs have claimed and do not use yet. ROOM is the largest --mem that fits now.
+PROMISED is memory that jobs have claimed and do not use yet. ROOM is the largest --mem that fits now.
 SM activity, occupancy, PCIe traffic and CPU use need two samples, so they come only with --sample or --watch.`,
 		Example: `  cotenant status
   cotenant status --json | jq '.gpus[] | {index, memory_room_bytes}'

@@ -21,6 +21,7 @@ func (d *daemon) plan(now time.Time) (next time.Time) {
 	requests := d.waitlist.requests(line.ready)
 	placements, waits := d.planClusters(requests, now)
 
+	d.gate.SetUnplanned(max(d.queue.Count(job.Queued)-len(requests), 0))
 	outcome := d.gate.Admit(slices.DeleteFunc(requests, func(r admit.Request) bool { return r.Spec.Cluster != "" }))
 	waits = append(waits, outcome.Waits...)
 	for _, grant := range outcome.Grants {

@@ -53,6 +53,7 @@ func (q *Queue) bound() {
 	for i := range q.Candidates {
 		q.Candidates[i].bound()
 	}
+	q.Line.bound()
 	q.Peaks = firstOf(q.Peaks, MostPeaks)
 	for i := range q.Peaks {
 		q.Peaks[i].Memory = within(q.Peaks[i].Memory, mostMemory)

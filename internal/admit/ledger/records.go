@@ -71,6 +71,7 @@ type Queue struct {
 	// FreshUntil is the heartbeat, on the clock of Uptime. The entry is ignored after it.
 	FreshUntil time.Duration `json:"fresh_until_ns"`
 	Candidates []Candidate   `json:"candidates,omitzero"`
+	Line       Line          `json:"line,omitzero"`
 	Drain      *Drain        `json:"drain,omitzero"`
 	Peaks      []Peak        `json:"peaks,omitzero"`
 }

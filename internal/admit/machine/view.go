@@ -59,7 +59,7 @@ type Process struct {
 	JobID   config.Maybe[int] `json:"job_id"` // known for a job of the viewer's own queue
 }
 
-// A Waiter is one of the next few jobs of some user's queue, or a waiting `run`.
+// A Waiter is a job of some user's queue that waits for a GPU, or a waiting `run`.
 type Waiter struct {
 	User  string            `json:"user"`
 	Name  string            `json:"name"`
@@ -69,4 +69,8 @@ type Waiter struct {
 	Memory config.Maybe[config.Bytes] `json:"memory_bytes"`
 	On     []string                   `json:"on"` // UUIDs of the only GPUs that may serve; empty for any
 	Since  time.Time                  `json:"since"`
+	// Later is set unless it is one of its queue's next few, which only a lack of room stops.
+	Later bool `json:"later,omitzero"`
+	// More is set on one waiter of a queue, and counts that queue's queued jobs that are not listed.
+	More int `json:"more,omitzero"`
 }

@@ -147,7 +147,7 @@ func blockedBy(idlers []idler, g *device, waiters []machine.Waiter, idleMemory c
 	wouldBeFree := len(idleClaims) == len(g.Claims) && others <= idleMemory
 	room := g.Room.Or(g.MemoryFree.Value)
 	return filter(waiters, func(waiter machine.Waiter) bool {
-		if waiter.GPUs == 0 || len(waiter.On) > 0 && !slices.Contains(waiter.On, g.UUID) {
+		if waiter.Later || waiter.GPUs == 0 || len(waiter.On) > 0 && !slices.Contains(waiter.On, g.UUID) {
 			return false
 		}
 		if !waiter.Memory.Known {

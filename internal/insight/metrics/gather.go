@@ -28,7 +28,11 @@ func Gather(view machine.View, queue config.Maybe[api.Listing]) []Family {
 		g.addGPU(gpu, on)
 		g.addTenants(gpu, on)
 	}
-	g.add("waiting_jobs", "Jobs that are next in line, in all users' queues.", none, plain(config.Known(len(view.Waiters))))
+	waiting := len(view.Waiters)
+	for _, waiter := range view.Waiters {
+		waiting += waiter.More
+	}
+	g.add("waiting_jobs", "Queued jobs, in all users' queues that wait for a GPU.", none, plain(config.Known(waiting)))
 	g.add("queue_up", "Whether this user's daemon answers.", none, truth(queue.Known))
 	if listing, ok := queue.Get(); ok {
 		g.add("queue_paused", "Whether the queue is paused.", none, truth(listing.Paused))

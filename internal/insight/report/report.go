@@ -12,6 +12,7 @@ import (
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
 	"cotenant/internal/job/metric"
+	"cotenant/internal/job/runs"
 )
 
 const (
@@ -31,11 +32,13 @@ type Report struct {
 	// Energy is that of all cards, while the daemon watched.
 	Energy
 	// Sparse is how much of the time watched lay between the rare looks of a resting daemon.
-	Sparse   float64   `json:"sparse_seconds"`
-	Jobs     []Job     `json:"jobs"`
-	Failures []Failure `json:"failures"` // most frequent first
-	GPUs     []GPU     `json:"gpus"`
-	Findings []Finding `json:"findings"`
+	Sparse float64 `json:"sparse_seconds"`
+	Jobs   []Job   `json:"jobs"`
+	// Foreground is what `run` and `map` ran, which nothing else in the report counts.
+	Foreground []runs.Run `json:"runs"`
+	Failures   []Failure  `json:"failures"` // most frequent first
+	GPUs       []GPU      `json:"gpus"`
+	Findings   []Finding  `json:"findings"`
 	// Remarks say what is missing from the report, or holds up the whole queue.
 	Remarks []string `json:"remarks"`
 
@@ -94,6 +97,7 @@ func Gather(paths config.Paths, listing api.Listing, since, until time.Time) Rep
 		}
 	}
 	r := Build(sources, since, until)
+	r.addForeground(paths)
 	if listing.Paused {
 		r.Remarks = append(r.Remarks, "The queue is paused: `cotenant resume` lets jobs start.")
 	}

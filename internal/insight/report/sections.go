@@ -64,6 +64,7 @@ func (r Report) Sections() []Section {
 		r.unfinished(job.Cancelled, "Cancelled"),
 		r.unfinished(job.Queued, "Still waiting"),
 		r.runs(),
+		r.foreground(),
 	}
 	sections = append(sections, r.sweeps()...)
 	sections = append(sections, r.findings(), r.usage())

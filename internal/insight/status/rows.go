@@ -66,6 +66,9 @@ func Waiters(machines ...Machine) []Waiter {
 			if m.Host != "" {
 				needs += " of " + m.Host
 			}
+			if waiter.More > 0 {
+				needs += fmt.Sprintf(" (and %d more queued)", waiter.More)
+			}
 			rows = append(rows, Waiter{waiter, needs, m.View.Time.Sub(waiter.Since)})
 		}
 	}

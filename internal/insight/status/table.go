@@ -26,7 +26,7 @@ const (
 	// A narrow terminal loses columns until this much is left for a command or a name, and for what is wrong with a GPU.
 	roomForName   = 12
 	roomForNotes  = 24
-	promisedTitle = "CLAIMED"
+	promisedTitle = "PROMISED"
 )
 
 // Write prints a heading and a table for each thing that the machine has. With a width above zero, commands are cut to it.
@@ -108,7 +108,7 @@ func gpuRows(view machine.View, bars bool) [][]string {
 	}
 	titles = append(titles, "TEMP", "POWER")
 	if bars {
-		titles = append(titles, "#USED +CLAIMED")
+		titles = append(titles, "#USED +PROMISED")
 	}
 	titles = append(titles, "USED", promisedTitle, "ROOM", "TOTAL", "")
 
@@ -232,7 +232,7 @@ func commandOf(p machine.Process) string {
 }
 
 func claimRows(m Machine) [][]string {
-	rows := [][]string{{"GPU", "CLAIMED BY", "JOB", "CLAIM", "USED", "TIME", "UNTIL", "NAME"}}
+	rows := [][]string{{"GPU", "CLAIM OF", "JOB", "CLAIM", "USED", "TIME", "UNTIL", "NAME"}}
 	for _, c := range Claims(m) {
 		memory := "whole"
 		if c.Memory.Known {

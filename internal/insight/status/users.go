@@ -123,7 +123,7 @@ func (us users) addWaiters(m Machine) {
 	for _, waiter := range m.View.Waiters {
 		user := us.named(waiter.User)
 		user.Own = user.Own || waiter.JobID.Known
-		user.Waiting++
+		user.Waiting += 1 + max(waiter.More, 0)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"cotenant/internal/job"
 	"cotenant/internal/job/metric"
 	"cotenant/internal/job/progress"
+	"cotenant/internal/job/runs"
 )
 
 // A Job is what `show --json` prints. Its name, command, reason and last line are untrusted text.
@@ -157,6 +158,8 @@ type Listing struct {
 	Counts map[job.State]int `json:"counts"`
 	// ExpectedEnd estimates when the last job that runs or is queued will have ended.
 	ExpectedEnd config.Maybe[time.Time] `json:"expected_end_at"`
+	// Runs are what `run` and `map` ran. The daemon knows nothing of them, and `ls` adds them.
+	Runs []runs.Run `json:"runs,omitzero"`
 	// Problem is something that hinders the whole queue, such as a full disk or a bad settings file.
 	Problem  string    `json:"problem,omitzero"`
 	Clusters []Cluster `json:"clusters,omitzero"`

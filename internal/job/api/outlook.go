@@ -26,11 +26,3 @@ func (j Job) Standing(now time.Time) string {
 	}
 	return place + ", and " + j.Outlook(now)
 }
-
-// ReasonWithOutlook puts the outlook first, where it is not cut off.
-func (j Job) ReasonWithOutlook(now time.Time) string {
-	if !j.ExpectedStart.Known {
-		return j.Reason
-	}
-	return j.Outlook(now) + "; " + j.Reason
-}

@@ -44,8 +44,10 @@ func (a *Admitter) Run(ctx context.Context, options WaitOptions) (Result, error)
 		return Result{}, err
 	}
 	claim.Keep(child.PID())
+	run := a.recordStart(claim)
 	result := a.attend(child, claim, signals)
 	claim.Leave(result.Succeeded())
+	a.recordEnd(run, claim, result)
 	return result, nil
 }
 

@@ -153,6 +153,12 @@ func TestStartsWorkedOutByHand(t *testing.T) {
 			s.Machine.State.Nodes[0].GPUs[2].Outsiders = []scheduler.Outsider{{Now: 10 * config.GiB, Present: true}}
 			s.queue("a", 2)
 		}, map[int]int{1: 30, 2: 40}, 50},
+		{"another's booking", 1, func(s *scene) {
+			s.Machine.State.Nodes[0].GPUs[0].Bookings = []scheduler.Booking{{Queue: "bob", BeginsIn: 30 * time.Minute, Lasts: time.Hour}}
+			for range 2 {
+				s.queue("a", 1).Spec.TimeLimit = 20 * time.Minute
+			}
+		}, map[int]int{1: 0, 2: 90}, 110},
 		{"a rival has its turn", 1, func(s *scene) {
 			s.took("a", 10)
 			s.running("a", 0, 5)

@@ -20,6 +20,10 @@ func newMachine(outlook admit.Outlook) *machine {
 	m := &machine{state: outlook.State}
 	m.state.Nodes = slices.Clone(m.state.Nodes)
 	m.node().GPUs = slices.Clone(m.node().GPUs)
+	for i := range m.node().GPUs {
+		gpu := &m.node().GPUs[i]
+		gpu.Bookings = slices.Clone(gpu.Bookings)
+	}
 	m.state.Rivals = slices.Clone(m.state.Rivals)
 	for i := range m.state.Rivals {
 		rival := &m.state.Rivals[i]
@@ -44,6 +48,17 @@ func (m *machine) leave(occupant *admit.Occupant) {
 		gpu.Occupancy = config.Maybe[float64]{}
 		gpu.Temperature = config.Maybe[float64]{}
 		gpu.Uncredited = 0
+	}
+}
+
+// pass brings the bookings nearer, and drops those that are over.
+func (m *machine) pass(span time.Duration) {
+	for i := range m.node().GPUs {
+		gpu := &m.node().GPUs[i]
+		for k := range gpu.Bookings {
+			gpu.Bookings[k].BeginsIn -= span
+		}
+		gpu.Bookings = slices.DeleteFunc(gpu.Bookings, func(b scheduler.Booking) bool { return b.BeginsIn+b.Lasts <= 0 })
 	}
 }
 
@@ -88,7 +103,12 @@ func (m *machine) startOfRival(yield scheduler.Yield, now time.Time) *admit.Occu
 	node := *m.node()
 	node.GPUs = slices.Clone(node.GPUs)
 	for i := range node.GPUs {
-		node.GPUs[i].Excluded = false
+		gpu := &node.GPUs[i]
+		gpu.Excluded = false
+		gpu.Bookings = slices.Clone(gpu.Bookings)
+		for k := range gpu.Bookings {
+			gpu.Bookings[k].Own = gpu.Bookings[k].Queue == rival.Queue
+		}
 	}
 	theirs := scheduler.State{
 		Admission: m.state.Admission,

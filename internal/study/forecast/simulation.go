@@ -46,6 +46,7 @@ func newSimulation(state State) *simulation {
 		sim.line.sweeps[id] = &sweep{Pace: pace}
 		sim.awaitStagger(pace)
 	}
+	sim.awaitBookings()
 	unfinished := make(map[int]bool, len(state.Unfinished))
 	running := map[int]*job.Job{}
 	for _, j := range state.Unfinished {
@@ -156,9 +157,20 @@ func (sim *simulation) runJob(j *job.Job, occupant *admit.Occupant, until time.T
 	})
 }
 
+func (sim *simulation) awaitBookings() {
+	for _, gpu := range sim.machine.node().GPUs {
+		for _, booking := range gpu.Bookings {
+			sim.planAt(sim.now.Add(booking.BeginsIn))
+			sim.planAt(sim.now.Add(booking.BeginsIn + booking.Lasts))
+		}
+	}
+}
+
+func (sim *simulation) planAt(at time.Time) { sim.schedule(at, func() {}) }
+
 func (sim *simulation) awaitStagger(pace Pace) {
 	if pace.Stagger > 0 {
-		sim.schedule(pace.LastStart.Add(pace.Stagger), func() {})
+		sim.planAt(pace.LastStart.Add(pace.Stagger))
 	}
 }
 
@@ -180,7 +192,9 @@ func (sim *simulation) run() {
 		if len(sim.events) == 0 {
 			return
 		}
-		sim.now = later(sim.now, sim.events[0].at)
+		next := later(sim.now, sim.events[0].at)
+		sim.machine.pass(next.Sub(sim.now))
+		sim.now = next
 	}
 }
 

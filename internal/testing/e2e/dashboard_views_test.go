@@ -115,7 +115,7 @@ func TestDashboardFollowsTheWindow(t *testing.T) {
 	term.Await("? help")
 	picture(term, "sixteen-30")
 	term.Resize(200, 50)
-	term.Await("CLAIMED")
+	term.Await("PROMISED")
 	term.Until("16 GPUs are shown", allGPUs)
 	picture(term, "sixteen-200")
 }

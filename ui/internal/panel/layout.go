@@ -35,7 +35,7 @@ func newRowLayout(gpus []hosts.GPU, width, height int) rowLayout {
 		{&l.name, min(nameWidth, width/7), 70},
 		{&l.util, 4, 0},
 		{&l.used, 9, 30},
-		{&l.promised, 7, 120},
+		{&l.promised, 8, 120},
 		{&l.room, 5, 56},
 		{&l.temperature, 4, 50},
 		{&l.power, 4, 64},
@@ -83,10 +83,10 @@ func (l *rowLayout) place(width int) {
 // legends head the bars of memory: the first that fits.
 var legends = []canvas.Line{
 	theme.Faint.Text("MEMORY  ").Add(theme.Yours, "■").Add(theme.Faint, " yours  ").Add(theme.Others, "■").Add(theme.Faint, " others  ").
-		Add(theme.Claimed, "□").Add(theme.Faint, " claimed  ╌ kept back  · room"),
+		Add(theme.Claimed, "□").Add(theme.Faint, " promised  ╌ kept back  · room"),
 	theme.Yours.Text("■").Add(theme.Faint, " yours ").Add(theme.Others, "■").Add(theme.Faint, " others ").
-		Add(theme.Claimed, "□").Add(theme.Faint, " claimed · room"),
-	theme.Yours.Text("■").Add(theme.Others, "■").Add(theme.Faint, " used ").Add(theme.Claimed, "□").Add(theme.Faint, " claimed"),
+		Add(theme.Claimed, "□").Add(theme.Faint, " promised · room"),
+	theme.Yours.Text("■").Add(theme.Others, "■").Add(theme.Faint, " used ").Add(theme.Claimed, "□").Add(theme.Faint, " promised"),
 	theme.Faint.Text("MEMORY"),
 }
 
@@ -102,7 +102,7 @@ func (l rowLayout) drawHeading(a canvas.Area) {
 		}
 	}
 	l.used.in(a).WriteRight(0, theme.Faint.Text("USED"))
-	l.promised.in(a).WriteRight(0, theme.Faint.Text("CLAIMED"))
+	l.promised.in(a).WriteRight(0, theme.Faint.Text("PROMISED"))
 	l.room.in(a).WriteRight(0, theme.Faint.Text("ROOM"))
 	l.temperature.in(a).WriteRight(0, theme.Faint.Text("TEMP"))
 	l.power.in(a).WriteRight(0, theme.Faint.Text("PWR"))

@@ -125,7 +125,7 @@ func writeClosure(s *widget.Sheet, gpu hosts.GPU, now time.Time) {
 
 func writeReading(s *widget.Sheet, gpu hosts.GPU, missing []string, now time.Time) {
 	figures := theme.Labelled("used", panel.UsedMemory(gpu))
-	figures = figures.Then("  ", theme.Labelled("claimed", "+"+gpu.Promised.String()))
+	figures = figures.Then("  ", theme.Labelled("promised", "+"+gpu.Promised.String()))
 	figures = figures.Then("  ", theme.Labelled("room", spell.Size(gpu.Room)))
 	memory := s.Take(1)
 	figuresAt := memory.WriteRight(0, figures)

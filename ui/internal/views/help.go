@@ -29,7 +29,7 @@ func (p *Help) Draw(a canvas.Area) {
 		writeKeys(s, "Keys everywhere", p.Everywhere)
 		s.Heading(theme.Strong.Text("A GPU's memory"), nil)
 		s.Paragraph(theme.Yours.Text("■■").Add(theme.Others, "■■"), indent, theme.Plain, "used: yours first, then other people's")
-		s.Paragraph(theme.Claimed.Text("□□□□"), indent, theme.Plain, "claimed by a job that has not used it yet")
+		s.Paragraph(theme.Claimed.Text("□□□□"), indent, theme.Plain, "promised: claimed by a job that has not used it yet")
 		s.Paragraph(theme.Faint.Text("╌╌╌╌"), indent, theme.Plain, "kept back: the headroom, and other programs' recent peaks")
 		s.Paragraph(theme.Faint.Text("····"), indent, theme.Plain, "room: the largest claim that would fit now")
 		s.Gap()
