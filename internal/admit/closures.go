@@ -27,9 +27,13 @@ func (c *closures) update(card monitor.Reading, contents ledger.Contents, uid in
 		c.reopened = at
 	}
 	var known []ledger.Closure
-	if closure, faulty := closureFor(card); faulty {
-		closure.UID = uid
-		known = append(known, closure)
+	// The worst Xid may be from before a reopening, and the latest fatal one from after.
+	for _, xid := range []config.Maybe[monitor.Xid]{card.WorstXid, card.FatalXid} {
+		closure, faulty := closureFor(card, xid.Value)
+		if faulty {
+			closure.UID = uid
+			known = append(known, closure)
+		}
 	}
 	for _, closure := range c.inForce {
 		if closure.UID == uid {
@@ -65,16 +69,15 @@ func (c *closures) gravest() (ledger.Closure, bool) {
 	}), true
 }
 
-// closureFor gives the closure that a card's reading calls for, if any.
-func closureFor(card monitor.Reading) (ledger.Closure, bool) {
+// closureFor gives the closure that a card's reading and one of its Xids call for, if any.
+func closureFor(card monitor.Reading, xid monitor.Xid) (ledger.Closure, bool) {
 	closure := ledger.Closure{GPU: card.UUID}
-	xid, raised := card.WorstXid.Get()
 	switch {
 	case card.RemapFailed.Value:
 		closure.Cause = string(machine.RemapFailed)
 		closure.Cure = string(machine.Replace)
 		closure.Since = card.ReadAt
-	case raised && xid.Class() >= monitor.XidNeedsReset:
+	case xid.Class() >= monitor.XidNeedsReset:
 		closure.Cause = string(machine.FatalXid)
 		closure.Cure = string(cureFor(xid))
 		closure.Xid = xid.Code
@@ -129,13 +132,14 @@ func (o *Observer) anyClosed() bool {
 	return slices.ContainsFunc(o.snapshot.GPUs, func(gpu monitor.GPU) bool { return o.closureOf(gpu).Known })
 }
 
-// LetGoOfClosed keeps a command that watches or waits from blocking the reset of a closed card, once no job is on it.
+// LetGoOfClosed keeps a source from blocking the reset of a closed card, once no job is on it.
 func LetGoOfClosed(source monitor.Source, view machine.View) {
 	releaser, can := source.(monitor.Releaser)
 	if !can {
 		return
 	}
-	computes := func(p machine.Process) bool { return !p.Graphics }
+	// A faulty card can go on listing a process that has ended, until its reset.
+	computes := func(p machine.Process) bool { return !p.Graphics && p.Visible }
 	var uuids []string
 	for _, card := range view.GPUs {
 		// A card's MIG slices share its index.

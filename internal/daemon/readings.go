@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"cotenant/internal/admit"
 	"cotenant/internal/admit/machine"
 	"cotenant/monitor"
 )
@@ -77,28 +78,7 @@ func (r *readings) setLetGo(letGo bool) {
 	}
 }
 
-// letGoOfClosed leaves each closed card alone, so that it can be reset, once none of this queue's jobs runs on it.
-func (r *readings) letGoOfClosed(view machine.View) {
-	driver, holdsOne := r.source.(monitor.Releaser)
-	if !holdsOne {
-		return
-	}
-	var uuids []string
-	for _, card := range view.GPUs {
-		if card.Closed.Known && !card.Slice.Known && !runsOurJob(view, card.Index) {
-			uuids = append(uuids, card.UUID)
-		}
-	}
-	driver.ReleaseGPUs(uuids)
-}
-
-// runsOurJob covers a card's MIG slices, which share its index.
-func runsOurJob(view machine.View, index int) bool {
-	ours := func(claim machine.Claim) bool { return claim.JobID.Known }
-	return slices.ContainsFunc(view.GPUs, func(gpu machine.GPU) bool {
-		return gpu.Index == index && slices.ContainsFunc(gpu.Claims, ours)
-	})
-}
+func (r *readings) letGoOfClosed(view machine.View) { admit.LetGoOfClosed(r.source, view) }
 
 // inUse reports whether anyone has a claim or work on a GPU. A desktop or an MPS server that only holds memory is no work.
 func inUse(view machine.View, idleUtil float64) bool {

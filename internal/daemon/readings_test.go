@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"slices"
 	"testing"
 	"time"
 
@@ -13,14 +12,13 @@ import (
 // A notedSource keeps what was asked of it.
 type notedSource struct {
 	monitor.Source
-	refreshes    int
-	released     bool
-	releasedGPUs []string
+	refreshes int
+	released  bool
 }
 
 func (s *notedSource) Refresh()                    { s.refreshes++ }
 func (s *notedSource) ReleaseDriver(released bool) { s.released = released }
-func (s *notedSource) ReleaseGPUs(uuids []string)  { s.releasedGPUs = uuids }
+func (s *notedSource) ReleaseGPUs([]string)        {}
 
 func notedReadings() (*readings, *notedSource) {
 	source := &notedSource{}
@@ -60,21 +58,6 @@ func TestIdleReadingsLetGoWithinAMinuteAndLookInRarely(t *testing.T) {
 	r.refresh()
 	if source.released {
 		t.Fatal("a plan was asked for, and the driver was not taken back")
-	}
-}
-
-func TestAClosedCardIsLetGoOnceOurJobsHaveLeftIt(t *testing.T) {
-	r, source := notedReadings()
-	view := machine.View{GPUs: make([]machine.GPU, 3)}
-	for i, uuid := range []string{"open", "closed", "closed with our job"} {
-		view.GPUs[i].Index = i
-		view.GPUs[i].UUID = uuid
-		view.GPUs[i].Closed.Known = i > 0
-	}
-	view.GPUs[2].Claims = []machine.Claim{{JobID: config.Known(1)}}
-	r.letGoOfClosed(view)
-	if !slices.Equal(source.releasedGPUs, []string{"closed"}) {
-		t.Errorf("they let go of %q", source.releasedGPUs)
 	}
 }
 
