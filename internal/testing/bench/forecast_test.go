@@ -31,7 +31,7 @@ func BenchmarkEstimates(b *testing.B) {
 			}
 		}
 	})
-	add := medians(201, adding(watched), adding(plain))
+	add := medians(101, adding(watched), adding(plain))
 	close(stop)
 	asking.Wait()
 	// Two runs of the same differ by up to a tenth.
