@@ -1,7 +1,6 @@
 package api
 
 import (
-	"regexp"
 	"strings"
 	"time"
 
@@ -11,7 +10,7 @@ import (
 
 const stampLayout = "2006-01-02 15:04:05 UTC"
 
-var stampPattern = regexp.MustCompile(`\d{4}-\d\d-\d\d \d\d:\d\d:\d\d UTC`)
+var stampPattern = text.Pattern(`\d{4}-\d\d-\d\d \d\d:\d\d:\d\d UTC`)
 
 // Stamp is how the daemon puts a time into the reason for a wait. It does not know its reader's time zone,
 // so the Client spells the time again. An older client prints it as it is.
@@ -21,7 +20,7 @@ func inLocalTime(reason string, now time.Time) string {
 	if !strings.Contains(reason, " UTC") {
 		return reason
 	}
-	return stampPattern.ReplaceAllStringFunc(reason, func(stamp string) string {
+	return stampPattern().ReplaceAllStringFunc(reason, func(stamp string) string {
 		t, err := time.Parse(stampLayout, stamp)
 		if err != nil {
 			return stamp

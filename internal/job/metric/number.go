@@ -3,11 +3,12 @@ package metric
 import (
 	"bytes"
 	"math"
-	"regexp"
 	"strconv"
+
+	"cotenant/internal/base/text"
 )
 
-var barCells = regexp.MustCompile(`^%\|[█-▏#\d ]{3}`)
+var barCells = text.Pattern(`^%\|[█-▏#\d ]{3}`)
 
 // parseNumber reads the number that text begins with. A unit or a percent sign after it is passed over.
 func parseNumber(text []byte) (value float64, found bool) {
@@ -46,7 +47,7 @@ func isSomethingElse(rest []byte) bool {
 		return false
 	}
 	goesOn := (rest[0] == '.' || rest[0] == ':' || rest[0] == '-') && isDigit(rest[1])
-	return goesOn || (rest[0] == '%' && rest[1] == '|' && barCells.Match(rest))
+	return goesOn || (rest[0] == '%' && rest[1] == '|' && barCells().Match(rest))
 }
 
 func parseNotFinite(text []byte, negative bool) (value float64, found bool) {

@@ -94,7 +94,7 @@ func (p *process) start(order runner.Order, group int, log, claim *os.File) (err
 	return err
 }
 
-var errTooLong = fmt.Errorf("its result is longer than %s, which is the limit: write large results to files", config.Bytes(tabular.MaxLineBytes))
+var errTooLong = errors.New("its result is longer than " + config.Bytes(tabular.MaxLineBytes).String() + ", which is the limit: write large results to files")
 
 // ask sends a task, and waits for its result. A line without its newline is no result.
 func (p *process) ask(task string) (string, error) {
