@@ -21,11 +21,15 @@ func reportCommand() *cobra.Command {
 ran, their peak against their claimed memory, their energy, and how busy each GPU was, with a timeline.`,
 		Example: `  cotenant report
   cotenant report --since 18:00
-  cotenant report --since 7d --json`,
+  cotenant report --since 7d --json
+  cotenant report --by user --since 7d --csv`,
 		Args: cobra.NoArgs,
 	}
 	asJSON := jsonFlag(cmd)
 	typed := cmd.Flags().String("since", "24h", "how far to look back: a `TIME` such as 12h, 18:00 or a date")
+	by := cmd.Flags().String("by", "", "with `user`, say who used how much of the GPUs instead")
+	asCSV := cmd.Flags().Bool("csv", false, "print CSV; goes with --by")
+	cmd.MarkFlagsMutuallyExclusive("csv", "json")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		since, err := pastFlag("since", *typed)
 		if err != nil {
@@ -34,6 +38,9 @@ ran, their peak against their claimed memory, their energy, and how busy each GP
 		paths, err := config.Locate()
 		if err != nil {
 			return err
+		}
+		if cmd.Flags().Changed("by") || *asCSV {
+			return reportByUser(paths, *by, since, *asJSON, *asCSV)
 		}
 		var listing api.Listing
 		if instance.Used(paths) || instance.Running(paths) {

@@ -28,6 +28,8 @@ type Split struct {
 	// Claims is by Claim.ID, over all of a claim's cards. A claim on a card that reports energy is
 	// here even if it did no work. Its last share comes with the first view that no longer has it.
 	Claims map[string]float64
+	// Users has all but the idle energy, by name, which is empty where it is unknown.
+	Users map[string]float64
 }
 
 // Use says what a card's joules went to.
@@ -56,7 +58,7 @@ func (m *Meter) Add(view machine.View) Split {
 	if m.last == nil {
 		m.last = map[string]reading{}
 	}
-	split := Split{Cards: map[string]Use{}, Claims: map[string]float64{}}
+	split := Split{Cards: map[string]Use{}, Claims: map[string]float64{}, Users: map[string]float64{}}
 	for i := range view.GPUs {
 		card := &view.GPUs[i]
 		if card.Slice.Known || card.Error != "" || !card.Energy.Known && !card.Power.Known {
@@ -112,17 +114,18 @@ func (s Split) charge(uuid string, w weights, joules float64) {
 	if total == 0 {
 		use.Idle += joules
 	}
-	for id, weight := range w {
+	for consumer, weight := range w {
 		var share float64
 		if weight > 0 {
 			share = joules * weight / total
+			s.Users[consumer.User] += share
 		}
-		if id == outsiders {
+		if consumer.Claim == outsiders {
 			use.Outsiders += share
 			continue
 		}
 		use.Claims += share
-		s.Claims[id] += share
+		s.Claims[consumer.Claim] += share
 	}
 	s.Cards[uuid] = use
 }

@@ -2,11 +2,35 @@ package energy
 
 import "cotenant/internal/admit/machine"
 
-// weights say, by claim ID, who has how much of a card's work. They are all zero on an idle card.
-type weights map[string]float64
+// A Consumer is a claim, or all of one user's processes that have none.
+type Consumer struct {
+	Claim string // its ID
+	User  string // empty if unknown
+}
+
+// ConsumerOf takes a process under a claim for the claim's user's.
+func ConsumerOf(gpu *machine.GPU, p *machine.Process) Consumer {
+	for _, claim := range gpu.Claims {
+		if claim.ID == string(p.ClaimID) {
+			return ofClaim(claim)
+		}
+	}
+	return Consumer{Claim: string(p.ClaimID), User: string(p.User)}
+}
 
 // outsiders stands in for the ID of a claim.
 const outsiders = ""
+
+func ofClaim(claim machine.Claim) Consumer { return Consumer{Claim: claim.ID, User: claim.User} }
+
+// AtWork tells who has some of the work on a card or a MIG slice.
+func AtWork(gpu *machine.GPU) func(Consumer) bool {
+	w := weighDevice(gpu)
+	return func(c Consumer) bool { return w[c] > 0 }
+}
+
+// weights say who has how much of a card's work. They are all zero on an idle card.
+type weights map[Consumer]float64
 
 func (w weights) total() (sum float64) {
 	for _, weight := range w {
@@ -28,11 +52,11 @@ func weigh(card *machine.GPU, all []machine.GPU) weights {
 		}
 		within := weighDevice(slice)
 		total := within.total()
-		for id, weight := range within {
+		for consumer, weight := range within {
 			if weight > 0 {
 				weight *= float64(slice.MemoryTotal.Or(1)) / total
 			}
-			w[id] += weight
+			w[consumer] += weight
 		}
 	}
 	return w
@@ -41,7 +65,7 @@ func weigh(card *machine.GPU, all []machine.GPU) weights {
 func weighDevice(gpu *machine.GPU) weights {
 	w := weights{}
 	for _, claim := range gpu.Claims {
-		w[claim.ID] = 0
+		w[ofClaim(claim)] = 0
 	}
 	// What is credited to nobody, or to an MPS server, is the work of processes that show none of their own.
 	var silent []*machine.Process
@@ -76,26 +100,26 @@ func (w weights) shareOut(gpu *machine.GPU, processes []*machine.Process, weight
 		}
 	case len(gpu.Claims) > 0 && w.total() == 0:
 		for _, claim := range gpu.Claims {
-			w[claim.ID] += weight / float64(len(gpu.Claims))
+			w[ofClaim(claim)] += weight / float64(len(gpu.Claims))
 		}
 	default:
-		w[outsiders] += weight
+		w[Consumer{}] += weight
 	}
 }
 
 // credit takes a process in another PID namespace, as in a container, for that of the claims that have none.
 func (w weights) credit(gpu *machine.GPU, p *machine.Process, weight float64) {
-	var unmatched []string
+	var unmatched []Consumer
 	for _, claim := range gpu.Claims {
 		if !claim.Use.Known {
-			unmatched = append(unmatched, claim.ID)
+			unmatched = append(unmatched, ofClaim(claim))
 		}
 	}
 	if p.ClaimID != "" || p.Visible || len(unmatched) == 0 {
-		w[string(p.ClaimID)] += weight
+		w[ConsumerOf(gpu, p)] += weight
 		return
 	}
-	for _, id := range unmatched {
-		w[id] += weight / float64(len(unmatched))
+	for _, consumer := range unmatched {
+		w[consumer] += weight / float64(len(unmatched))
 	}
 }

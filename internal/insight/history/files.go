@@ -118,6 +118,7 @@ func encode(r Record) ([]byte, error) {
 		}
 	}
 	roundAll(r.Host)
+	r.Users.roundWith(round)
 	for i := range r.GPUs {
 		gpu := &r.GPUs[i]
 		roundAll(gpu.Means)

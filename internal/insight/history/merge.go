@@ -25,6 +25,8 @@ func (r *Record) absorb(next Record, covered time.Duration) {
 	}
 	r.To = next.To
 	r.Sparse += next.Sparse
+	r.Users = r.Users.with(next.Users)
+	r.UsersKnown += next.UsersKnown
 	weight := float64(next.Span()) / float64(max(covered+next.Span(), 1))
 	r.Host = r.Host.toward(next.Host, weight)
 	for _, gpu := range next.GPUs {

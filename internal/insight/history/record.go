@@ -3,6 +3,7 @@ package history
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"cotenant/config"
@@ -25,6 +26,9 @@ type Record struct {
 	Findings []Finding `json:"findings,omitzero"` // worst first
 	// Sparse is how much of the record lies between the rare looks of a resting daemon.
 	Sparse time.Duration `json:"sparse,omitzero"`
+	// Users is of as much of the record as UsersKnown says. The first release did not count them.
+	Users      Users         `json:"users,omitempty"`
+	UsersKnown time.Duration `json:"users_known,omitzero"`
 }
 
 // Means are averages over a record. A metric that was never known is absent.
@@ -60,6 +64,9 @@ type GPU struct {
 	Energy  energy.Use `json:"energy,omitzero"`
 	Tenants []Tenant   `json:"tenants,omitzero"` // largest first
 }
+
+// IsSlice tells a MIG slice from a card.
+func (g GPU) IsSlice() bool { return strings.Contains(g.Label, ":") }
 
 // A Tenant was on a GPU at some time in a record: a process, or a claim that had none, whose PID is 0.
 type Tenant struct {

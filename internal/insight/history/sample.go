@@ -21,6 +21,8 @@ const (
 // sampleOf takes a view to stand for the time since the one before.
 func sampleOf(view machine.View, from, to time.Time, split energy.Split, findings []diagnose.Finding) Record {
 	r := Record{From: from, To: to, Host: Means{}, GPUs: make([]GPU, len(view.GPUs))}
+	r.Users = usersOf(&view, r.Span(), split)
+	r.UsersKnown = r.Span()
 	r.Host.set(CPU, view.Host.CPU)
 	host := view.Host
 	if host.RAMTotal.Known && host.RAMAvailable.Known {
@@ -81,8 +83,9 @@ func (m Means) set(metric Metric, reading config.Maybe[float64]) {
 	}
 }
 
+func tidy(untrusted string) string { return text.Shorten(text.Clean(untrusted), longestName) }
+
 func tenantsOf(gpu *machine.GPU) (tenants []Tenant) {
-	tidy := func(untrusted string) string { return text.Shorten(text.Clean(untrusted), longestName) }
 	used := map[string]bool{}
 	for i := range gpu.Processes {
 		p := &gpu.Processes[i]

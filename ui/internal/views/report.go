@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"time"
 
 	"cotenant/config"
@@ -23,6 +24,7 @@ type reportView struct {
 	list   func(context.Context, api.Query) (api.Listing, error)
 
 	span     span
+	byUser   bool
 	width    int
 	gathered gathered
 	err      error
@@ -42,14 +44,24 @@ func NewReport(window *pane.Window, paths config.Paths, list func(context.Contex
 }
 
 func (v *reportView) Actions() []pane.Action {
-	return append(v.scroller.Actions(), v.span.actions(v.poller.Hurry)...)
+	toggle := pane.Bind("by user, or by job", v.toggleByUser, "u").HintedIf(!v.byUser, "by user").HintedIf(v.byUser, "by job")
+	return slices.Concat(v.scroller.Actions(), v.span.actions(v.poller.Hurry), []pane.Action{toggle})
+}
+
+func (v *reportView) toggleByUser() {
+	v.byUser = !v.byUser
+	v.poller.Hurry()
 }
 
 func (v *reportView) Refresh() {
 	now := v.window.Now()
 	since := now.Add(-v.span.duration())
 	width := v.width
+	byUser := v.byUser
 	gather := func(ctx context.Context) (gathered, error) {
+		if byUser {
+			return gatherByUser(v.paths, since, now)
+		}
 		listing, err := v.list(ctx, report.Query(since))
 		if err != nil {
 			return gathered{}, err
