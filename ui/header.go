@@ -9,10 +9,10 @@ import (
 
 // The least widths of the header that have room for its parts.
 const (
-	widthForAllTitles = 52
-	widthForName      = 62
-	widthForClock     = 72
-	widthForDigits    = 84
+	widthForAllTitles = 61
+	widthForName      = 71
+	widthForClock     = 82
+	widthForDigits    = 95
 )
 
 func (m *model) drawHeader(a canvas.Area) {

@@ -33,6 +33,7 @@ import (
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
 	"cotenant/ui/internal/screen"
+	"cotenant/ui/internal/views"
 )
 
 // Options connect the dashboard to the world. Their methods may be slow, and are called from several goroutines.
@@ -49,6 +50,8 @@ type Options struct {
 	Context job.Context
 	// Reopen opens a closed GPU of this machine to jobs again.
 	Reopen func(index int) error
+	// Booker may be nil, and bookings are then only shown.
+	Booker views.Booker
 }
 
 // A Machine is a workstation to show.

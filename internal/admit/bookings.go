@@ -9,7 +9,6 @@ import (
 	"cotenant/internal/admit/booking"
 	"cotenant/internal/admit/ledger"
 	"cotenant/internal/admit/machine"
-	"cotenant/internal/base/text"
 	"cotenant/monitor"
 	"cotenant/scheduler"
 )
@@ -79,8 +78,8 @@ func (o *Observer) plannerBookings(uuid string) (planned []scheduler.Booking) {
 			BeginsIn:    b.From.Sub(now),
 			Lasts:       b.Until.Sub(b.From),
 			ClearBefore: o.bookings.rules.ClearBefore,
-			From:        text.Moment(b.From, now),
-			Until:       text.Moment(b.Until, now),
+			From:        o.SpellTime(b.From),
+			Until:       o.SpellTime(b.Until),
 		})
 	}
 	return planned

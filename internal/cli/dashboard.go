@@ -93,6 +93,7 @@ func (d dashboard) run(ctx context.Context) error {
 		Paths:    d.paths,
 		Context:  d.context,
 		Reopen:   queue.reopen,
+		Booker:   queue,
 	})
 }
 
@@ -143,6 +144,10 @@ func (q *dashboardQueue) Preview(spec job.Spec, context job.Context) api.Preview
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.observer.Preview(spec, context)
+}
+
+func (q *dashboardQueue) Bookings(ctx context.Context) ([]api.Booking, error) {
+	return q.watcher.Bookings(ctx)
 }
 
 func (q *dashboardQueue) reopen(index int) error {

@@ -100,8 +100,21 @@ func claimUse(c machine.Claim) string {
 	return "whole GPU"
 }
 
-// Tenants lists who holds the GPU's memory, the largest first.
-func Tenants(gpu hosts.GPU) (line canvas.Line) {
+// Tenants lists who holds the GPU's memory, the largest first, and then who has booked it.
+func Tenants(gpu hosts.GPU) canvas.Line {
+	view := &gpu.Host.View
+	next, booked := view.NextBooking(gpu.UUID)
+	if !booked {
+		return holders(gpu)
+	}
+	booking := theme.Owner(next.ID.Known).Text(next.State(view.Time))
+	if len(gpu.Claims)+len(gpu.Processes) == 0 && !next.From.After(view.Time) {
+		return booking
+	}
+	return holders(gpu).Then("  ", booking)
+}
+
+func holders(gpu hosts.GPU) (line canvas.Line) {
 	tenants := tenantsOf(gpu)
 	switch {
 	case gpu.Partitioned:
