@@ -24,6 +24,12 @@ type bookings struct {
 	loaded   bool
 	// matched is set while the ledger is known to have nothing that the records lack.
 	matched bool
+	// told has the flaw that the user was last told of, by booking.
+	told map[int]booking.Flaw
+}
+
+func newBookings(paths config.Paths, observer *admit.Observer) *bookings {
+	return &bookings{paths: paths, observer: observer, told: map[int]booking.Flaw{}}
 }
 
 func (b *bookings) load() error {
@@ -144,6 +150,8 @@ func (b *bookings) tend(now time.Time) {
 			b.putBack(record, now)
 		case published[i].Flaw == booking.Lapsed:
 			b.end(record, api.BookingLapsed, booking.Lapsed.Explain(b.observer.BookingRules()), now)
+		default:
+			b.noteFlaw(record, published[i].Flaw)
 		}
 	}
 	standing := b.standing(now)
@@ -169,7 +177,24 @@ func (b *bookings) end(record store.Booking, state api.BookingState, reason stri
 	if b.save(record, now) != nil {
 		return
 	}
-	message := fmt.Sprintf("your booking %d (%s) no longer holds: %s", record.ID, record.Where(), reason)
+	b.tell(record, "no longer holds: "+reason)
+}
+
+// noteFlaw leaves the booking in the ledger, since the flaw may pass, as when an administrator mends the limits.
+func (b *bookings) noteFlaw(record store.Booking, flaw booking.Flaw) {
+	if flaw == b.told[record.ID] {
+		return
+	}
+	b.told[record.ID] = flaw
+	if flaw == booking.None {
+		b.tell(record, "counts again")
+		return
+	}
+	b.tell(record, "does not count for now: "+flaw.Explain(b.observer.BookingRules()))
+}
+
+func (b *bookings) tell(record store.Booking, news string) {
+	message := fmt.Sprintf("your booking %d (%s) %s", record.ID, record.Where(), news)
 	log.Print(message)
 	if err := instance.LeaveMessage(b.paths, message); err != nil {
 		log.Printf("leave a message: %v", err)

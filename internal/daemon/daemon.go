@@ -143,7 +143,7 @@ func newDaemon(ctx context.Context, options Options, q *queue.Queue, now func() 
 	d.hooks = startHooks(d.loop, paths)
 	d.guard = newGuard(d.loop, paths)
 	d.cleaner = newCleaner(d.loop, paths, q)
-	d.bookings = &bookings{paths: paths, observer: d.gate.Observer}
+	d.bookings = newBookings(paths, d.gate.Observer)
 	d.bookings.tend(now())
 	q.OnCommit = d.afterCommit
 	d.askForPlan()

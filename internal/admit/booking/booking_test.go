@@ -99,10 +99,16 @@ func (w *world) check() {
 	}
 	taken := map[place]bool{}
 	held := map[int]float64{}
+	var forged []Judged // that count
 	for _, j := range Judge(w.published, rules, w.now) {
 		w.seen[j.Flaw]++
+		if j.UID == forger && j.Flaw == None {
+			forged = append(forged, j)
+		}
+		// One that was past its user's total comes to count when that user's others end, and was still published first.
+		displaced := j.Flaw == Overlaps && InTheWay(&j.Booking, forged) != nil
 		switch {
-		case j.Flaw != None && j.Flaw != Lapsed && j.UID != forger:
+		case j.Flaw != None && j.Flaw != Lapsed && j.UID != forger && !displaced:
 			w.Fatalf("a booking that was granted no longer counts: %+v", j)
 		case j.Flaw != None && j.Flaw.Explain(rules) == "":
 			w.Fatalf("flaw %d has no words", j.Flaw)

@@ -163,6 +163,10 @@ func TestAnAbsurdBookingIsIgnoredAndNamed(t *testing.T) {
 	if listed := m.Run("book"); !strings.Contains(listed, "61001") || !strings.Contains(listed, "ignored: it is longer than 2d") {
 		t.Error(listed)
 	}
+	m.Write("../booking.toml", "max_length = '10m'")
+	rig.Eventually(t, "a user is told that new limits have voided their booking", func() bool {
+		return strings.Contains(m.Try("cotenant", "ls").Stderr, "your booking 1 (GPU 0) does not count for now: it is longer than 10m")
+	})
 }
 
 func TestABookingBesideTheFirstRelease(t *testing.T) {
@@ -275,8 +279,6 @@ func TestDashboardBooksAndCancels(t *testing.T) {
 	term.Type("x")
 	term.Await("Cancel booking 1?")
 	term.Type("y")
+	rig.Eventually(t, "only the colleague's are left", func() bool { return len(bookingsOn(m)) == 2 })
 	term.AwaitGone("in 8h")
-	if all := bookingsOn(m); len(all) != 2 {
-		t.Errorf("%+v", all)
-	}
 }
