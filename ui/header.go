@@ -9,10 +9,10 @@ import (
 
 // The least widths of the header that have room for its parts.
 const (
-	widthForAllTitles = 61
-	widthForName      = 71
-	widthForClock     = 82
-	widthForDigits    = 95
+	widthForAllTitles = 57
+	widthForName      = 67
+	widthForClock     = 78
+	widthForDigits    = 91
 )
 
 func (m *model) drawHeader(a canvas.Area) {

@@ -31,6 +31,6 @@ func (m *model) makeViews(options Options) []view {
 		{"Why", views.NewWhy(m.hosts, m.queue, gpus)},
 		{"History", views.NewHistory(window, options.Paths)},
 		{"Report", views.NewReport(window, options.Paths, options.Queue.List)},
-		{"Bookings", views.NewBookings(window, m.hosts, options.Booker)},
+		{"Book", views.NewBookings(window, m.hosts, options.Booker)},
 	}
 }

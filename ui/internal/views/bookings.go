@@ -41,7 +41,7 @@ type bookings struct {
 	left time.Time // where the timeline begins, if that is later than now
 }
 
-// NewBookings gives the Bookings view.
+// NewBookings gives the Book view.
 func NewBookings(window *pane.Window, all hosts.All, booker Booker) pane.Pane {
 	return &bookings{window: window, hosts: all, booker: booker, zoom: slices.Index(cellLengths[:], time.Hour)}
 }
