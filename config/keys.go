@@ -41,6 +41,7 @@ func (s *Settings) keys() []key {
 		countKey("queue.hold_after_failures", &q.HoldAfterFailures),
 		countKey("queue.keep_free", &q.KeepFree),
 		choiceKey("queue.overrun", &q.Overrun, Requeue, Warn),
+		newKey("queue.default_mem", &q.DefaultMem, ParseMemory, func(m Memory) any { return m.String() }),
 		durationKey("diagnose.idle_after", &s.Diagnose.IdleAfter, 0),
 		durationKey("keep.ended_for", &s.Keep.EndedFor, time.Second),
 		countKey("keep.ended_jobs", &s.Keep.EndedJobs),

@@ -44,6 +44,7 @@ type Queue struct {
 	HoldAfterFailures int
 	KeepFree          int
 	Overrun           Overrun
+	DefaultMem        Memory // for a job without --mem
 }
 
 // Policy orders waiting jobs, and says whether one that fits may pass one that does not.

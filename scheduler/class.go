@@ -69,5 +69,7 @@ func (need *Need) equal(other *Need) bool {
 	return need.GPUs == other.GPUs && need.Memory == other.Memory && need.Util == other.Util && need.CPUs == other.CPUs &&
 		need.MaxUtil == other.MaxUtil && need.MaxOccupancy == other.MaxOccupancy && need.RAM == other.RAM &&
 		need.Cluster == other.Cluster && need.TimeLimit == other.TimeLimit && need.Urgent == other.Urgent &&
+		need.UtilGuessed == other.UtilGuessed && need.JoinsUnmeasured == other.JoinsUnmeasured &&
+		need.Trial == other.Trial && need.LeastMemory == other.LeastMemory &&
 		slices.Equal(need.On, other.On) && slices.Equal(need.Models, other.Models)
 }

@@ -1,6 +1,8 @@
 package scheduler
 
 import (
+	"slices"
+
 	"cotenant/config"
 )
 
@@ -49,6 +51,9 @@ func (n *node) gpuReason(g *gpu, o obstacle, w waiter) Reason {
 		return gpuNotIdle{label: g.Label, holder: g.largest()}
 	case lacksMemory:
 		return gpuShortage{g.Label, n.roomFor(g, &w.Need), g.largest()}
+	case awaitsMeasuring:
+		c := g.claims[slices.IndexFunc(g.claims, func(c Claim) bool { return c.Unmeasured })]
+		return gpuBeingMeasured{g.Label, party{c.Name, c.User}}
 	case tooHot:
 		return gpuHot{label: g.Label, temperature: g.Temperature.Value, limit: n.rules.MaxTemperature}
 	case overloaded:
@@ -72,7 +77,7 @@ func (n *node) largestThatFits(w waiter) (memory config.Bytes, on *gpu) {
 		g := &n.gpus[i]
 		size := roundDown(n.roomFor(g, &w.Need))
 		smaller.Memory = config.Memory{Bytes: size}
-		if size >= smallestHint && size > memory && n.fits(w) {
+		if size >= max(smallestHint, w.LeastMemory) && size > memory && n.fits(w) {
 			memory = size
 			on = g
 		}

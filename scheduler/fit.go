@@ -26,6 +26,7 @@ const (
 	overloaded
 	busierThanAsked
 	tooOccupied
+	awaitsMeasuring
 	draining
 
 	atMaxRunning
@@ -71,14 +72,17 @@ func (n *node) gpuObstacle(g *gpu, w waiter) obstacle {
 		return takenWhole
 	case g.Exclusive && (len(g.claims) > 0 || g.attached):
 		return inExclusiveUse
-	case !w.shares() && (len(g.claims) > 0 || g.heldOutside || g.busyOutside && !w.Urgent):
-		return notIdle
-	case w.shares() && g.claimFor(&w.Need) > n.roomFor(g, &w.Need):
-		return lacksMemory
+	}
+	if o := n.memoryObstacle(g, w); o != none {
+		return o
+	}
+	switch {
 	case g.Temperature.Known && g.Temperature.Value > n.rules.MaxTemperature:
 		return tooHot
 	case w.Urgent:
 		return none
+	case g.unmeasured && !w.JoinsUnmeasured:
+		return awaitsMeasuring
 	case !g.idle() && g.load+w.Util > n.rules.MaxUtil+epsilon:
 		return overloaded
 	case w.MaxUtil.Known && min(g.busy, 100) > w.MaxUtil.Value:
@@ -194,7 +198,7 @@ func Fits(s State, start Start, need Need) bool {
 	}
 	var n node
 	n.load(&s, start.Node)
-	need.Memory = config.Memory{Bytes: start.Memory}
+	need = need.keepsTo(start.Memory)
 	w := waiter{Job: &Job{Need: need}}
 	for _, i := range start.GPUs {
 		if i < 0 || i >= len(n.gpus) || n.gpuObstacle(&n.gpus[i], w) != none {

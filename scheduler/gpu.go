@@ -16,6 +16,7 @@ type gpu struct {
 	load, busy float64
 	whole      bool // a claim keeps it to itself
 	own        bool // this queue has a claim on it
+	unmeasured bool // a claim's numbers are still a guess
 	// heldOutside and busyOutside are set when outsiders pass the idle thresholds.
 	heldOutside, busyOutside bool
 	attached                 bool // an outsider has a context on it
@@ -54,6 +55,7 @@ func viewGPU(from *GPU, claims []Claim, rules *config.Admission) gpu {
 		g.load += c.Util
 		g.whole = g.whole || c.Whole
 		g.own = g.own || c.Own
+		g.unmeasured = g.unmeasured || c.Unmeasured
 		if c.Use == 0 {
 			g.busy += c.Util
 		}
@@ -82,6 +84,9 @@ func (g *gpu) idle() bool { return len(g.claims) == 0 && !g.heldOutside && !g.bu
 
 // claimFor is the memory that a job would claim here, which is zero if it wants the whole GPU.
 func (g *gpu) claimFor(need *Need) config.Bytes {
+	if need.triedOn(g) {
+		return g.room
+	}
 	if need.Memory.Percent > 0 {
 		return max(1, config.Bytes(float64(g.size)*need.Memory.Percent/100+epsilon))
 	}
@@ -98,6 +103,7 @@ func (g *gpu) add(claim Claim) {
 	g.load += claim.Util
 	g.busy += claim.Util
 	g.own = g.own || claim.Own
+	g.unmeasured = g.unmeasured || claim.Unmeasured
 	if claim.Whole {
 		g.whole = true
 		g.room = 0

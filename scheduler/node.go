@@ -159,7 +159,8 @@ func (n *node) take(job *Job, gpus []int, user string, own bool) config.Bytes {
 	}
 	for _, i := range gpus {
 		g := &n.gpus[i]
-		g.add(Claim{User: user, Name: job.Name, Own: own, Whole: memory == 0, Memory: memory, Util: job.Util})
+		unmeasured := job.UtilGuessed || job.triedOn(g)
+		g.add(Claim{User: user, Name: job.Name, Own: own, Whole: memory == 0, Memory: memory, Util: job.Util, Unmeasured: unmeasured})
 		if g.Unified {
 			n.ram = max(0, n.ram-memory)
 		}

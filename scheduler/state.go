@@ -97,6 +97,10 @@ type Claim struct {
 	Memory, Use config.Bytes
 	Util        float64
 	Deadline    time.Time // zero without a time limit
+	// Unmeasured is set while its numbers are a guess. No job joins it then.
+	Unmeasured bool
+	// TakesTrial is set when it has settled, and a job of the same queue may be tried beside it.
+	TakesTrial bool
 }
 
 // An Outsider uses a GPU without a claim, or did so a moment ago. Memory that no process explains is one too, without a User.
@@ -134,6 +138,15 @@ type Need struct {
 	TimeLimit             time.Duration
 	// Urgent puts the job first, and skips the checks of utilisation, occupancy, cores and max_running, but never that of memory.
 	Urgent bool
+
+	// UtilGuessed says that Util is neither declared nor learned. The job then takes an idle GPU if it can.
+	UtilGuessed bool
+	// JoinsUnmeasured lets it start beside a claim whose numbers are still a guess.
+	JoinsUnmeasured bool
+	// Trial lets a job for one whole GPU start beside claims that take a trial, when no GPU is idle. It claims all the room there.
+	Trial bool
+	// LeastMemory is the least room for a trial, and the least claim that a reason suggests.
+	LeastMemory config.Bytes
 }
 
 // AnyCluster lets the planner choose among the clusters.

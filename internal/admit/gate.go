@@ -2,7 +2,6 @@ package admit
 
 import (
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -95,7 +94,7 @@ func (g *Gate) claim(r Request, need scheduler.Need, start scheduler.Start) (*Gr
 	if err := g.checkLimits(time.Now()); err != nil {
 		return nil, err
 	}
-	grant := &Grant{ID: r.ID, Memory: start.Memory, Frugal: !r.Spec.Memory.Whole()}
+	grant := &Grant{ID: r.ID, Memory: start.Memory, Frugal: !r.Spec.Memory.Whole(), Trial: need.Trial && start.Memory > 0}
 	// CUDA may skip a closed card, and number the later ones otherwise.
 	grant.ByUUID = numberingCanDiffer(g.snapshot.GPUs) || g.anyClosed()
 	devices := g.devices()
@@ -143,6 +142,8 @@ func (g *Gate) claimFor(r Request, need scheduler.Need, grant *Grant) ledger.Cla
 		Memory:      grant.Memory,
 		Util:        need.Util,
 		UtilAssumed: !r.Spec.Util.Known && !r.LearnedUtil.Known,
+		Trial:       grant.Trial,
+		TakesTrial:  r.Restartable,
 		RAM:         need.RAM,
 		CPUs:        need.CPUs,
 		Beside:      map[string]config.Bytes{},
@@ -177,8 +178,6 @@ func (g *Gate) Share(claimID string, memory config.Bytes) (bool, error) {
 	if claim == nil || memory > g.largest(claim.GPUs, len(claim.GPUs))-g.settings.Admission.Headroom {
 		return false, nil
 	}
-	if err := g.reader.Share(claimID, memory); err != nil {
-		return false, fmt.Errorf("shrink a claim: %w", err)
-	}
-	return true, nil
+	err := g.Resize(claimID, memory)
+	return err == nil, err
 }

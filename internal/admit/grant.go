@@ -20,6 +20,8 @@ type Grant struct {
 	ByUUID bool
 	// Frugal is set for a job that shares, or whose use will be the claim of others that do.
 	Frugal bool
+	// Trial is set when Memory is only the room in which the job is tried.
+	Trial bool
 }
 
 // A Device is a GPU that a job was given.

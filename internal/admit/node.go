@@ -94,6 +94,9 @@ func (o *Observer) plannerGPU(gpu monitor.GPU, except string) scheduler.GPU {
 			Use:      s.use(),
 			Util:     w.meters[c.ID].counted,
 			Deadline: c.Deadline,
+
+			Unmeasured: c.Trial || w.meters[c.ID].guessed && !c.Whole,
+			TakesTrial: c.TakesTrial && !c.Trial && w.meters[c.ID].Settled,
 		})
 	}
 	return planned

@@ -14,9 +14,11 @@ import (
 // Preview says what would become of a job, as of the last snapshot, if no other job of this queue came before it.
 func (o *Observer) Preview(spec job.Spec, context job.Context) api.Preview {
 	var preview api.Preview
-	request := Request{ID: -1, Spec: spec, Since: time.Now()}
+	spec = spec.WithDefaultMemory(o.settings.Queue.DefaultMem)
+	book := learn.NewBook(o.paths)
+	request := Request{ID: -1, Spec: spec, Since: time.Now(), Guess: book.Guess(), Restartable: spec.Restartable()}
 	kind := learn.NewClassifier(context).Kind(spec, nil)
-	estimate, known := learn.NewBook(o.paths).Recall(kind)
+	estimate, known := book.Recall(kind)
 	if known && spec.GPUs > 0 {
 		request = request.Taught(estimate)
 		preview.Suggested = config.Known(estimate.Claim)
@@ -47,6 +49,9 @@ func (o *Observer) Preview(spec job.Spec, context job.Context) api.Preview {
 	preview.Sentence = "would start now"
 	if len(labels) > 0 {
 		preview.Sentence += " on GPU " + text.List(labels)
+	}
+	if state.Waiting[0].Trial && plan.Starts[0].Memory > 0 {
+		preview.Sentence += ", on trial"
 	}
 	return preview
 }

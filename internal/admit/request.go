@@ -22,6 +22,16 @@ type Request struct {
 	// wants whole GPUs, or whose estimate no shared GPU could offer, gets whole ones that are large enough, or else the largest.
 	Estimate    config.Bytes
 	LearnedUtil config.Maybe[float64]
+	// Guess stands in for what is neither declared nor learned.
+	Guess learn.Guess
+	// Hurried is for a caller that cannot wait until a neighbour has been measured.
+	Hurried bool
+
+	// Restartable is set for a job of the queue that may be tried, and have others tried beside it.
+	Restartable bool
+	// Stops counts its attempts that gave way to an earlier job, and Needed is the most that they showed.
+	Stops  int
+	Needed config.Bytes
 }
 
 // Taught applies what like jobs have needed.
@@ -47,7 +57,9 @@ func (o *Observer) Need(r Request) scheduler.Need {
 		need.CPUs = spec.CPUs.Or(1)
 		return need
 	}
-	need.Util = spec.Util.Or(r.LearnedUtil.Or(o.settings.Admission.AssumedUtil))
+	need.Util = spec.Util.Or(r.LearnedUtil.Or(o.guessedUtil(r.Guess)))
+	need.UtilGuessed = !spec.Util.Known && !r.LearnedUtil.Known && spec.Cluster == ""
+	need.JoinsUnmeasured = r.Hurried
 	for _, name := range spec.On {
 		// A name that matches nothing now, such as a lost GPU's, stays, so that it matches no other.
 		named := o.uuids(func(gpu monitor.GPU) bool { return answersTo(gpu, name) })
@@ -56,9 +68,14 @@ func (o *Observer) Need(r Request) scheduler.Need {
 		}
 		need.On = append(need.On, named...)
 	}
+	if r.keepsAlone() {
+		need.Memory = config.Memory{}
+	}
 	if r.Estimate > 0 {
+		need.LeastMemory = r.Estimate
 		o.applyEstimate(&need, r.Estimate)
 	}
+	r.allowTrial(&need)
 	return need
 }
 

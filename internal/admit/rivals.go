@@ -77,6 +77,9 @@ func fromLedger(c ledger.Candidate) scheduler.Job {
 		RAM:          c.RAM,
 		CPUs:         c.CPUs,
 		TimeLimit:    c.TimeLimit,
+
+		UtilGuessed:     c.UtilGuessed,
+		JoinsUnmeasured: !c.Patient,
 	}
 	return scheduler.Job{ID: c.Job, Name: c.Name, Since: c.Since, Need: need}
 }
@@ -96,6 +99,8 @@ func toLedger(j scheduler.Job) ledger.Candidate {
 		RAM:           j.RAM,
 		CPUs:          j.CPUs,
 		TimeLimit:     j.TimeLimit,
+		UtilGuessed:   j.UtilGuessed,
+		Patient:       !j.JoinsUnmeasured,
 	}
 }
 

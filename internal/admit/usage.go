@@ -1,9 +1,8 @@
 package admit
 
 import (
-	"time"
-
 	"cotenant/config"
+	"cotenant/internal/admit/learn"
 	"cotenant/monitor"
 )
 
@@ -14,7 +13,7 @@ const saturated = 97
 type Usage struct {
 	Now, Peak config.Maybe[config.Bytes]
 	Util      config.Maybe[float64]
-	// Settled is set while it is on the GPU and its memory has not risen for util_window.
+	// Settled is set while it is on the GPU, once it has worked and its memory has not risen for util_window.
 	Settled bool
 }
 
@@ -23,14 +22,20 @@ type meter struct {
 	// busiest is the highest utilisation while it was settled. Memory that rises late, as for an evaluation, does not erase it.
 	busiest float64
 	Usage
-	roseAt  time.Time
-	samples series
-	// counted is the utilisation that admission goes by.
+	progress learn.Progress
+	samples  series
+	// counted is the utilisation that admission goes by, and guessed is set while that is only a guess.
 	counted float64
+	guessed bool
+	// looked is set after the first reading, and seen once the job has been on the GPU.
+	looked, seen bool
 }
 
 func (m *meter) observe(gpu monitor.GPU, a account, s share, rules config.Admission) {
-	alone := len(a.claims) == 1 && len(a.outside) == 0
+	age := gpu.ReadAt.Sub(s.claim.Since)
+	old := age >= rules.UtilWindow
+	cameLate := old && !m.looked
+	m.looked = true
 	m.Now = s.memory
 	// Where processes cannot be told apart, a job that has the GPU to itself can still be measured.
 	if !s.memory.Known && a.opaque && s.claim.Whole && s.absorbed > 0 && !a.justEnded.Known {
@@ -38,34 +43,44 @@ func (m *meter) observe(gpu monitor.GPU, a account, s share, rules config.Admiss
 	}
 	if !m.Now.Known && !s.matched {
 		m.Settled = false
+		m.guessed = m.guessed && !m.showsUtil(age, rules.UtilWindow)
 		return
 	}
-	if m.roseAt.IsZero() || m.Now.Value > m.Peak.Value {
+	if !m.seen || m.Now.Value > m.Peak.Value {
 		m.Peak = m.Now
-		m.roseAt = gpu.ReadAt
 	}
-	m.Settled = gpu.ReadAt.Sub(m.roseAt) >= rules.UtilWindow
+	m.seen = true
 
 	util := s.util
+	alone := len(a.claims) == 1 && len(a.outside) == 0
 	if !util.Known && alone && !a.justEnded.Known {
 		util = gpu.Util
 	}
+	m.progress.Observe(gpu.ReadAt, m.Now.Value, util, rules.UtilWindow)
+	m.Settled = m.progress.Settled()
+	reliable := m.progress.Steady
+	if s.claim.UtilAssumed {
+		reliable = m.showsUtil(age, rules.UtilWindow)
+	}
+	// An observer that has only just come need not wait a window for a job that has long been at work.
+	longAtWork := cameLate && util.Value >= learn.LeastWork
+	m.guessed = m.guessed && !reliable && !longAtWork
 	if util.Known {
 		m.samples.add(gpu.ReadAt, min(util.Value, 100), rules.UtilWindow)
-		m.count(s.claim, gpu.Util.Value >= saturated && len(gpu.Processes) > 1, gpu.ReadAt.Sub(s.claim.Since) >= rules.UtilWindow)
+		m.count(s.claim, reliable, gpu.Util.Value >= saturated && len(gpu.Processes) > 1, old)
 	}
 }
 
 // count applies a new measurement. old says that the job began more than a window ago, so that an
 // observer which has only just come need not wait to believe a high figure.
-func (m *meter) count(claim *knownClaim, lowerBound, old bool) {
+func (m *meter) count(claim *knownClaim, reliable, lowerBound, old bool) {
 	measured := m.samples.mean()
 	switch {
-	case m.Settled && lowerBound, !m.Settled && old:
+	case reliable && lowerBound, !reliable && old:
 		m.counted = max(m.counted, measured)
-	case m.Settled && claim.UtilAssumed:
+	case reliable && claim.UtilAssumed:
 		m.counted = measured
-	case m.Settled:
+	case reliable:
 		m.counted = max(claim.Util, measured)
 	}
 	if lowerBound {
@@ -84,7 +99,7 @@ func (o *Observer) Usage(claimID string) Usage {
 	first := true
 	for _, w := range o.watches {
 		m := w.meters[claimID]
-		if m == nil || m.roseAt.IsZero() {
+		if m == nil || !m.seen {
 			continue
 		}
 		usage = Usage{

@@ -26,7 +26,7 @@ func (w *watch) observe(gpu monitor.GPU, book *claimBook, rules config.Admission
 	maps.DeleteFunc(w.meters, func(id string, _ *meter) bool { return book.byID[id] == nil })
 	for _, s := range w.account.claims {
 		if w.meters[s.claim.ID] == nil {
-			w.meters[s.claim.ID] = &meter{counted: s.claim.Util}
+			w.meters[s.claim.ID] = &meter{counted: s.claim.Util, guessed: s.claim.UtilAssumed}
 		}
 	}
 	fresh := gpu.Error == "" && !gpu.ReadAt.Equal(w.readAt)

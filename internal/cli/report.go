@@ -11,6 +11,7 @@ import (
 	"cotenant/internal/insight/report"
 	"cotenant/internal/job/api"
 	"cotenant/internal/job/instance"
+	"cotenant/internal/study/replay"
 )
 
 func reportCommand() *cobra.Command {
@@ -50,6 +51,9 @@ ran, their peak against their claimed memory, their energy, and how busy each GP
 			}
 		}
 		r := report.Gather(paths, listing, since, time.Now())
+		if settings, err := config.Load(paths); err == nil { // a bad file is among the report's remarks
+			r.SetSoonerWithAuto(replay.SoonerWithAuto(listing, r.GPUSizes(), settings))
+		}
 		if *asJSON {
 			return printJSON(r)
 		}

@@ -105,6 +105,7 @@ func facts(shown shownJob, now time.Time) (rows [][]string) {
 	if j.GPUCount > 0 {
 		add("memory", memoryOf(j))
 		add("claim", j.MemoryFrom)
+		add("trial", j.Trials())
 	}
 	add("port", text.IfKnown(j.Port, strconv.Itoa))
 	add("peak", text.IfKnown(j.PeakMemory, config.Bytes.String))

@@ -8,13 +8,14 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/admit"
+	"cotenant/internal/admit/trial"
 	"cotenant/internal/daemon/queue"
 	"cotenant/internal/job"
 	"cotenant/internal/runner"
 	"cotenant/scheduler"
 )
 
-// attempts are the jobs that run, from their launch (launch.go) through their measuring (measure.go) to their end (endings.go).
+// attempts are the jobs that run, from their launch (launch.go) through their measuring (measure.go, trials.go) to their end (endings.go).
 type attempts struct {
 	loop      *loop
 	now       func() time.Time
@@ -36,6 +37,8 @@ type meter interface {
 	runner.Meter
 	Need(admit.Request) scheduler.Need
 	Largest(job.Spec) config.Bytes
+	Offered(claimIDs map[string]bool) map[string]config.Bytes
+	Resize(claimID string, memory config.Bytes) error
 }
 
 type runners struct{ local, cluster runner.Runner }
@@ -59,6 +62,7 @@ type attempt struct {
 	standing string
 
 	tracker runner.Tracker
+	tenant  trial.Tenant
 	energy  config.Maybe[float64]
 	metrics *metricWatch
 

@@ -127,29 +127,29 @@ func TestAdoptedAttemptsKeepTheirStopAndAnswerForOverruns(t *testing.T) {
 	f.leaveRunning(2, "")
 	a, handles := f.attempts(&scriptedMeter{overruns: []admit.Overrun{{ClaimID: "claim", Use: 18 * config.GiB, Victim: "ann's job"}}})
 	a.adopt(0)
-	a.measure(energy.Split{}, time.Second)
+	a.measure(energy.Split{})
 	a.answerOverruns(config.Requeue)
 	if handles[1].stop != job.StopToHold || handles[2].stop != job.StopOverrun || !strings.Contains(f.job(2).Reason, "ann's job") {
 		t.Errorf("they were asked to %q and %q: %s", handles[1].stop, handles[2].stop, f.job(2).Reason)
 	}
 }
 
-func TestAProbeHoldsItsKindUntilItSettlesOrTakesTooLong(t *testing.T) {
+func TestTheFirstOfAKindIsSampledOftenAndTeachesOnceItSettles(t *testing.T) {
 	f := newFixture(t)
 	f.add(autoSpec, nil, "kind")
 	f.leaveRunning(1, "")
 	m := &scriptedMeter{usage: admit.Usage{Peak: config.Known(4 * config.GiB)}}
 	a, _ := f.attempts(m)
 	a.adopt(0)
-	a.measure(energy.Split{}, time.Second)
-	late := f.now.Add(longestProbe + time.Second)
-	if a.probes(f.now)["kind"] != 1 || a.probes(late)["kind"] != 0 || a.nextSample(f.now).IsZero() || !a.nextSample(late).IsZero() {
-		t.Errorf("the probes are %v, and later %v", a.probes(f.now), a.probes(late))
+	a.measure(energy.Split{})
+	_, taught := f.estimates.of(f.job(1).Kind)
+	if taught || a.nextSample(f.now).IsZero() || !a.nextSample(f.now.Add(probeFor)).IsZero() {
+		t.Errorf("it has taught: %t, and is next sampled at %v", taught, a.nextSample(f.now))
 	}
 	m.usage.Settled = true
-	a.measure(energy.Split{}, time.Second)
+	a.measure(energy.Split{})
 	estimate, _ := f.estimates.of(f.job(1).Kind)
-	if len(a.probes(f.now)) > 0 || estimate.Peak != 4*config.GiB {
-		t.Errorf("once it settled, the probes are %v, and the estimate is %+v", a.probes(f.now), estimate)
+	if estimate.Peak != 4*config.GiB || estimate.Claim != 6*config.GiB {
+		t.Errorf("once it settled, the estimate is %+v", estimate)
 	}
 }

@@ -207,8 +207,9 @@ func (d *daemon) onSnapshot(snapshot monitor.Snapshot) (next time.Time) {
 		d.gate.LedgerChanged() // so that only a later change makes it look in
 	}
 	d.recorder.Add(view)
-	d.attempts.measure(d.energy.Add(view), d.settings.Admission.UtilWindow)
+	d.attempts.measure(d.energy.Add(view))
 	d.attempts.recordEndings(d.settings.Queue.HoldAfterFailures)
+	d.attempts.review(d.settings.Settings)
 	d.attempts.answerOverruns(d.settings.Queue.Overrun)
 	next = d.plan(d.now())
 	d.keepGuard()

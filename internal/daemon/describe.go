@@ -119,7 +119,7 @@ func (r describer) reason(j *job.Job) string {
 		return "being stopped, " + running.standing
 	case running.standing != "":
 		return running.standing
-	case j.Stop == job.StopOverrun:
+	case j.Stop == job.StopOverrun || j.Stop == job.StopTrial || j.Stop == job.StopToMakeWay:
 		return "being stopped, because " + j.Reason
 	case j.Stop == job.StopToCancel:
 		return "being cancelled"
@@ -150,15 +150,19 @@ func (r describer) detail(j *job.Job) *api.Detail {
 		detail.MemoryFrom = last.MemoryFrom
 		detail.Util = last.Util
 		detail.Port = unlessZero(last.Port)
+		detail.OnTrial = last.OnTrial && j.State == job.Running
 		detail.CodeAtStart = unlessNil(last.Code)
 		detail.CodeChanged = last.CodeChanged
 	}
 	for i, a := range j.Attempts {
+		if a.Setback == job.TrialUndone {
+			detail.TrialsUndone++
+		}
 		detail.History[i] = api.Attempt{
 			Number: i + 1, GPUs: append([]int{}, a.GPUs...), UUIDs: append([]string{}, a.UUIDs...),
 			Memory: unlessZero(a.Memory), PeakMemory: a.Peak, Energy: a.Energy, StartedAt: a.StartedAt, EndedAt: unlessZero(a.EndedAt),
 			ExitCode: a.ExitCode, Outcome: a.Outcome, Log: job.Path(runner.IDOf(j, i+1).Log(r.paths)),
-			Cluster: a.Cluster, SlurmID: a.SlurmID, Node: a.Node,
+			Cluster: a.Cluster, SlurmID: a.SlurmID, Node: a.Node, Setback: a.Setback,
 		}
 	}
 	return detail

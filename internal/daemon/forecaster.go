@@ -137,6 +137,9 @@ func forecastState(d *daemon) forecast.State {
 			continue
 		}
 		need := d.gate.Need(d.estimates.request(head, false))
+		// A forecast measures nothing, so it neither waits for that nor counts on a trial.
+		need.JoinsUnmeasured = true
+		need.Trial = false
 		state.Lanes = append(state.Lanes, forecast.Lane{Need: need, Jobs: slices.Clone(lane.Jobs)})
 		if sweep := d.queue.Sweep(head.Sweep); sweep != nil {
 			state.Sweeps[sweep.ID] = forecast.Pace{Limit: sweep.Limit, Stagger: sweep.Stagger, LastStart: sweep.LastStart}

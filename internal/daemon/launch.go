@@ -86,6 +86,12 @@ func (a *attempts) newRecord(j *job.Job, p placement) job.Attempt {
 		}
 		return record
 	}
+	if p.grant.Trial {
+		record.OnTrial = true
+		record.MemoryFrom = "no like job has been measured, so it is tried in the room that earlier jobs leave"
+	} else if p.memory == 0 && a.estimates.isFirstOfKind(j) {
+		record.MemoryFrom = "no like job has been measured, so it gets a whole GPU"
+	}
 	record.Boot = id.Boot
 	record.Port = runner.FreePort()
 	record.ClaimID = p.grant.Claim.ID()
@@ -116,7 +122,7 @@ func (a *attempts) adopt(logSize config.Bytes) {
 		if j.State != job.Running {
 			continue
 		}
-		f := a.newFollower(j, j.Last().Memory == 0 && a.estimates.isFirstOfKind(j), logSize)
+		f := a.newFollower(j, a.estimates.isFirstOfKind(j), logSize)
 		if f.attempt.onCluster {
 			onClusters = append(onClusters, f)
 		} else {

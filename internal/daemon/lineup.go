@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -42,7 +41,6 @@ type chooser struct {
 	urgent    map[int]bool
 	now       time.Time
 
-	probes  probes
 	sweeps  map[int]quota
 	counted map[jobGroup]int
 	alike   map[laneNeed][]*queue.Lane
@@ -58,13 +56,12 @@ type laneNeed struct {
 	util  config.Maybe[float64]
 }
 
-func chooseLineUp(q *queue.Queue, estimates *estimates, urgent map[int]bool, running probes, now time.Time) lineUp {
+func chooseLineUp(q *queue.Queue, estimates *estimates, urgent map[int]bool, now time.Time) lineUp {
 	c := chooser{
 		lineUp: lineUp{limited: map[*queue.Lane]scheduler.Reason{}, behind: map[*queue.Lane]*queue.Lane{}},
 		queue:  q, estimates: estimates, urgent: urgent, now: now,
-		probes: probes{}, sweeps: map[int]quota{}, counted: map[jobGroup]int{}, alike: map[laneNeed][]*queue.Lane{},
+		sweeps: map[int]quota{}, counted: map[jobGroup]int{}, alike: map[laneNeed][]*queue.Lane{},
 	}
-	maps.Copy(c.probes, running)
 	for id := range urgent {
 		j := q.Live(id)
 		if j != nil && j.State.Waiting() {
@@ -105,32 +102,28 @@ func (c *chooser) visit(lane *queue.Lane) {
 
 func (c *chooser) needOf(lane *queue.Lane) laneNeed {
 	need := laneNeed{asks: lane.Asks()}
-	if head := lane.Jobs[0]; head.Spec.Memory.Auto {
-		estimate, _ := c.estimates.of(head.Kind)
+	head := lane.Jobs[0]
+	if !queue.Learns(&head.Spec) {
+		return need
+	}
+	estimate, _ := c.estimates.of(head.Kind)
+	need.util = estimate.Util
+	if head.Spec.Memory.Auto {
 		need.claim = estimate.Claim
-		need.util = estimate.Util
 	}
 	return need
 }
 
-// take adds as many of a lane's jobs as its sweep and its kind allow, and returns their number.
+// take adds as many of a lane's jobs as its sweep allows, and returns their number.
 func (c *chooser) take(lane *queue.Lane, most int) int {
 	head := lane.Jobs[0]
 	ofSweep, known := c.sweeps[head.Sweep]
 	if !known {
 		ofSweep = c.sweepQuota(head.Sweep)
 	}
-	allowed := ofSweep
-	isFirst := c.estimates.isFirstOfKind(head)
-	if isFirst {
-		allowed = allowed.atMost(c.probes.quota(head.Kind))
-	}
-	taken := c.readyIn(lane, min(allowed.jobs, most))
-	if len(taken) == allowed.jobs {
-		c.limited[lane] = allowed.reason
-	}
-	if isFirst && len(taken) > 0 {
-		c.probes.add(taken[0])
+	taken := c.readyIn(lane, min(ofSweep.jobs, most))
+	if len(taken) == ofSweep.jobs {
+		c.limited[lane] = ofSweep.reason
 	}
 	ofSweep.jobs -= len(taken)
 	c.sweeps[head.Sweep] = ofSweep
@@ -199,25 +192,4 @@ func (q quota) atMost(other quota) quota {
 		return other
 	}
 	return q
-}
-
-// probes maps each kind that is being measured to its first job, or to 0 once that has taken too long.
-type probes map[string]int
-
-func (p probes) quota(kind job.Kind) quota {
-	const reason = "waits to see how much memory %s needs, the first of its kind"
-	first, known := p[kind.Memory]
-	switch {
-	case !known:
-		return quotaf(1, reason, "another job")
-	case first > 0:
-		return quotaf(0, reason, fmt.Sprintf("job %d", first))
-	}
-	return unlimited
-}
-
-func (p probes) add(j *job.Job) {
-	if _, known := p[j.Kind.Memory]; !known {
-		p[j.Kind.Memory] = j.ID
-	}
 }

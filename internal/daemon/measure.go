@@ -1,18 +1,16 @@
 package daemon
 
 import (
-	"fmt"
-	"log"
 	"time"
 
 	"cotenant/config"
-	"cotenant/internal/admit/learn"
+	"cotenant/internal/daemon/queue"
 	"cotenant/internal/insight/energy"
 	"cotenant/internal/job"
 )
 
 // measure takes in the snapshot just observed.
-func (a *attempts) measure(split energy.Split, window time.Duration) {
+func (a *attempts) measure(split energy.Split) {
 	for id, running := range a.byJob {
 		tracker := &running.tracker
 		if len(tracker.UUIDs) == 0 {
@@ -21,9 +19,9 @@ func (a *attempts) measure(split energy.Split, window time.Duration) {
 		if joules, drew := split.Claims[tracker.ClaimID]; drew {
 			running.energy = config.Known(running.energy.Value + joules)
 		}
-		tracker.Observe(a.meter, window, a.now())
+		tracker.Observe(a.meter)
 		j := a.queue.Live(id)
-		if running.ending == nil && j.Spec.Memory.Auto {
+		if running.ending == nil && queue.Learns(&j.Spec) {
 			a.learnEarly(running, j)
 		}
 	}
@@ -31,54 +29,15 @@ func (a *attempts) measure(split energy.Split, window time.Duration) {
 
 // learnEarly lets like jobs be packed as soon as one has settled, and raises their claims when it then grows.
 func (a *attempts) learnEarly(running *attempt, j *job.Job) {
-	wasProbe := running.tracker.First
 	seen, isNews := running.tracker.Lesson()
 	if !isNews {
 		return
 	}
 	seen.JobID = j.ID
 	a.estimates.record(j.Kind, seen)
-	if wasProbe && j.Sweep != 0 {
-		a.shareProbe(running)
-	}
 }
 
-// shareProbe opens the GPU of a sweep's first job to the rest.
-func (a *attempts) shareProbe(running *attempt) {
-	shared, err := running.tracker.Share(a.meter, learn.Claim(running.tracker.Usage.Peak.Value))
-	if err != nil {
-		log.Printf("job %d: %v", running.id.Job, err)
-	}
-	if !shared {
-		return
-	}
-	a.amend(running, func(j *job.Job) {
-		j.Last().Memory = running.tracker.Memory
-		j.Last().MemoryFrom = fmt.Sprintf("it ran alone until it settled at %s", running.tracker.Usage.Peak.Value)
-	})
-	a.replan()
-}
-
-// probes lists the kinds that are being measured.
-func (a *attempts) probes(now time.Time) probes {
-	all := probes{}
-	for id, running := range a.byJob {
-		if !running.tracker.First {
-			continue
-		}
-		kind := a.queue.Live(id).Kind.Memory
-		first, known := all[kind]
-		switch {
-		case now.Sub(running.tracker.Started) > longestProbe:
-			all[kind] = 0
-		case !known || id < first:
-			all[kind] = id
-		}
-	}
-	return all
-}
-
-// nextSample is when a young probe is to be measured again, or zero.
+// nextSample is when a young job of unknown size is to be measured again, or zero.
 func (a *attempts) nextSample(now time.Time) time.Time {
 	for _, running := range a.byJob {
 		if running.tracker.First && now.Sub(running.tracker.Started) < probeFor {

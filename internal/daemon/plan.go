@@ -17,7 +17,7 @@ func (d *daemon) plan(now time.Time) (next time.Time) {
 	if !d.settings.loaded {
 		return time.Time{}
 	}
-	line := d.waitlist.lineUp(d.attempts.probes(now), now)
+	line := d.waitlist.lineUp(now)
 	requests := d.waitlist.requests(line.ready)
 	placements, waits := d.planClusters(requests, now)
 

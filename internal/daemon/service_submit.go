@@ -28,6 +28,9 @@ func (s *service) submit(ctx context.Context, submission job.Submission) (api.Re
 		if d.settings.err != nil {
 			return api.Receipt{}, fmt.Errorf("nothing was queued: %w", d.settings.err)
 		}
+		for i, spec := range addition.Specs {
+			addition.Specs[i] = spec.WithDefaultMemory(d.settings.Queue.DefaultMem)
+		}
 		remarked := addition
 		remarked.Remarks = append(remarked.Remarks, d.clusters.Remarks(submission.Specs[0])...)
 		remarked.Remarks = append(remarked.Remarks, logoutWarning...)

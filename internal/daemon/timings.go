@@ -24,8 +24,6 @@ const (
 
 // The first job of a kind, from which the others learn their claim.
 const (
-	// The others wait this long for it to settle. After that they take whole GPUs too.
-	longestProbe = 10 * time.Minute
 	// It is sampled faster at its start, so that even a short one teaches something.
 	probeEvery = 100 * time.Millisecond
 	probeFor   = 10 * time.Second

@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"fmt"
-	"maps"
 	"time"
 
 	"cotenant/internal/admit"
@@ -23,7 +22,6 @@ type waitlist struct {
 	// The line-up is kept while nothing that it was chosen from has changed, so a long queue costs nothing while it waits.
 	line       lineUp
 	lineInputs lineInputs
-	lineProbes probes
 
 	reasons map[int]scheduler.Reason
 	// laneReasons are for the jobs that stand behind those that were planned.
@@ -49,15 +47,14 @@ func (w *waitlist) setUrgent(id int, urgent bool) {
 }
 
 // lineUp begins a plan. Its jobs must not be changed.
-func (w *waitlist) lineUp(running probes, now time.Time) lineUp {
+func (w *waitlist) lineUp(now time.Time) lineUp {
 	w.reasons = map[int]scheduler.Reason{}
 	w.laneReasons = map[*queue.Lane]scheduler.Reason{}
 	inputs := lineInputs{valid: true, queue: w.queue.Version(), estimates: w.estimates.version}
 	expired := !w.line.until.IsZero() && !now.Before(w.line.until)
-	if inputs != w.lineInputs || expired || !maps.Equal(running, w.lineProbes) {
-		w.line = chooseLineUp(w.queue, w.estimates, w.urgent, running, now)
+	if inputs != w.lineInputs || expired {
+		w.line = chooseLineUp(w.queue, w.estimates, w.urgent, now)
 		w.lineInputs = inputs
-		w.lineProbes = running
 	}
 	return w.line
 }

@@ -17,10 +17,10 @@ import (
 
 var autoSpec = job.Spec{GPUs: 1, Memory: config.Memory{Auto: true}}
 
-func (f *fixture) expectReady(w *waitlist, running probes, want ...int) {
+func (f *fixture) expectReady(w *waitlist, want ...int) {
 	f.t.Helper()
 	var got []int
-	for _, j := range w.lineUp(running, f.now).ready {
+	for _, j := range w.lineUp(f.now).ready {
 		got = append(got, j.ID)
 	}
 	if !slices.Equal(got, want) {
@@ -41,40 +41,35 @@ func TestTheLineUpFollowsTheClockTheQueueAndStart(t *testing.T) {
 	w := newWaitlist(f.queue, f.estimates)
 	f.add(job.Spec{NotBefore: f.now.Add(time.Hour)}, nil, "late")
 	f.add(job.Spec{After: []int{1}}, nil, "dependent")
-	f.expectReady(w, nil)
+	f.expectReady(w)
 	f.expectReason(w, 1, "not before")
 	f.expectReason(w, 2, "waits for job 1")
 
 	f.now = w.line.until
-	f.expectReady(w, nil, 1)
+	f.expectReady(w, 1)
 	w.setUrgent(2, true)
-	f.expectReady(w, nil, 1, 2)
+	f.expectReady(w, 1, 2)
 	w.setUrgent(2, false)
-	f.expectReady(w, nil, 1)
+	f.expectReady(w, 1)
 	f.apply(api.Hold, 1)
-	f.expectReady(w, nil)
+	f.expectReady(w)
 }
 
 func TestASweepKeepsToItsLimitAcrossLanes(t *testing.T) {
 	f := newFixture(t)
 	w := newWaitlist(f.queue, f.estimates)
 	f.add(autoSpec, &job.Sweep{Limit: 2}, "small", "medium", "large")
-	f.expectReady(w, nil, 1, 2)
+	f.expectReady(w, 1, 2)
 	f.expectReason(w, 3, "at most 2 at once")
 }
 
-func TestLikeJobsWaitForTheirProbe(t *testing.T) {
+func TestALightKindIsPlannedBehindManyBusyOnes(t *testing.T) {
 	f := newFixture(t)
 	w := newWaitlist(f.queue, f.estimates)
-	f.add(autoSpec, nil, "kind", "kind")
-	f.expectReady(w, nil, 1)
-	f.expectReady(w, probes{"kind": 7})
-	f.expectReason(w, 1, "how much memory job 7 needs")
-	f.expectReady(w, probes{"kind": 0}, 1, 2)
-
-	f.expectReady(w, probes{"kind": 7})
-	f.estimates.record(job.Kind{Memory: "kind"}, learn.Observation{JobID: 7, Peak: config.GiB, Complete: true})
-	f.expectReady(w, probes{"kind": 7}, 1, 2)
+	sized := job.Spec{GPUs: 1, Memory: config.Memory{Bytes: config.GiB}}
+	busy := f.add(sized, nil, slices.Repeat([]string{"busy"}, 2*plannedPerLane)...)
+	light := f.add(sized, nil, "light")
+	f.expectReady(w, slices.Concat(busy[:plannedPerLane], light)...)
 }
 
 func TestOfManyKindsThatNeedTheSameOnlyTheFirstArePlanned(t *testing.T) {
@@ -86,11 +81,11 @@ func TestOfManyKindsThatNeedTheSameOnlyTheFirstArePlanned(t *testing.T) {
 	}
 	ids := f.add(autoSpec, nil, kinds...)
 	last := ids[len(ids)-1]
-	f.expectReady(w, nil, ids[:plannedAlike]...)
+	f.expectReady(w, ids[:plannedAlike]...)
 	w.noteWaits([]scheduler.Wait{{Job: 1, Reason: admit.Sentence("GPU 0 is taken")}})
 	f.expectReason(w, last, "GPU 0 is taken")
 
 	// One that is known to need less may fit where the rest do not.
 	f.estimates.record(f.job(last).Kind, learn.Observation{Peak: config.GiB, Complete: true})
-	f.expectReady(w, nil, append(ids[:plannedAlike:plannedAlike], last)...)
+	f.expectReady(w, append(ids[:plannedAlike:plannedAlike], last)...)
 }

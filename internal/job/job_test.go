@@ -139,6 +139,7 @@ func TestFlagsAreSpelledAsTheyWereGivenAndCanBeTakenBack(t *testing.T) {
 			}
 		}
 	}
+	spec.MemoryUnset = true // "none" is a whole GPU, whatever the queue's default
 	if !reflect.DeepEqual(spec, NewSpec()) {
 		t.Errorf("left: %+v", spec)
 	}

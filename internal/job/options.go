@@ -30,8 +30,8 @@ type Option struct {
 
 // Options lists the job flags, in the order of the help.
 var Options = []Option{
-	option("mem", "`SIZE` claimed on each GPU (8G, 50% or auto), which lets the job share (default a whole GPU)",
-		config.ParseMemory, func(s *Spec, v config.Memory) { s.Memory = v }),
+	option("mem", "`SIZE` claimed on each GPU (auto, 8G, 50% or whole), which lets the job share (default queue.default_mem: whole)",
+		config.ParseMemory, (*Spec).setMemory),
 	option("gpus", "`N` GPUs; 0 for a job that needs none (default 1)", count(MaxGPUs), func(s *Spec, v int) { s.GPUs = v }),
 	option("on", "the only `GPUS` that may serve, by index or UUID, as in 2,3", config.ParseGPUs, func(s *Spec, v []string) { s.On = v }),
 	option("util", "`PERCENT` of a GPU's time that it needs (default learned, else assumed)",
@@ -62,7 +62,12 @@ var Options = []Option{
 }
 
 // NewSpec returns a job with every flag at its default.
-func NewSpec() Spec { return Spec{GPUs: 1} }
+func NewSpec() Spec { return Spec{GPUs: 1, MemoryUnset: true} }
+
+func (s *Spec) setMemory(memory config.Memory) {
+	s.Memory = memory
+	s.MemoryUnset = false
+}
 
 // Set applies one job flag. An empty value, or "none", takes back a flag that has no default.
 func (s *Spec) Set(name, value string, now time.Time) error {

@@ -62,6 +62,9 @@ const (
 	StopToRequeue Stop = "requeue"
 	StopToHold    Stop = "hold"
 	StopOverrun   Stop = "overrun"
+	// These two are for an earlier job's sake. A trial is undone with a short grace.
+	StopTrial     Stop = "trial"
+	StopToMakeWay Stop = "make_way"
 )
 
 // An Attempt is one run of a job.
@@ -81,6 +84,11 @@ type Attempt struct {
 	UUIDs      []string     `json:"uuids,omitzero"`
 	Memory     config.Bytes `json:"memory,omitzero"` // 0 for whole GPUs
 	MemoryFrom string       `json:"memory_from,omitzero"`
+	// OnTrial is set from a start on trial until that is passed.
+	OnTrial bool `json:"on_trial,omitzero"`
+	// Setback is set when a want of memory ended it. If it ran out, it Needed at least so much.
+	Setback Setback      `json:"setback,omitzero"`
+	Needed  config.Bytes `json:"needed,omitzero"`
 
 	Peak   config.Maybe[config.Bytes] `json:"peak,omitzero"`
 	Util   config.Maybe[float64]      `json:"util,omitzero"`

@@ -65,6 +65,8 @@ type Spec struct {
 	RAM          config.Bytes          `json:"ram,omitzero"`
 	CPUs         config.Maybe[float64] `json:"cpus,omitzero"`
 	Cluster      string                `json:"cluster,omitzero"`
+	// MemoryUnset says that no --mem was given, not even whole. The queue puts its default in its place.
+	MemoryUnset bool `json:"memory_unset,omitzero"`
 
 	Priority int   `json:"priority,omitzero"`
 	After    []int `json:"after,omitzero"`

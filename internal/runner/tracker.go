@@ -9,14 +9,8 @@ import (
 	"cotenant/internal/admit/learn"
 )
 
-const (
-	// A job whose utilisation is below this percentage does no work yet. Copying its model in counts as some.
-	leastWork = 3
-	// Such a job is likely to be reading its data, with most of its memory still to take, so it gets this many util_windows.
-	idleWindows = 12
-	// A peak must grow by this factor before like jobs are told again.
-	worthTelling = 1.01
-)
+// A peak must grow by this factor before like jobs are told again.
+const worthTelling = 1.01
 
 // A Meter knows what claims use, as of its last snapshot. admit.Gate is one.
 type Meter interface {
@@ -34,7 +28,7 @@ type Tracker struct {
 	// Memory is the claim on each GPU, or 0 for whole GPUs.
 	Memory  config.Bytes
 	Started time.Time
-	// First is set while it is the first of its kind, and others wait to learn from it. Its first Lesson clears it.
+	// First is set while it is of a kind that nothing is known of. Its first Lesson clears it.
 	First bool
 
 	// Usage keeps the peak and the utilisation after the processes have gone, and LastUse their memory.
@@ -44,8 +38,7 @@ type Tracker struct {
 	// Overrun is known while the attempt takes memory that was promised to a neighbour.
 	Overrun config.Maybe[Overrun]
 
-	shownNeeds bool
-	taught     learn.Observation
+	taught learn.Observation
 }
 
 // An Overrun is an attempt's use of memory beyond its claim, at a neighbour's cost.
@@ -61,8 +54,8 @@ func (o Overrun) String() string {
 // Needs is the claim that would have been enough.
 func (o Overrun) Needs() config.Bytes { return learn.Claim(o.Use) }
 
-// Observe takes in the meter's last snapshot. window is admission.util_window.
-func (t *Tracker) Observe(meter Meter, window time.Duration, now time.Time) {
+// Observe takes in the meter's last snapshot.
+func (t *Tracker) Observe(meter Meter) {
 	seen := meter.Usage(t.ClaimID)
 	t.Usage.Now = seen.Now
 	t.Usage.Settled = seen.Settled
@@ -74,10 +67,6 @@ func (t *Tracker) Observe(meter Meter, window time.Duration, now time.Time) {
 		t.Usage.Util = seen.Util
 	}
 
-	idle := t.Usage.Util.Known && t.Usage.Util.Value < leastWork
-	mayStillBeLoading := idle && now.Sub(t.Started) <= idleWindows*window
-	t.shownNeeds = t.Usage.Settled && !mayStillBeLoading
-
 	t.Neighbours = meter.Neighbours(t.UUIDs, t.ClaimID)
 	t.Overrun = config.Maybe[Overrun]{}
 	for _, overrun := range meter.Overruns() {
@@ -87,24 +76,27 @@ func (t *Tracker) Observe(meter Meter, window time.Duration, now time.Time) {
 	}
 }
 
+// ExcuseOverrun forgets the last snapshot's, because room is being made for it.
+func (t *Tracker) ExcuseOverrun() { t.Overrun = config.Maybe[Overrun]{} }
+
 // Lesson gives what like jobs should learn now, if there is news: that the attempt has shown its needs, or has grown.
 func (t *Tracker) Lesson() (learn.Observation, bool) {
-	if t.Usage.Peak.Value == 0 || (t.First && !t.shownNeeds) {
+	if t.Usage.Peak.Value == 0 || (t.First && !t.Usage.Settled) {
 		return learn.Observation{}, false
 	}
 	grown := float64(t.Usage.Peak.Value) > worthTelling*float64(t.taught.Peak)
-	newlyShown := t.shownNeeds && !t.taught.Complete
+	newlyShown := t.Usage.Settled && !t.taught.Complete
 	if !grown && !newlyShown {
 		return learn.Observation{}, false
 	}
 	t.First = false
-	t.taught = learn.Observation{Peak: t.Usage.Peak.Value, Util: t.Usage.Util, Complete: t.shownNeeds || t.taught.Complete}
+	t.taught = learn.Observation{Peak: t.Usage.Peak.Value, Util: t.Usage.Util, Complete: t.Usage.Settled || t.taught.Complete, Unfinished: true}
 	return t.taught, true
 }
 
 // LastLesson gives what like jobs should learn from an attempt that has ended, if it was ever seen on a GPU.
 func (t *Tracker) LastLesson(succeeded bool) (learn.Observation, bool) {
-	seen := learn.Observation{Peak: t.Usage.Peak.Value, Util: t.Usage.Util, Complete: succeeded || t.taught.Complete}
+	seen := learn.Observation{Peak: t.Usage.Peak.Value, Util: t.Usage.Util, Complete: succeeded || t.taught.Complete, Unfinished: !succeeded}
 	return seen, seen.Peak > 0
 }
 

@@ -18,9 +18,12 @@ import (
 const (
 	// Of pairs of jobs measured on one GPU, 95% took at most 17% more than the sum of their peaks alone.
 	marginPercent = 17
+	// Of 49 recorded training runs, one grew by more than this after it had settled, and three by more than the margin.
+	growthPercent = 50
 	// A small job's memory moves by an allocator's blocks, whatever its size.
 	leastMargin = 128 * config.MiB
 	claimStep   = 16 * config.MiB
+	largestPeak = 1024 * config.TiB
 
 	recordVersion = 1
 	keptPerKind   = 3
@@ -29,9 +32,28 @@ const (
 )
 
 // Claim is what to claim for a job that is expected to reach a peak. It can exceed what a GPU offers.
-func Claim(peak config.Bytes) config.Bytes {
-	claim := peak + max(peak*marginPercent/100, leastMargin)
+func Claim(peak config.Bytes) config.Bytes { return WithReserve(peak, true) }
+
+// WithReserve is Claim, with room to grow unless a like job has run to its end.
+func WithReserve(peak config.Bytes, finished bool) config.Bytes {
+	claim := peak + max(peak*reservePercent(finished)/100, leastMargin)
 	return (claim + claimStep - 1) / claimStep * claimStep
+}
+
+func reservePercent(finished bool) config.Bytes {
+	if finished {
+		return marginPercent
+	}
+	return growthPercent
+}
+
+// Reserve spells what WithReserve adds to a peak.
+func Reserve(peak config.Bytes, finished bool) string {
+	percent := reservePercent(finished)
+	if peak*percent/100 < leastMargin {
+		return leastMargin.String()
+	}
+	return strconv.Itoa(int(percent)) + "%"
 }
 
 // An Observation is what one run used on each of its GPUs.
@@ -42,6 +64,8 @@ type Observation struct {
 	// Complete says that the run succeeded, or that its use has settled. Any other may have stopped short
 	// of its peak, so it can raise an estimate but not begin one.
 	Complete bool `json:"complete"`
+	// Unfinished says that the run has not succeeded, or not yet, so like jobs may grow later than it got.
+	Unfinished bool `json:"-"`
 }
 
 // An Estimate is what jobs of one kind have needed.
@@ -50,6 +74,8 @@ type Estimate struct {
 	Claim config.Bytes
 	Util  config.Maybe[float64] // the highest seen, since a share of a busy GPU reads too low
 	From  string                // such as "peak 6.1G of jobs 41 and 44, plus 17%"
+	// Finished is set once one of them has run to its end.
+	Finished bool
 }
 
 // A Book keeps the estimates of about the last 8,000 kinds. Any number of processes may use it at once.
@@ -60,10 +86,12 @@ type Book struct{ dir string }
 func NewBook(paths config.Paths) Book { return Book{filepath.Join(paths.State, "lessons")} }
 
 type record struct {
-	Version  int                   `json:"version"`
-	Complete bool                  `json:"founded"` // one of its observations was
-	Util     config.Maybe[float64] `json:"util_percent"`
-	Highest  []Observation         `json:"highest"` // the highest first
+	Version  int  `json:"version"`
+	Complete bool `json:"founded"` // one of its observations was
+	// Unfinished is set while every complete one was. The first release wrote none, and its claims stay as they were.
+	Unfinished bool                  `json:"unfinished,omitzero"`
+	Util       config.Maybe[float64] `json:"util_percent"`
+	Highest    []Observation         `json:"highest"` // the highest first
 }
 
 // Recall reads the estimate of a kind, if it has one.
@@ -77,7 +105,7 @@ func (b Book) Record(kind job.Kind, seen Observation) error {
 	}
 	before := b.read(kind)
 	after := before.with(seen)
-	if before.Complete == after.Complete && before.Util == after.Util && slices.Equal(before.Highest, after.Highest) {
+	if before.Complete == after.Complete && before.Unfinished == after.Unfinished && before.Util == after.Util && slices.Equal(before.Highest, after.Highest) {
 		return nil
 	}
 	if err := write(path, after); err != nil {
@@ -85,6 +113,9 @@ func (b Book) Record(kind job.Kind, seen Observation) error {
 	}
 	if len(before.Highest) == 0 {
 		forgetOldest(filepath.Dir(path))
+	}
+	if estimate, known := after.estimate(); known {
+		_ = write(b.recentPath(), b.recent().With(kind.Memory, estimate)) // a guess can do without
 	}
 	return nil
 }
@@ -103,7 +134,7 @@ func (b Book) read(kind job.Kind) record {
 }
 
 func parseRecord(data []byte) (r record) {
-	absurd := func(o Observation) bool { return o.Peak <= 0 || o.Peak > 1024*config.TiB }
+	absurd := func(o Observation) bool { return o.Peak <= 0 || o.Peak > largestPeak }
 	err := json.Unmarshal(data, &r)
 	if err != nil || r.Version != recordVersion || slices.ContainsFunc(r.Highest, absurd) {
 		return record{Version: recordVersion}
@@ -112,7 +143,10 @@ func parseRecord(data []byte) (r record) {
 }
 
 func (r record) with(seen Observation) record {
-	r.Complete = r.Complete || seen.Complete
+	if seen.Complete {
+		r.Unfinished = seen.Unfinished && (r.Unfinished || !r.Complete)
+		r.Complete = true
+	}
 	if util, known := seen.Util.Get(); known && (seen.Complete || r.Util.Known) {
 		r.Util = config.Known(max(util, r.Util.Value))
 	}
@@ -133,12 +167,12 @@ func (r record) estimate() (Estimate, bool) {
 		return Estimate{}, false
 	}
 	peak := r.Highest[0].Peak
-	margin := strconv.Itoa(marginPercent) + "%"
-	if peak*marginPercent/100 < leastMargin {
-		margin = leastMargin.String()
+	finished := !r.Unfinished
+	from := fmt.Sprintf("peak %s of %s, plus %s", peak, r.sources(), Reserve(peak, finished))
+	if !finished {
+		from += " until one has run to its end"
 	}
-	from := fmt.Sprintf("peak %s of %s, plus %s", peak, r.sources(), margin)
-	return Estimate{Peak: peak, Claim: Claim(peak), Util: r.Util, From: from}, true
+	return Estimate{Peak: peak, Claim: WithReserve(peak, finished), Util: r.Util, From: from, Finished: finished}, true
 }
 
 func (r record) sources() string {
@@ -161,11 +195,11 @@ func (r record) sources() string {
 	return text.List(names)
 }
 
-func write(path string, r record) error {
+func write(path string, content any) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	data, err := json.Marshal(r)
+	data, err := json.Marshal(content)
 	if err != nil {
 		return err
 	}

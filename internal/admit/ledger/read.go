@@ -156,11 +156,14 @@ func (q *Queue) fresh() bool {
 	return left > 0 && left <= LongestFreshness
 }
 
-// Share turns one of this user's claims on whole GPUs into a claim on some of their memory, though another process holds it.
+// Share makes one of this user's claims a claim on so much of its GPUs' memory, though another process holds it.
 func (r *Reader) Share(id string, memory config.Bytes) error {
 	for _, entry := range r.files {
 		if entry.record.Claim == nil || entry.uid != os.Geteuid() || entry.owner().ID != id {
 			continue
+		}
+		if entry.size > compactAfter {
+			return errors.New("it has been changed too often")
 		}
 		file, err := os.OpenFile(entry.path, os.O_WRONLY|os.O_APPEND|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 		if err != nil {
@@ -168,6 +171,7 @@ func (r *Reader) Share(id string, memory config.Bytes) error {
 		}
 		shared := *entry.record.Claim
 		shared.Whole = false
+		shared.Trial = false
 		shared.Memory = memory
 		entry.record.Claim = &shared
 		_, err = appendRecord(file, entry.record)

@@ -55,6 +55,10 @@ type Claim struct {
 	UtilAssumed bool         `json:"util_assumed,omitzero"` // neither declared nor learned
 	RAM         config.Bytes `json:"ram_bytes,omitzero"`
 	CPUs        float64      `json:"cpus,omitzero"`
+	// Trial is set while Memory is all the room that there was, because the job has yet to show what it needs.
+	Trial bool `json:"trial,omitzero"`
+	// TakesTrial lets its queue try another job beside it, once it has settled.
+	TakesTrial bool `json:"takes_trial,omitzero"`
 	// Beside is the memory that no process explained on each GPU when the claim was made, and so is not the job's.
 	Beside map[string]config.Bytes `json:"beside_bytes,omitzero"`
 
@@ -91,6 +95,9 @@ type Candidate struct {
 	RAM           config.Bytes          `json:"ram_bytes,omitzero"`
 	CPUs          float64               `json:"cpus,omitzero"`
 	TimeLimit     time.Duration         `json:"time_limit_ns,omitzero"`
+	// UtilGuessed makes it prefer an idle GPU, and Patient keeps it off one whose jobs are not measured yet.
+	UtilGuessed bool `json:"util_guessed,omitzero"`
+	Patient     bool `json:"patient,omitzero"`
 }
 
 // A Drain asks others to keep off some GPUs until a job that has waited too long fits.

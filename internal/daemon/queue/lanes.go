@@ -18,12 +18,13 @@ type Lane struct {
 
 // Asks is what the jobs of a lane ask for, whatever their kind.
 type Asks struct {
-	gpus, priority, sweep             int
+	gpus, priority, sweep, stops      int
 	memory                            config.Memory
-	ram, raised                       config.Bytes
+	ram, raised, needed               config.Bytes
 	util, maxUtil, maxOccupancy, cpus config.Maybe[float64]
 	timeLimit                         time.Duration
 	on, cluster                       string
+	restartable                       bool
 }
 
 // Asks is the same for lanes that differ only in their kind.
@@ -31,7 +32,7 @@ func (l *Lane) Asks() Asks { return keyOf(l.Jobs[0]).asks }
 
 type laneKey struct {
 	asks Asks
-	kind string // only with --mem auto
+	kind string // only where like jobs decide what it needs
 }
 
 func keyOf(j *job.Job) laneKey {
@@ -42,11 +43,18 @@ func keyOf(j *job.Job) laneKey {
 		util: s.Util, maxUtil: s.MaxUtil, maxOccupancy: s.MaxOccupancy, cpus: s.CPUs, timeLimit: s.TimeLimit,
 		on: strings.Join(s.On, ","), cluster: s.Cluster,
 	}
-	if s.Memory.Auto {
+	if Learns(s) {
 		key.kind = j.Kind.Memory
+	}
+	if s.Memory.Auto {
+		key.asks.restartable = s.Restartable()
+		key.asks.stops, key.asks.needed = j.GaveWay()
 	}
 	return key
 }
+
+// Learns reports whether a job shares its GPUs by a claim or a utilisation that is learned from like jobs.
+func Learns(s *job.Spec) bool { return s.Memory.Auto || !s.Memory.Whole() && !s.Util.Known }
 
 // Lanes lists them by priority, and then by the arrival of their first jobs. The list lasts until the next commit.
 func (q *Queue) Lanes() []*Lane {

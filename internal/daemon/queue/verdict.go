@@ -52,6 +52,7 @@ type verdict struct {
 	raiseTo       config.Bytes
 	usesRetry     bool
 	usesRerun     bool
+	setback       job.Setback
 }
 
 func judge(j *job.Job, e Ending) verdict {
@@ -68,9 +69,15 @@ func judge(j *job.Job, e Ending) verdict {
 	case j.Stop == job.StopToRequeue:
 		return verdict{state: job.Queued, outcome: "stopped and put back"}
 	case j.Stop == job.StopOverrun:
-		return rerunForMemory(j, verdict{outcome: j.Reason, raiseTo: learn.Claim(j.Last().Peak.Value)})
+		return rerunForMemory(j, verdict{outcome: j.Reason, raiseTo: learn.Claim(j.Last().Peak.Value)}).after(job.Overran)
+	case j.Stop == job.StopTrial:
+		return undoTrial(j.Reason)
+	case j.Stop == job.StopToMakeWay:
+		return makeWay(j.Reason)
+	case ranToItsEnd && e.OOM.Known && j.Last().OnTrial:
+		return judgeTrialOOM(j.Last(), e)
 	case ranToItsEnd && e.OOM.Known && j.Spec.GPUs > 0:
-		return judgeOOM(j, e)
+		return judgeOOM(j, e).after(job.OutOfMemory)
 	}
 	return retryOrFail(j, describeFailure(e))
 }
@@ -122,7 +129,7 @@ func judgeOOM(j *job.Job, e Ending) verdict {
 	}
 	last := j.Last()
 	others := e.Neighbours
-	needed := max(last.Peak.Value, e.LastUse+e.OOM.Value.Requested.Value)
+	needed := e.needed(last)
 	outgrew := last.Memory > 0 && needed > last.Memory
 	switch {
 	case !others.Any && others.Usable >= e.Largest:
@@ -173,6 +180,10 @@ func (tx *Tx) Conclude(j *job.Job, e Ending) *job.Job {
 	last.ExitCode = e.Code
 	last.Metrics = e.Metrics
 	last.Outcome = text.Clean(v.outcome)
+	last.Setback = v.setback
+	if e.OOM.Known {
+		last.Needed = e.needed(last)
+	}
 	for _, note := range e.Notes {
 		j.Note(note)
 	}

@@ -39,6 +39,8 @@ type Report struct {
 	Failures   []Failure  `json:"failures"` // most frequent first
 	GPUs       []GPU      `json:"gpus"`
 	Findings   []Finding  `json:"findings"`
+	// SoonerWithAuto is known when jobs that took whole GPUs would have ended much sooner with --mem auto.
+	SoonerWithAuto config.Maybe[float64] `json:"sooner_with_auto_seconds"`
 	// Remarks say what is missing from the report, or holds up the whole queue.
 	Remarks []string `json:"remarks"`
 
@@ -65,6 +67,7 @@ type Job struct {
 	CodeChanged bool                       `json:"code_changed"`
 	Params      map[string]string          `json:"params"`
 	Metrics     metric.Summaries           `json:"metrics"`
+	Setbacks
 
 	listed *api.Job
 }
@@ -176,6 +179,7 @@ func summarise(j *api.Job, now time.Time) Job {
 		s.Params[text.Clean(param.Name)] = text.Clean(param.Value)
 	}
 	attempts := attemptsOf(*j)
+	s.Setbacks = setbacksOf(attempts)
 	for _, attempt := range attempts {
 		s.Ran = config.Known(s.Ran.Value + secondsBetween(attempt.StartedAt, attempt.EndedAt.Or(now)))
 	}

@@ -91,6 +91,7 @@ func (r Report) overview() Section {
 	if len(changed) > 0 {
 		s.sayf("The code changed between add and start for %s.", describe(changed))
 	}
+	r.saySharing(&s)
 	if r.Sparse > 0 {
 		s.sayf("For %s no GPU was in use, and the daemon looked only now and then, so short processes and some energy may be missing.", seconds(config.Known(r.Sparse)))
 	}

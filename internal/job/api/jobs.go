@@ -2,6 +2,8 @@
 package api
 
 import (
+	"strconv"
+	"strings"
 	"time"
 
 	"cotenant/config"
@@ -80,7 +82,23 @@ type Detail struct {
 	CodeAtStart config.Maybe[job.Code] `json:"code_at_start"`
 	CodeChanged bool                   `json:"code_changed"`
 
+	// OnTrial is set while it runs beside earlier jobs on a guess. TrialsUndone counts the attempts that were ended so.
+	OnTrial      bool `json:"on_trial"`
+	TrialsUndone int  `json:"trials_undone"`
+
 	History []Attempt `json:"attempt_history"`
+}
+
+// Trials puts OnTrial and TrialsUndone into words. It is empty when there is nothing to say.
+func (d *Detail) Trials() string {
+	var parts []string
+	if d.OnTrial {
+		parts = append(parts, "on trial now, so it makes way if an earlier job grows")
+	}
+	if d.TrialsUndone > 0 {
+		parts = append(parts, strconv.Itoa(d.TrialsUndone)+" undone")
+	}
+	return strings.Join(parts, "; ")
 }
 
 // An Attempt is one run of a job.
@@ -95,6 +113,7 @@ type Attempt struct {
 	EndedAt    config.Maybe[time.Time]    `json:"ended_at"`
 	ExitCode   config.Maybe[int]          `json:"exit_code"`
 	Outcome    string                     `json:"outcome"`
+	Setback    job.Setback                `json:"setback,omitzero"`
 	Log        job.Path                   `json:"log"` // read it through package joblog
 	Cluster    string                     `json:"cluster,omitzero"`
 	SlurmID    string                     `json:"slurm_job_id,omitzero"`

@@ -22,11 +22,10 @@ type Admitter struct {
 	// OnOverrun is the setting queue.overrun.
 	OnOverrun config.Overrun
 
-	paths      config.Paths
-	utilWindow time.Duration
-	remark     func(sentence string)
-	book       learn.Book
-	kind       job.Kind
+	paths  config.Paths
+	remark func(sentence string)
+	book   learn.Book
+	kind   job.Kind
 
 	gate    *admit.Gate // for Await alone
 	source  monitor.Source
@@ -51,22 +50,21 @@ func NewAdmitter(paths config.Paths, settings config.Settings, spec job.Spec, c 
 		settings.Queue.MaxRunning++ // or a job that only starts others could wait for itself
 	}
 	a := &Admitter{
-		Spec:       spec,
-		Context:    c,
-		OnOverrun:  settings.Queue.Overrun,
-		paths:      paths,
-		utilWindow: settings.Admission.UtilWindow,
-		remark:     remark,
-		book:       learn.NewBook(paths),
-		kind:       learn.NewClassifier(c).Kind(spec, nil),
-		gate:       admit.NewGate(paths, settings),
-		source:     monitor.Open(settings.Monitor.Interval),
-		relayed:    make(chan monitor.Snapshot, 1),
-		closing:    make(chan struct{}),
-		closed:     make(chan struct{}),
-		meter:      admit.NewGate(paths, settings),
-		claims:     map[*Claim]bool{},
-		enclosing:  enclosing,
+		Spec:      spec,
+		Context:   c,
+		OnOverrun: settings.Queue.Overrun,
+		paths:     paths,
+		remark:    remark,
+		book:      learn.NewBook(paths),
+		kind:      learn.NewClassifier(c).Kind(spec, nil),
+		gate:      admit.NewGate(paths, settings),
+		source:    monitor.Open(settings.Monitor.Interval),
+		relayed:   make(chan monitor.Snapshot, 1),
+		closing:   make(chan struct{}),
+		closed:    make(chan struct{}),
+		meter:     admit.NewGate(paths, settings),
+		claims:    map[*Claim]bool{},
+		enclosing: enclosing,
 	}
 	go a.watch()
 	return a

@@ -24,6 +24,8 @@ const (
 type WaitOptions struct {
 	// Urgent skips the checks of utilisation, but never that of memory.
 	Urgent bool
+	// Hurried does not wait for a neighbour to be measured, and nor does a wait with a timeout.
+	Hurried bool
 	// Timeout of 0 tries once.
 	Timeout config.Maybe[time.Duration]
 	// Avoid lists the UUIDs of GPUs that must not serve.
@@ -46,7 +48,8 @@ func (a *Admitter) Raise(memory config.Bytes) {
 
 // Await waits for room and claims it. Calls must not overlap.
 func (a *Admitter) Await(ctx context.Context, options WaitOptions) (*Claim, error) {
-	request := admit.Request{Spec: a.Spec, Since: time.Now(), Urgent: options.Urgent}
+	request := admit.Request{Spec: a.Spec, Since: time.Now(), Urgent: options.Urgent, Guess: a.book.Guess()}
+	request.Hurried = options.Hurried || options.Timeout.Known
 	if len(options.Avoid) > 0 {
 		request.Spec.On = a.allBut(options.Avoid)
 		if len(request.Spec.On) < a.Spec.GPUs {

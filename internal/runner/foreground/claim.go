@@ -87,7 +87,7 @@ func (c *Claim) keep(pid int, teaches bool) {
 // track follows the snapshot that the admitter has just observed.
 func (c *Claim) track() {
 	a := c.admitter
-	c.tracker.Observe(a.meter, a.utilWindow, time.Now())
+	c.tracker.Observe(a.meter)
 	if c.tracker.Overrun.Known && !c.overran {
 		c.overran = true
 		c.overruns <- c.tracker.Overrun.Value

@@ -19,6 +19,7 @@ import (
 // Reserve waits for room, prints the GPUs' UUIDs, and keeps a claim for the owner until standard input ends.
 // With untilOwnerEnds it goes when the owner does, too. With visible it prints CUDA_VISIBLE_DEVICES on a second line.
 func (a *Admitter) Reserve(ctx context.Context, options WaitOptions, owner proc.Process, untilOwnerEnds, visible bool) error {
+	options.Hurried = true // a program may reserve twice before it does any work
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	signals := catchSignals()

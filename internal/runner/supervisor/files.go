@@ -40,7 +40,9 @@ func exitPath(paths config.Paths, id runner.ID) string {
 func tokenEntry(id runner.ID) string { return instance.TokenVariable + "=" + id.Token }
 
 const (
-	stopByte      = 's'
+	stopByte = 's'
+	// trialByte comes before the stop of a trial, and shortens its grace. The first release skips it.
+	trialByte     = 't'
 	recordVersion = 1
 	// recordSize is set aside before the launch, so that a disk that fills later still takes the exit.
 	// The supervisor's own standard error follows it.

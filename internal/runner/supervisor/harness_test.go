@@ -92,7 +92,7 @@ func (l *launch) awaitLog(text string) {
 
 func (l *launch) stop() *launch {
 	l.t.Helper()
-	l.check(askToStop(l.paths, l.id))
+	l.check(askToStop(l.paths, l.id, job.StopToCancel))
 	return l
 }
 

@@ -13,7 +13,7 @@ type deletedFiles struct{ exit, control *os.File }
 
 // restoreFiles makes the attempt's files again if they were deleted, so that it can still be stopped and adopted.
 // If that fails, the next tick tries again.
-func (s *supervisor) restoreFiles(stopAsked chan<- struct{}) {
+func (s *supervisor) restoreFiles(stopAsked chan<- stopRequest) {
 	intact := !isMissing(exitPath(s.paths, s.id)) && !isMissing(controlPath(s.paths, s.id))
 	if intact || !instance.Used(s.paths) {
 		return

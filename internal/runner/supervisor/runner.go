@@ -115,7 +115,7 @@ func (h *handle) keepAskingToStop() {
 	if h.over.Load() {
 		return
 	}
-	if err := askToStop(h.paths, h.launch.ID); err != nil {
+	if err := askToStop(h.paths, h.launch.ID, *h.cause.Load()); err != nil {
 		log.Printf("stop job %d: %v", h.launch.ID.Job, err)
 	}
 	time.AfterFunc(time.Second, h.keepAskingToStop)

@@ -14,6 +14,7 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/admit/ledger"
+	"cotenant/internal/admit/trial"
 	"cotenant/internal/runner"
 )
 
@@ -148,7 +149,7 @@ func (s *supervisor) endUnstarted(kind runner.Kind) {
 
 // watch returns when the job's last process has gone.
 func (s *supervisor) watch(job *tree) {
-	stopAsked := make(chan struct{}, 1)
+	stopAsked := make(chan stopRequest, 1)
 	go readControl(s.control, stopAsked)
 	var timedOut <-chan time.Time
 	if job.order.TimeLimit > 0 {
@@ -169,7 +170,10 @@ func (s *supervisor) watch(job *tree) {
 			job.advance()
 		case <-job.due:
 			job.advance()
-		case <-stopAsked:
+		case request := <-stopAsked:
+			if request.ofTrial {
+				job.order.Grace = min(job.order.Grace, trial.Grace)
+			}
 			stop(runner.Stopped, "")
 		case <-timedOut:
 			stop(runner.TimedOut, "")
@@ -210,13 +214,19 @@ func (s *supervisor) interruption(received os.Signal) string {
 	return "its supervisor got " + unix.SignalName(received.(syscall.Signal)) + ", as at a shutdown, or a logout that ends the user's processes"
 }
 
-func readControl(control *os.File, stopAsked chan<- struct{}) {
-	for request := make([]byte, 1); ; {
-		if _, err := control.Read(request); err != nil {
+type stopRequest struct{ ofTrial bool }
+
+func readControl(control *os.File, stopAsked chan<- stopRequest) {
+	var request stopRequest
+	for next := make([]byte, 1); ; {
+		if _, err := control.Read(next); err != nil {
 			return
 		}
-		if request[0] == stopByte {
-			stopAsked <- struct{}{}
+		switch next[0] {
+		case trialByte:
+			request.ofTrial = true
+		case stopByte:
+			stopAsked <- request
 			return
 		}
 	}

@@ -18,19 +18,24 @@ import (
 	"cotenant/config"
 	"cotenant/internal/base/proc"
 	"cotenant/internal/base/text"
+	"cotenant/internal/job"
 	"cotenant/internal/runner"
 )
 
 // askToStop asks an attempt's supervisor to stop its job. It does not wait, and does nothing to one that is stopping or has ended.
-func askToStop(paths config.Paths, id runner.ID) error {
+func askToStop(paths config.Paths, id runner.ID, cause job.Stop) error {
 	control, err := openControl(paths, id)
 	if control == nil {
 		return err
 	}
 	defer control.Close()
 	_ = control.SetWriteDeadline(time.Now().Add(10 * time.Millisecond))
+	request := []byte{stopByte}
+	if cause == job.StopTrial {
+		request = []byte{trialByte, stopByte}
+	}
 	// It fails only if the supervisor has just ended, or has a pipe's worth of these to read.
-	_, _ = control.Write([]byte{stopByte})
+	_, _ = control.Write(request)
 	return nil
 }
 

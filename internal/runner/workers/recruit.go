@@ -63,7 +63,7 @@ func (c *crew) recruit() {
 		c.asking = asking
 		go func() {
 			defer close(asking.done)
-			asking.claim, asking.err = c.admitter.Await(ctx, foreground.WaitOptions{Avoid: avoid, Waiting: c.noteWait})
+			asking.claim, asking.err = c.admitter.Await(ctx, foreground.WaitOptions{Hurried: true, Avoid: avoid, Waiting: c.noteWait})
 			c.noteWait("")
 		}()
 	}

@@ -23,7 +23,7 @@ var (
 
 func TestMain(m *testing.M) {
 	status := m.Run()
-	for _, t := range []table{peerTable, workloadTable} {
+	for _, t := range []table{peerTable, autoTable, workloadTable} {
 		if len(t.rows) > 0 {
 			fmt.Printf("\n| %s |\n|%s\n| %s |\n", t.header, strings.Repeat("---|", strings.Count(t.header, "|")+1), strings.Join(t.rows, " |\n| "))
 		}

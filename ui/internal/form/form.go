@@ -97,7 +97,7 @@ func (o Opener) newForm(title string, source api.Source) *jobForm {
 	f := &jobForm{window: o.Window, queue: o.Queue, client: o.Client, title: title, source: source, key: rand.Text()}
 	f.Fields = []widget.Field{
 		commandField:  widget.NewField("Command", texts[commandField], "python train.py --lr 3e-4"),
-		memoryField:   widget.NewField("Memory", texts[memoryField], "a whole GPU; or 8G, 50%, auto"),
+		memoryField:   widget.NewField("Memory", texts[memoryField], "the default; or auto, 8G, 50%, whole"),
 		gpusField:     widget.NewField("GPUs", texts[gpusField], "1"),
 		utilField:     widget.NewField("Util %", texts[utilField], "learned"),
 		priorityField: widget.NewField("Priority", texts[priorityField], "0"),

@@ -88,6 +88,7 @@ func writeFacts(s *widget.Sheet, j *api.Job, now time.Time) {
 	s.Fact("GPUs", gpusFact(j))
 	s.Fact("Port", text.IfKnown(detail.Port, strconv.Itoa))
 	s.Fact("Memory", memoryFact(j, detail))
+	s.Fact("Trial", detail.Trials())
 	s.Fact("Utilisation", text.IfKnown(detail.Util, spell.Percent))
 	s.Fact("Energy", text.IfKnown(j.Energy, text.Energy))
 	s.Fact("Priority", strconv.Itoa(j.Priority))

@@ -11,6 +11,7 @@ import (
 	"cotenant/internal/base/text"
 	"cotenant/internal/insight/report"
 	"cotenant/internal/job/api"
+	"cotenant/internal/study/replay"
 	"cotenant/ui/internal/canvas"
 	"cotenant/ui/internal/pane"
 	"cotenant/ui/internal/theme"
@@ -67,6 +68,9 @@ func (v *reportView) Refresh() {
 			return gathered{}, err
 		}
 		r := report.Gather(v.paths, listing, since, now)
+		if settings, err := config.Load(v.paths); err == nil { // a bad file is among the report's remarks
+			r.SetSoonerWithAuto(replay.SoonerWithAuto(listing, r.GPUSizes(), settings))
+		}
 		timeline, _ := r.Timeline(width, !text.InUTF8(os.Getenv))
 		return gathered{r.Sections(), timeline}, nil
 	}

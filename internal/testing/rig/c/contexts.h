@@ -66,6 +66,9 @@ static inline int resize(int slot, int64_t mib) {
 	return fits;
 }
 
+// Above zero, this process's speed beside one other at work, in place of ideal time-slicing. More split the same total.
+static double pair_speed;
+
 // Spends seconds of solo work: longer on the clock on a slow GPU, or on one that is asked for more than 100%.
 // It gives the seconds of work that it did too many, because it woke late.
 static inline double work(const int *slots, int count, double seconds) {
@@ -76,9 +79,11 @@ static inline double work(const int *slots, int count, double seconds) {
 		for (int i = 0; i < count; i++) {
 			volatile struct context *context = &machine->contexts[slots[i]];
 			volatile struct gpu *card = &machine->gpus[card_of(context->gpu)];
-			int64_t demand = load_on(context->gpu).util;
-			if (demand < 100) demand = 100;
-			if (i == 0 || (double)card->speed / demand < pace) pace = (double)card->speed / demand;
+			struct load load = load_on(context->gpu);
+			int64_t demand = load.util < 100 ? 100 : load.util;
+			double here = (double)card->speed / demand;
+			if (pair_speed > 0 && context->util > 0 && load.working > 1) here = card->speed / 100.0 * pair_speed * 2 / load.working;
+			if (i == 0 || here < pace) pace = here;
 			int64_t uj = (now - last) * (card->limit_mw - card->idle_mw) / 1000 * context->util / demand;
 			__atomic_add_fetch(&card->busy_uj, card->slices ? uj / card->slices : uj, __ATOMIC_RELAXED);
 		}

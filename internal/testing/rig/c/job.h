@@ -25,6 +25,7 @@ static void parse_options(int argc, char **argv) {
 		{"util-rest", &asked.util_rest}, {"sm", &asked.sm}, {"occupancy", &asked.occupancy}, {"encoder", &asked.encoder},
 		{"decoder", &asked.decoder}, {"leak", &asked.leak}, {"burst", &asked.burst}, {"stall", &asked.stall},
 		{"loader", &asked.loader}, {"hold", &asked.hold}, {"speed", &asked.speed}, {"first", &asked.first}, {"play", NULL},
+		{"pair-speed", &pair_speed},
 	};
 	enum { COUNT = sizeof names / sizeof *names };
 	struct option options[COUNT + 1] = {0};
