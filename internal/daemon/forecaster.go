@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"cmp"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -22,6 +23,8 @@ const (
 	mostForecastLanes = 2 * plannedAtMost
 	// A queue that is longer than this keeps a forecast for a while even after a change.
 	shortQueue = 200
+	// A forecast of more starts leaves megabytes behind.
+	startsWorthFreeing = 10_000
 )
 
 // A forecaster tells listings when their jobs will start. It works only when one asks: the loop copies the state, and
@@ -47,7 +50,7 @@ type forecastRun struct {
 	long    bool
 	began   time.Time
 	done    chan struct{}
-	result  forecast.Forecast
+	result  keptForecast
 	cost    time.Duration
 }
 
@@ -66,13 +69,6 @@ func (r *forecastRun) outdated(version int, now time.Time) bool {
 		return false
 	}
 	return version != r.version || age >= forecastFreshFor
-}
-
-// expectations are what a listing is still to be given, off the loop.
-type expectations struct {
-	jobs             []*job.Job // the listing's
-	order            queueOrder
-	previous, latest *forecastRun
 }
 
 // consult gives none when a listing has no use for a forecast.
@@ -104,9 +100,12 @@ func (f *forecaster) begin(d *daemon) *forecastRun {
 		began := time.Now()
 		_ = catchPanic(func() error { // which logs it, and a listing can do without estimates
 			state.BarEnds = readBarEnds(paths, state.Unfinished, state.Now)
-			run.result = forecast.Run(state)
+			run.result = keep(forecast.Run(state))
 			return nil
 		})
+		if len(run.result.starts) > startsWorthFreeing {
+			debug.FreeOSMemory()
+		}
 		run.cost = time.Since(began)
 	}()
 	return run
@@ -162,9 +161,6 @@ func readBarEnds(paths config.Paths, jobs []*job.Job, now time.Time) map[int]tim
 	return ends
 }
 
-// A queueOrder gives a queued job's position, from 1. It sorts the queue at its first call, so it is not for the loop.
-type queueOrder func(*job.Job) int
-
 func (f *forecaster) currentOrder(q *queue.Queue, policy config.Policy) queueOrder {
 	inputs := orderInputs{version: q.Version(), byPriority: policy != config.FIFO && policy != config.MMU}
 	if f.order != nil && f.orderOf == inputs {
@@ -188,48 +184,4 @@ func (f *forecaster) currentOrder(q *queue.Queue, policy config.Policy) queueOrd
 		return at + 1
 	}
 	return f.order
-}
-
-func (e expectations) await() forecast.Forecast {
-	select {
-	case <-e.latest.done:
-		return e.latest.result
-	case <-time.After(waitForForecast):
-	}
-	if e.previous == nil {
-		return forecast.Forecast{}
-	}
-	return e.previous.result
-}
-
-func (e expectations) addTo(listing *api.Listing, now time.Time) {
-	if e.latest == nil {
-		return
-	}
-	expected := e.await()
-	// The forecast may be older than the listing.
-	notPast := func(t time.Time) config.Maybe[time.Time] {
-		if t.Before(now) {
-			t = now
-		}
-		return config.Known(t.Round(time.Second))
-	}
-	for i, j := range e.jobs {
-		if j.State != job.Queued {
-			continue
-		}
-		listing.Jobs[i].Position = config.Known(e.order(j))
-		if start, known := expected.Starts[j.ID]; known {
-			listing.Jobs[i].ExpectedStart = notPast(start)
-		}
-	}
-	for i, sweep := range listing.Sweeps {
-		end, known := expected.SweepEnds[sweep.ID]
-		if known && sweep.Counts[job.Queued]+sweep.Counts[job.Running] > 0 {
-			listing.Sweeps[i].EstimatedEnd = notPast(end)
-		}
-	}
-	if expected.End.Known {
-		listing.ExpectedEnd = notPast(expected.End.Value)
-	}
 }

@@ -40,4 +40,6 @@ func BenchmarkEstimates(b *testing.B) {
 	cpu, usage := atRest(watched.Machine, rig.JSON[api.Status](watched.Machine, "daemon", "status").PID)
 	bound("the daemon, with estimates for 50,000 waiting", cpu, 1)
 	bound("its resident memory", figure{usage.Resident * 1.048576, "MB"}, 100)
+	without := plain.Usage(rig.JSON[api.Status](plain.Machine, "daemon", "status").PID)
+	compare("", figure{usage.Resident * 1.048576, "MB"}, "itself without:", figure{without.Resident * 1.048576, "MB"}, 0)
 }
