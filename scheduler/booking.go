@@ -23,6 +23,13 @@ type Booking struct {
 	From, Until string
 }
 
+const (
+	// noticeWithin is how long a preemptible job may take to hear that it must make way, and to free its GPU after its grace.
+	noticeWithin = 2 * time.Second
+	// ownerGoesFirst is how long after a booking has begun others' preemptible jobs are still kept off.
+	ownerGoesFirst = 10 * time.Second
+)
+
 func (b Booking) begun() bool { return b.BeginsIn <= 0 }
 
 func (b *Booking) isFor(w waiter) bool {
@@ -36,6 +43,8 @@ func (b *Booking) bars(w waiter) bool {
 	switch {
 	case b.isFor(w):
 		return false
+	case w.Preemptible:
+		return -ownerGoesFirst < b.BeginsIn && b.BeginsIn <= w.Grace+noticeWithin
 	case w.TimeLimit > 0:
 		return w.TimeLimit > b.BeginsIn
 	}

@@ -22,16 +22,18 @@ func (n *node) budget(w waiter, barred bool) budget {
 		case g.drained && toKeep > 0:
 			toKeep--
 			own++
+			continue
 		case g.own:
 			own++
-		case g.idle() && g.Unavailable == "" && !g.bookedNow():
+		}
+		if (g.idle() || g.lent()) && g.Unavailable == "" && !g.bookedNow() {
 			idle++
 		}
 	}
 	if n.limits.MaxGPUs > 0 {
 		b.fresh = n.limits.MaxGPUs - own
 	}
-	if n.limits.KeepFree > 0 {
+	if n.limits.KeepFree > 0 && !w.Preemptible {
 		b.idle = idle - n.limits.KeepFree
 	}
 	return b
@@ -47,10 +49,10 @@ func (b budget) allows(g *gpu) bool {
 	switch {
 	case b.fresh < 0:
 		return false
-	case g.own:
-		return true
+	case !g.own && b.fresh == 0:
+		return false
 	}
-	return b.fresh > 0 && (b.idle > 0 || !g.countsAsIdle())
+	return b.idle > 0 || !g.countsAsIdle()
 }
 
 func (b *budget) spend(g *gpu) {
@@ -62,8 +64,8 @@ func (b *budget) spend(g *gpu) {
 	}
 }
 
-// countsAsIdle is false for a booked GPU, which keep_free could not leave to others.
-func (g *gpu) countsAsIdle() bool { return (g.idle() || g.opened) && !g.bookedNow() }
+// countsAsIdle holds for a GPU that is only lent. It is false for a booked GPU, which keep_free could not leave to others.
+func (g *gpu) countsAsIdle() bool { return (g.idle() || g.opened || g.lent()) && !g.bookedNow() }
 
 // afford keeps the first of some GPUs that the budget allows, at most count of them. It reuses the list's memory.
 func (n *node) afford(gpus []int, count int, b budget) []int {

@@ -47,7 +47,8 @@ func candidateRanks(q *queue, nodes []node, own *drain) []int {
 	}
 	for rank := 0; rank < len(q.entries) && len(firsts) < maxCandidates; rank++ {
 		e := &q.entries[rank]
-		if e.started || e.lane() != localGPUs {
+		// Preemptible jobs must not push out those that rivals have to make room for.
+		if e.started || e.lane() != localGPUs || e.Preemptible && len(firsts) > 0 && !q.entries[firsts[0]].Preemptible {
 			continue
 		}
 		consider(rank)

@@ -70,6 +70,7 @@ func (need *Need) equal(other *Need) bool {
 		need.MaxUtil == other.MaxUtil && need.MaxOccupancy == other.MaxOccupancy && need.RAM == other.RAM &&
 		need.Cluster == other.Cluster && need.TimeLimit == other.TimeLimit && need.Urgent == other.Urgent &&
 		need.UtilGuessed == other.UtilGuessed && need.JoinsUnmeasured == other.JoinsUnmeasured &&
+		need.Preemptible == other.Preemptible && need.Grace == other.Grace &&
 		need.Trial == other.Trial && need.LeastMemory == other.LeastMemory &&
 		slices.Equal(need.On, other.On) && slices.Equal(need.Models, other.Models)
 }

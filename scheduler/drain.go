@@ -36,6 +36,8 @@ func (d *drain) bars(w waiter) bool {
 	switch {
 	case w.Urgent || w.GPUs == 0:
 		return false
+	case w.Preemptible && (d.owner.rival == nil || d.owner.rival.Preempts):
+		return false
 	case w.rival == d.owner.rival && w.rank <= d.owner.rank:
 		return false
 	case w.TimeLimit == 0:

@@ -159,7 +159,7 @@ func (ds *drains) forFirstStarving(from int, served time.Time) *drain {
 	alone := len(ds.state.Rivals) == 0
 	for rank := from; rank < len(q.entries); rank++ {
 		e := &q.entries[rank]
-		if e.started || e.lane() != localGPUs {
+		if e.started || e.lane() != localGPUs || e.Preemptible {
 			continue
 		}
 		// Against other queues a job's wait counts from its queue's last turn, or a long sweep would always own the oldest drain.

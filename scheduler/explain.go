@@ -7,9 +7,10 @@ import (
 
 // An explainer gives each job that a plan has left its reason, against the nodes as they are with the plan's starts.
 type explainer struct {
-	nodes  []node
-	queue  *queue
-	drains *drains
+	nodes   []node
+	queue   *queue
+	drains  *drains
+	clearer *clearer
 	// firstYield tells of the first rival that was left room, if any was.
 	firstYield Reason
 	// behind has the reason of those that wait behind a job, by that job's rank.
@@ -42,6 +43,10 @@ func (x *explainer) reason(rank int) Reason {
 		return x.behind[head]
 	}
 	w := q.waiter(rank)
+	if x.clearer.clears(w) {
+		n := x.clearer.node
+		return awaitsStops{n.tenantsAmong(n.clearingFor(w).Stops)}
+	}
 	if d := x.drains.of(w.Job); d != nil {
 		return drainingFor{gpus: d.labels(), why: x.why(w)}
 	}
@@ -106,6 +111,8 @@ func (x *explainer) whyNot(n *node, w waiter) Reason {
 		return coreShortage{free: max(0, n.cpus), total: n.CPUs, need: w.CPUs}
 	case lacksRAM:
 		return ramShortage{room: n.ram, need: w.RAM}
+	case keptForClearing:
+		return n.clearings[0].reason()
 	case keptForDrain:
 		return n.drain.reason()
 	}

@@ -45,7 +45,7 @@ func (n *node) gpuReason(g *gpu, o obstacle, w waiter) Reason {
 	case inExclusiveUse:
 		return gpuExclusive{g.Label, g.largest().party}
 	case notIdle:
-		if len(g.claims) == 0 && !g.heldOutside {
+		if len(g.claims) == 0 && !g.heldOutside && g.load > 0 {
 			return gpuNotIdle{label: g.Label, busiest: g.busiest(), load: g.load}
 		}
 		return gpuNotIdle{label: g.Label, holder: g.largest()}
@@ -54,6 +54,8 @@ func (n *node) gpuReason(g *gpu, o obstacle, w waiter) Reason {
 	case awaitsMeasuring:
 		c := g.claims[slices.IndexFunc(g.claims, func(c Claim) bool { return c.Unmeasured })]
 		return gpuBeingMeasured{g.Label, party{c.Name, c.User}}
+	case beingCleared:
+		return n.keeping(g, w).reason()
 	case tooHot:
 		return gpuHot{label: g.Label, temperature: g.Temperature.Value, limit: n.rules.MaxTemperature}
 	case overloaded:

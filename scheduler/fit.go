@@ -28,12 +28,14 @@ const (
 	tooOccupied
 	awaitsMeasuring
 	draining
+	beingCleared
 
 	atMaxRunning
 	atCoreLimit
 	lacksCores
 	lacksRAM
 	keptForDrain
+	keptForClearing
 )
 
 // serves reports whether a job may be sent to a node at all.
@@ -72,6 +74,8 @@ func (n *node) gpuObstacle(g *gpu, w waiter) obstacle {
 		return takenWhole
 	case g.Exclusive && (len(g.claims) > 0 || g.attached):
 		return inExclusiveUse
+	case w.Preemptible && slices.ContainsFunc(g.Outsiders, func(o Outsider) bool { return o.Newcomer }):
+		return notIdle
 	}
 	if o := n.memoryObstacle(g, w); o != none {
 		return o
@@ -79,6 +83,8 @@ func (n *node) gpuObstacle(g *gpu, w waiter) obstacle {
 	switch {
 	case g.Temperature.Known && g.Temperature.Value > n.rules.MaxTemperature:
 		return tooHot
+	case n.keeping(g, w) != nil:
+		return beingCleared
 	case w.Urgent:
 		return none
 	case g.unmeasured && !w.JoinsUnmeasured:
@@ -142,6 +148,8 @@ func (n *node) hostObstacle(w waiter, barred bool) obstacle {
 		return lacksRAM
 	case barred && !n.leavesHostFor(w, n.drain.owner):
 		return keptForDrain
+	case w.Preemptible && len(n.clearings) > 0:
+		return keptForClearing
 	}
 	return none
 }

@@ -20,6 +20,8 @@ type node struct {
 	running int
 	ownCPUs float64
 	drain   *drain // in force here, or nil
+	// clearings are those in force here, of all queues.
+	clearings []clearing
 	// working counts the GPUs that are available, and spare is their room in GPUs.
 	working int
 	spare   float64
@@ -71,6 +73,7 @@ func (n *node) load(s *State, i int) {
 
 		gpus:      slices.Grow(n.gpus[:0], len(from.GPUs)),
 		drain:     n.drain,
+		clearings: n.clearings,
 		version:   n.version,
 		nodeCache: n.nodeCache,
 	}
@@ -160,7 +163,10 @@ func (n *node) take(job *Job, gpus []int, user string, own bool) config.Bytes {
 	for _, i := range gpus {
 		g := &n.gpus[i]
 		unmeasured := job.UtilGuessed || job.triedOn(g)
-		g.add(Claim{User: user, Name: job.Name, Own: own, Whole: memory == 0, Memory: memory, Util: job.Util, Unmeasured: unmeasured})
+		g.add(Claim{
+			User: user, Name: job.Name, Own: own, Whole: memory == 0, Memory: memory, Util: job.Util,
+			Unmeasured: unmeasured, Preemptible: job.Preemptible,
+		})
 		if g.Unified {
 			n.ram = max(0, n.ram-memory)
 		}

@@ -1,16 +1,20 @@
 package scheduler
 
-import "time"
+import (
+	"sort"
+	"time"
+)
 
 // Plan decides which waiting jobs start where. The same arguments always give the same result.
 //
 // It goes down the queue once, in the policy's order (queue.go). Before each job, the rivals whose turn it is get their
 // room (turns.go). A job starts if the admission rule lets it (fit.go) and no drain is in its way (drain.go), on the GPUs
-// that the placement likes best (place.go). Then each job that is left gets its reason (explain.go).
+// that the placement likes best (place.go). Where preemptible jobs are in the way, room is made (clearing.go).
+// Then each job that is left gets its reason (explain.go).
 func Plan(s State, now time.Time) Result {
 	p := NewPlanner(&s)
 	result := p.Plan(now)
-	explainer := explainer{nodes: p.nodes, queue: &p.queue, drains: &p.drains, firstYield: p.turns.firstYield}
+	explainer := explainer{nodes: p.nodes, queue: &p.queue, drains: &p.drains, clearer: &p.clearer, firstYield: p.turns.firstYield}
 	result.Waits = explainer.waits()
 	result.Candidates = candidates(&p.queue, p.nodes, p.drains.own, result.Served)
 	return result
@@ -23,11 +27,12 @@ type Planner struct {
 	state *State
 
 	// Each part uses only those above it. Only the planner starts a job.
-	nodes  []node // what there is room for
-	queue  queue  // who comes next
-	placer placer // where a job is best put
-	drains drains // which GPUs are kept for whom
-	turns  turns  // which rivals go first
+	nodes   []node  // what there is room for
+	queue   queue   // who comes next
+	placer  placer  // where a job is best put
+	drains  drains  // which GPUs are kept for whom
+	turns   turns   // which rivals go first
+	clearer clearer // which preemptible jobs make way
 
 	starts  []Start
 	started []*Job // as in starts
@@ -39,6 +44,7 @@ func NewPlanner(s *State) *Planner {
 	p.placer = newPlacer(s, p.nodes, &p.queue)
 	p.drains = drains{state: s, nodes: p.nodes, queue: &p.queue}
 	p.turns = turns{state: s, placer: &p.placer, drains: &p.drains}
+	p.clearer = clearer{state: s, queue: &p.queue}
 	return p
 }
 
@@ -53,18 +59,15 @@ func (p *Planner) Plan(now time.Time) Result {
 	p.starts = nil
 	p.started = p.started[:0]
 	p.queue.begin(p.state, now)
+	p.clearer.begin(p.nodes)
 	p.drains.begin()
 	p.turns.begin(&p.queue, p.nodes)
-	for rank := range p.queue.entries {
-		if !p.queue.hasTurn(rank) {
-			continue
-		}
-		started := p.try(rank)
-		if !started && p.stopsItsLane(rank) {
-			p.queue.stopLaneAt(rank)
-		}
-	}
-	result := Result{Starts: p.starts, Served: p.served()}
+	entries := p.queue.entries
+	firstPreemptible := sort.Search(len(entries), func(rank int) bool { return entries[rank].Preemptible })
+	p.tryEach(0, firstPreemptible)
+	p.clearer.extend(p.started)
+	p.tryEach(firstPreemptible, len(entries))
+	result := Result{Starts: p.starts, Served: p.served(), Clearings: p.clearer.published()}
 	result.Drain = p.drains.published(result.Served)
 	if len(p.turns.yielded) > 0 {
 		p.undoYields()
@@ -73,6 +76,18 @@ func (p *Planner) Plan(now time.Time) Result {
 		}
 	}
 	return result
+}
+
+func (p *Planner) tryEach(from, to int) {
+	for rank := from; rank < to; rank++ {
+		if !p.queue.hasTurn(rank) {
+			continue
+		}
+		started := p.try(rank)
+		if !started && p.stopsItsLane(rank) {
+			p.queue.stopLaneAt(rank)
+		}
+	}
 }
 
 // try starts a job if it fits. Over several clusters, jobs a little behind it that suit the free room better start first.
@@ -99,13 +114,17 @@ type option struct {
 
 func (p *Planner) find(rank int) option {
 	class := p.queue.classOf(rank)
+	w := p.queue.waiter(rank)
+	if p.clearer.clears(w) {
+		n, cost := p.placer.place(w, nil)
+		return option{rank: rank, node: n, cost: cost}
+	}
 	if class.failedIn == p.queue.round {
 		return option{rank: rank}
 	}
-	w := p.queue.waiter(rank)
 	// Rivals yield to an urgent job and to a drain's, whatever its user holds, so those yield to nobody.
 	if w.lane() == localGPUs && !w.Urgent && !p.drains.readyFor(w) {
-		p.turns.yield()
+		p.turns.yield(w.Job)
 	}
 	n, cost := p.placer.place(w, class)
 	if n == nil {
@@ -160,7 +179,9 @@ func (p *Planner) start(rank int, n *node) {
 	p.starts = append(p.starts, Start{Job: w.ID, Node: n.index, GPUs: gpus, Memory: memory})
 	p.started = append(p.started, w.Job)
 	p.turns.noteStart(n, gpus, memory)
-	if lifted := p.drains.noteStart(w); lifted {
+	drainLifted := p.drains.noteStart(w)
+	clearingEnded := p.clearer.noteStart(w)
+	if drainLifted || clearingEnded {
 		p.queue.round++
 		p.turns.reconsider()
 	}
@@ -183,7 +204,7 @@ func (p *Planner) served() time.Time {
 	}
 	for rank := range p.queue.entries {
 		e := &p.queue.entries[rank]
-		if e.lane() != localGPUs {
+		if e.lane() != localGPUs || e.Preemptible && !p.queue.entries[0].Preemptible {
 			continue
 		}
 		if e.started {

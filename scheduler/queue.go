@@ -78,6 +78,10 @@ func resize[T any](items []T, length int) []T { return slices.Grow(items[:0], le
 
 func (q *queue) precedence(a, b *Job) int {
 	switch {
+	case b.Preemptible && !a.Preemptible:
+		return -1
+	case a.Preemptible && !b.Preemptible:
+		return 1
 	case a.Urgent && !b.Urgent:
 		return -1
 	case b.Urgent && !a.Urgent:
@@ -109,7 +113,7 @@ func (q *queue) stopLaneAt(rank int) {
 func (q *queue) behind(rank int) (int, bool) {
 	e := &q.entries[rank]
 	for _, h := range q.heads {
-		if h.lane == e.lane() {
+		if h.lane == e.lane() && q.entries[h.rank].Preemptible == e.Preemptible {
 			return h.rank, h.rank < rank && !e.Urgent
 		}
 	}

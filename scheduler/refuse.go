@@ -136,6 +136,9 @@ func (n *node) gpuRefusal(w waiter) *refusal {
 	c := n.census(w)
 	wanted := text.Count(w.GPUs, "GPU")
 	keep := n.limits.KeepFree
+	if w.Preemptible {
+		keep = 0
+	}
 	switch {
 	case len(n.gpus) == 0:
 		return refusef("it needs %s, and %s has none: use --gpus 0 for a job without one", wanted, n.where())

@@ -23,6 +23,8 @@ type State struct {
 	Rivals []Rival
 	// Drain is this queue's drain from the plan before, so that it stays on the same GPUs.
 	Drain config.Maybe[Drain]
+	// Clearings are this queue's from the plan before.
+	Clearings []Clearing
 	// Served is from the plan before: when this queue last had its turn.
 	Served time.Time
 	// History is the demand seen so far, against which fragments are measured.
@@ -52,6 +54,14 @@ type Tenant struct {
 	CPUs   float64
 	RAM    config.Bytes
 	RAMUse config.Bytes
+
+	// Stoppable is set for a preemptible job. The rest is needed only then. Its claims have the same ID.
+	Stoppable      bool
+	ID, User, Name string
+	Since          time.Time
+	Grace          time.Duration
+	// Sheltered is set while it is owed some time to work, and makes way for no waiter.
+	Sheltered bool
 }
 
 // A GPU is a card or a MIG slice.
@@ -101,6 +111,9 @@ type Claim struct {
 	Unmeasured bool
 	// TakesTrial is set when it has settled, and a job of the same queue may be tried beside it.
 	TakesTrial bool
+	// Preemptible is set when its job makes way for others. ID is its Tenant's.
+	Preemptible bool
+	ID          string
 }
 
 // An Outsider uses a GPU without a claim, or did so a moment ago. Memory that no process explains is one too, without a User.
@@ -111,6 +124,8 @@ type Outsider struct {
 	Util      float64 // averaged over the window
 	Present   bool    // it has a context on the GPU now
 	Graphics  bool    // it draws, as a desktop does
+	// Newcomer is set for a compute program that has just arrived, and may still grow. No preemptible job joins it.
+	Newcomer bool
 }
 
 // A Job waits to start.
@@ -120,6 +135,8 @@ type Job struct {
 	Priority int
 	Since    time.Time // when it could first have started
 	Need
+	// GivesUpAt, unless it is zero, is when it will wait no longer. No job is stopped for it that would not be gone by then.
+	GivesUpAt time.Time
 }
 
 // A Need is what a job asks for.
@@ -147,6 +164,11 @@ type Need struct {
 	Trial bool
 	// LeastMemory is the least room for a trial, and the least claim that a reason suggests.
 	LeastMemory config.Bytes
+
+	// Preemptible puts the job after all others, lets it use what keep_free, drains and bookings hold back, and has it
+	// make way within its Grace.
+	Preemptible bool
+	Grace       time.Duration
 }
 
 // AnyCluster lets the planner choose among the clusters.
@@ -160,6 +182,9 @@ type Rival struct {
 	Drain      config.Maybe[Drain]
 	// Queue says which bookings are its own.
 	Queue string
+	// Preempts is false for the first release, which asks no job to make way.
+	Preempts  bool
+	Clearings []Clearing
 }
 
 // A Drain keeps new jobs off some GPUs until a job that has waited too long fits there.
@@ -183,6 +208,8 @@ type Result struct {
 	Waits []Wait
 	// Drain is this queue's, to publish and to pass to the next plan. A rival's that is older goes before it.
 	Drain config.Maybe[Drain]
+	// Clearings are this queue's, to publish and to pass to the next plan.
+	Clearings []Clearing
 	// Served is to pass to the next plan.
 	Served time.Time
 	// Candidates are the next few jobs that this queue would start if there were room, to publish. Their On is narrowed to

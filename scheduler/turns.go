@@ -126,8 +126,8 @@ func (t *turns) noteStart(n *node, gpus []int, memory config.Bytes) {
 }
 
 // yield leaves room on the nodes for the rivals' candidates that go before this queue's next job, and fit now.
-func (t *turns) yield() {
-	for rival := t.next(); rival != nil; rival = t.next() {
+func (t *turns) yield(own *Job) {
+	for rival := t.next(own); rival != nil; rival = t.next(own) {
 		w := rival.left[0]
 		rival.left = rival.left[1:]
 		n, _ := t.placer.place(w, nil)
@@ -140,17 +140,20 @@ func (t *turns) yield() {
 		}
 		gpus := t.placer.gpusOn(n, w)
 		memory := n.take(w.Job, gpus, rival.user, false)
+		if c := n.clearingFor(w); c != nil {
+			c.placed = true
+		}
 		t.held.addStart(rival.user, n, gpus, memory)
 		t.yielded = append(t.yielded, Yield{Rival: rival.id, Job: w.ID})
 	}
 }
 
 // next gives the first of the rivals that go before this queue, or nil.
-func (t *turns) next() *contender {
+func (t *turns) next(own *Job) *contender {
 	var first *contender
 	for i := range t.rivals {
 		rival := &t.rivals[i]
-		if !t.goesFirst(rival) {
+		if !t.goesFirst(rival, own) {
 			continue
 		}
 		if first == nil || t.held.compare(rival.standing, first.standing) < 0 {
@@ -160,12 +163,15 @@ func (t *turns) next() *contender {
 	return first
 }
 
-// goesFirst holds for a candidate that is urgent, or owns the drain, whatever its user holds.
-func (t *turns) goesFirst(rival *contender) bool {
+// goesFirst holds for a candidate that is urgent, or owns the drain, whatever its user holds. Preemptible jobs go last.
+func (t *turns) goesFirst(rival *contender, own *Job) bool {
 	if len(rival.left) == 0 {
 		return false
 	}
 	w := rival.left[0]
+	if w.Preemptible != own.Preemptible {
+		return own.Preemptible
+	}
 	return w.Urgent || t.drains.of(w.Job) != nil || t.held.compare(rival.standing, t.own) < 0
 }
 

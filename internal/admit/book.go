@@ -216,7 +216,7 @@ func (o *Observer) outlasting(gpu monitor.GPU, at time.Time) (occupants []api.Oc
 	for _, s := range account.claims {
 		c := s.claim
 		deadline := config.Maybe[time.Time]{Value: c.Deadline, Known: !c.Deadline.IsZero()}
-		if o.owns(c.Owner, c.Queue) || deadline.Known && !deadline.Value.After(at) {
+		if o.owns(c.Owner, c.Queue) || c.Preemptible != nil || deadline.Known && !deadline.Value.After(at) {
 			continue
 		}
 		occupants = append(occupants, api.Occupant{GPU: gpu.Label(), User: userName(c.UID), Name: c.Name, Deadline: deadline})

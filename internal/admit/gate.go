@@ -17,12 +17,13 @@ type Gate struct {
 	entry     *ledger.Entry
 	published ledger.Queue
 	unplanned int // queued jobs that plans do not see
-	// drain and served are from the last plan.
-	drain   config.Maybe[scheduler.Drain]
-	served  time.Time
-	demand  demand
-	missing missingClaim
-	names   []string // of the ledger's files, at the last call of LedgerChanged
+	// drain, clearings and served are from the last plan.
+	drain     config.Maybe[scheduler.Drain]
+	clearings []scheduler.Clearing
+	served    time.Time
+	demand    demand
+	missing   missingClaim
+	names     []string // of the ledger's files, at the last call of LedgerChanged
 }
 
 // NewGate publishes nothing until something waits.
@@ -54,6 +55,7 @@ func (g *Gate) Admit(requests []Request) Outcome {
 	state := g.state("")
 	state.Rivals = g.rivals()
 	state.Drain = g.drain
+	state.Clearings = g.clearings
 	state.Served = g.served
 	state.History = g.demand
 	state.Waiting = make([]scheduler.Job, len(requests))
@@ -63,6 +65,7 @@ func (g *Gate) Admit(requests []Request) Outcome {
 	now := time.Now()
 	plan := scheduler.Plan(state, now)
 	g.drain = plan.Drain
+	g.clearings = plan.Clearings
 	g.served = plan.Served
 	g.yields.note(plan.Yielded, now)
 
@@ -148,6 +151,9 @@ func (g *Gate) claimFor(r Request, need scheduler.Need, grant *Grant) ledger.Cla
 		CPUs:        need.CPUs,
 		Beside:      map[string]config.Bytes{},
 		Since:       time.Now(),
+	}
+	if need.Preemptible {
+		claim.Preemptible = &ledger.Preemptible{Grace: need.Grace, Shelter: r.Shelter, Joined: g.outsidersOn(grant.UUIDs())}
 	}
 	if need.TimeLimit > 0 {
 		claim.Deadline = claim.Since.Add(need.TimeLimit)

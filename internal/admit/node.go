@@ -47,7 +47,7 @@ func (o *Observer) node(except string) scheduler.Node {
 		if claim.RAM > 0 {
 			tenant.RAMUse = o.ram.below(claim.PID, time.Now())
 		}
-		node.Tenants = append(node.Tenants, tenant)
+		node.Tenants = append(node.Tenants, withTerms(tenant, &claim.Claim))
 	}
 	for _, gpu := range o.devices() {
 		node.GPUs = append(node.GPUs, o.plannerGPU(gpu, except))
@@ -97,6 +97,9 @@ func (o *Observer) plannerGPU(gpu monitor.GPU, except string) scheduler.GPU {
 
 			Unmeasured: c.Trial || w.meters[c.ID].guessed && !c.Whole,
 			TakesTrial: c.TakesTrial && !c.Trial && w.meters[c.ID].Settled,
+
+			ID:          c.ID,
+			Preemptible: c.Preemptible != nil,
 		})
 	}
 	return planned

@@ -35,9 +35,11 @@ type outsider struct {
 	confirmed bool
 	present   bool
 	graphics  bool
-	now       config.Bytes
-	memory    series
-	util      series
+	// arrived is set unless it was there at the first reading.
+	arrived bool
+	now     config.Bytes
+	memory  series
+	util    series
 }
 
 // outsiders are those of one GPU.
@@ -46,6 +48,7 @@ type outsiders struct {
 	// The least unexplained memory since a moment ago.
 	low      config.Bytes
 	lowSince time.Time
+	looked   bool
 }
 
 func (all *outsiders) track(pid int, now time.Time) *outsider {
@@ -53,7 +56,7 @@ func (all *outsiders) track(pid int, now time.Time) *outsider {
 		all.byPID = map[int]*outsider{}
 	}
 	if all.byPID[pid] == nil {
-		all.byPID[pid] = &outsider{noticed: now}
+		all.byPID[pid] = &outsider{noticed: now, arrived: all.looked}
 	}
 	return all.byPID[pid]
 }
@@ -92,6 +95,7 @@ func (all *outsiders) observe(gpu monitor.GPU, a account, rules config.Admission
 		}
 	}
 	all.forget(gpu.ReadAt, a, rules)
+	all.looked = true
 	return len(unmeasured) > 0
 }
 
@@ -155,6 +159,7 @@ func (all *outsiders) list(a account, theirPeaks map[int]config.Bytes) []schedul
 			present := o.present && (pid != unexplainedPID || a.occupied)
 			list = append(list, scheduler.Outsider{
 				User: o.user, Name: o.name, Now: o.now, Peak: peak, Util: o.util.mean(), Present: present, Graphics: o.graphics,
+				Newcomer: pid != unexplainedPID && o.computes() && o.arrived && o.lastSeen.Sub(o.noticed) < newcomerFor,
 			})
 		}
 	}

@@ -32,6 +32,11 @@ type Request struct {
 	// Stops counts its attempts that gave way to an earlier job, and Needed is the most that they showed.
 	Stops  int
 	Needed config.Bytes
+
+	// Shelter is how long a preemptible job will make way for no waiter.
+	Shelter time.Duration
+	// GivesUpAt is zero for a job that waits for as long as it takes.
+	GivesUpAt time.Time
 }
 
 // Taught applies what like jobs have needed.
@@ -52,6 +57,10 @@ func (o *Observer) Need(r Request) scheduler.Need {
 	need := scheduler.Need{
 		GPUs: spec.GPUs, Memory: spec.Memory, MaxUtil: spec.MaxUtil, MaxOccupancy: spec.MaxOccupancy,
 		CPUs: spec.CPUs.Value, RAM: spec.RAM, Cluster: spec.Cluster, TimeLimit: spec.TimeLimit, Urgent: r.Urgent,
+	}
+	if spec.Preemptible {
+		need.Preemptible = true
+		need.Grace = spec.Grace.Or(job.DefaultGrace)
 	}
 	if spec.GPUs == 0 {
 		need.CPUs = spec.CPUs.Or(1)
@@ -165,5 +174,5 @@ func (o *Observer) refuseGPUs(spec job.Spec) error {
 }
 
 func (o *Observer) plannerJob(r Request) scheduler.Job {
-	return scheduler.Job{ID: r.ID, Name: r.Spec.Name, Priority: r.Spec.Priority, Since: r.Since, Need: o.Need(r)}
+	return scheduler.Job{ID: r.ID, Name: r.Spec.Name, Priority: r.Spec.Priority, Since: r.Since, Need: o.Need(r), GivesUpAt: r.GivesUpAt}
 }

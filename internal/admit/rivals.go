@@ -48,10 +48,10 @@ func (o *Observer) rivals() []scheduler.Rival {
 	now := time.Now()
 	var rivals []scheduler.Rival
 	for _, queue := range o.queues {
-		if queue.ID == o.entryID || len(queue.Candidates) == 0 {
+		if queue.ID == o.entryID || len(queue.Candidates)+len(queue.Clearings) == 0 {
 			continue
 		}
-		rival := scheduler.Rival{ID: queue.ID, User: userName(queue.UID)}
+		rival := scheduler.Rival{ID: queue.ID, User: userName(queue.UID), Preempts: queue.Preempts, Clearings: clearingsFromLedger(queue.Clearings)}
 		for _, c := range queue.Candidates {
 			if !o.yields.passesOver(scheduler.Yield{Rival: queue.ID, Job: c.Job}, now) {
 				rival.Candidates = append(rival.Candidates, fromLedger(c))
@@ -80,6 +80,7 @@ func fromLedger(c ledger.Candidate) scheduler.Job {
 
 		UtilGuessed:     c.UtilGuessed,
 		JoinsUnmeasured: !c.Patient,
+		Preemptible:     c.Preemptible,
 	}
 	return scheduler.Job{ID: c.Job, Name: c.Name, Since: c.Since, Need: need}
 }
@@ -101,12 +102,13 @@ func toLedger(j scheduler.Job) ledger.Candidate {
 		TimeLimit:     j.TimeLimit,
 		UtilGuessed:   j.UtilGuessed,
 		Patient:       !j.JoinsUnmeasured,
+		Preemptible:   j.Preemptible,
 	}
 }
 
 // publish tells the others what this queue waits for, when that has changed.
 func (g *Gate) publish(plan scheduler.Result, line ledger.Line) {
-	queue := ledger.Queue{Queue: g.queue, Line: line, Peaks: g.published.Peaks}
+	queue := ledger.Queue{Queue: g.queue, Line: line, Peaks: g.published.Peaks, Clearings: clearingsToLedger(plan.Clearings)}
 	for _, candidate := range plan.Candidates[:min(len(plan.Candidates), ledger.MostCandidates)] {
 		queue.Candidates = append(queue.Candidates, toLedger(candidate))
 	}
@@ -127,10 +129,11 @@ func (g *Gate) Heartbeat() {
 	}
 	queue := g.published
 	queue.Peaks = queue.Peaks[:min(len(queue.Peaks), ledger.MostPeaks)]
+	queue.Preempts = true
 	queue.FreshUntil = ledger.Uptime() + freshFor
 	// A ledger that cannot be written to is reported when a claim fails, which matters more.
 	switch {
-	case len(queue.Candidates)+len(queue.Line.Jobs)+len(queue.Peaks) == 0:
+	case len(queue.Candidates)+len(queue.Line.Jobs)+len(queue.Peaks)+len(queue.Clearings) == 0:
 		g.withdraw()
 	case g.entry != nil:
 		_ = g.entry.Update(queue)
@@ -147,5 +150,6 @@ func (g *Gate) withdraw() {
 		g.entry.Release()
 	}
 	g.entry = nil
+	g.clearings = nil
 	g.published = ledger.Queue{Queue: g.queue}
 }

@@ -26,8 +26,8 @@ func bookCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "book",
 		Short: "Book GPUs for a time, or list everyone's bookings",
-		Long: `During a booking only your jobs start on its GPUs. Before it, others' jobs start there only if they will be gone in time.
-No running job is stopped for it. A booking that goes unused lapses.
+		Long: `During a booking only your jobs, and preemptible ones, start on its GPUs. Before it, others' jobs start there only if they will be gone in time.
+Only preemptible jobs are stopped for it. A booking that goes unused lapses.
 Without flags, it lists everyone's bookings.`,
 		Example: `  cotenant book --gpus 2 --from "thu 14:00" --for 3h
   cotenant book --on 0,1 --for 45m      # these two, from now

@@ -38,6 +38,7 @@ type meter interface {
 	Need(admit.Request) scheduler.Need
 	Largest(job.Spec) config.Bytes
 	Offered(claimIDs map[string]bool) map[string]config.Bytes
+	WhyMakeWay(claimID string) string
 	Resize(claimID string, memory config.Bytes) error
 }
 

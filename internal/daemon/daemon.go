@@ -210,6 +210,7 @@ func (d *daemon) onSnapshot(snapshot monitor.Snapshot) (next time.Time) {
 	d.attempts.measure(d.energy.Add(view))
 	d.attempts.recordEndings(d.settings.Queue.HoldAfterFailures)
 	d.attempts.review(d.settings.Settings)
+	d.attempts.makeWay()
 	d.attempts.answerOverruns(d.settings.Queue.Overrun)
 	next = d.plan(d.now())
 	d.keepGuard()

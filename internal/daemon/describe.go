@@ -119,7 +119,7 @@ func (r describer) reason(j *job.Job) string {
 		return "being stopped, " + running.standing
 	case running.standing != "":
 		return running.standing
-	case j.Stop == job.StopOverrun || j.Stop == job.StopTrial || j.Stop == job.StopToMakeWay:
+	case j.Stop == job.StopOverrun || j.Stop == job.StopTrial || j.Stop == job.StopToMakeWay || j.Stop == job.StopPreempted:
 		return "being stopped, because " + j.Reason
 	case j.Stop == job.StopToCancel:
 		return "being cancelled"

@@ -71,6 +71,10 @@ func (e *estimates) request(j *job.Job, urgent bool) admit.Request {
 	if j.Spec.NotBefore.After(request.Since) && !urgent {
 		request.Since = j.Spec.NotBefore
 	}
+	if urgent {
+		request.GivesUpAt = request.Since // `start` tries once
+	}
+	request.Shelter = j.Shelter()
 	request.Guess = e.forUnknown()
 	request.Restartable = j.Spec.Restartable()
 	request.Stops, request.Needed = j.GaveWay()

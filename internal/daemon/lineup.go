@@ -46,8 +46,8 @@ type chooser struct {
 	alike   map[laneNeed][]*queue.Lane
 }
 
-// Jobs without a GPU, and those for a cluster, are counted apart, so that they never wait behind the rest.
-type jobGroup struct{ usesGPU, forCluster bool }
+// Jobs without a GPU, those for a cluster and preemptible ones are counted apart, so that no group hides another.
+type jobGroup struct{ usesGPU, forCluster, preemptible bool }
 
 // A laneNeed is the same for lanes that the planner cannot tell apart.
 type laneNeed struct {
@@ -79,7 +79,7 @@ func chooseLineUp(q *queue.Queue, estimates *estimates, urgent map[int]bool, now
 
 func (c *chooser) visit(lane *queue.Lane) {
 	head := lane.Jobs[0]
-	group := jobGroup{usesGPU: head.Spec.GPUs > 0, forCluster: forCluster(head)}
+	group := jobGroup{usesGPU: head.Spec.GPUs > 0, forCluster: forCluster(head), preemptible: head.Spec.Preemptible}
 	most := plannedPerLane
 	switch counted := c.counted[group]; {
 	case counted >= 2*plannedAtMost:

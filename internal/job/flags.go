@@ -31,6 +31,7 @@ func (s Spec) Flags() map[string]string {
 	add("retries", s.Retries.Known, strconv.Itoa(s.Retries.Value))
 	add("stop-signal", s.StopSignal != "", strings.TrimPrefix(s.StopSignal, "SIG"))
 	add("grace", s.Grace.Known, config.FormatDuration(s.Grace.Value))
+	add("preemptible", s.Preemptible, "true")
 	add("output", s.Output != "", string(s.Output))
 	add("metric", len(s.Metrics) > 0, metric.Spell(s.Metrics))
 	add("snapshot", s.Snapshot, "true")

@@ -54,6 +54,8 @@ var Options = []Option{
 	option("stop-signal", "the `SIGNAL` that asks it to stop (default TERM)", parseSignal, func(s *Spec, v string) { s.StopSignal = v }),
 	option("grace", "`DURATION` from the stop signal to the kill (default 10s)",
 		optional(config.ParseDuration), func(s *Spec, v config.Maybe[time.Duration]) { s.Grace = v }),
+	switchOption("preemptible", "use idle GPUs, and make way for any other job: it is stopped and queued again, with a grace of at most 2m",
+		func(s *Spec, v bool) { s.Preemptible = v }),
 	option("output", "also write the log to `FILE`", parseText, func(s *Spec, v string) { s.Output = Path(v) }),
 	{Name: "metric", Usage: "follow the number `NAME` in its output, or find it with NAME=REGEX; repeatable", Repeats: true, set: addMetrics},
 	switchOption("snapshot", "run a copy of the git work tree's tracked files as they are now", func(s *Spec, v bool) { s.Snapshot = v }),

@@ -60,6 +60,10 @@ func (s Spec) check() error {
 		return errors.New("the command holds a NUL byte, which no argument can: is the input a text file?")
 	case s.GPUs == 0 && (!s.Memory.Whole() || len(s.On) > 0):
 		return errors.New("--mem and --on are about GPUs, and --gpus 0 asks for none: use --ram to claim host memory")
+	case s.Preemptible && s.Cluster != "":
+		return errors.New("--preemptible is for this machine's GPUs, so it cannot go with --cluster")
+	case s.Preemptible && s.Grace.Value > LongestPreemptibleGrace:
+		return fmt.Errorf("others wait for a preemptible job to stop, so its --grace is at most %s", config.FormatDuration(LongestPreemptibleGrace))
 	case s.Cluster != "" && len(s.On) > 0:
 		return errors.New("--on names this machine's GPUs, so it cannot go with --cluster")
 	}

@@ -65,6 +65,8 @@ const (
 	// These two are for an earlier job's sake. A trial is undone with a short grace.
 	StopTrial     Stop = "trial"
 	StopToMakeWay Stop = "make_way"
+	// StopPreempted is the only one that a supervisor also decides on by itself.
+	StopPreempted Stop = "preempted"
 )
 
 // An Attempt is one run of a job.

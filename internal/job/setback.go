@@ -1,14 +1,20 @@
 package job
 
-import "cotenant/config"
+import (
+	"slices"
+	"time"
 
-// A Setback is a want of GPU memory that ended an attempt.
+	"cotenant/config"
+)
+
+// A Setback is a want of room that ended an attempt.
 type Setback string
 
-// The setbacks. The first two are for an earlier job's sake, and are no failure.
+// The setbacks. The first three are for another job's sake, and are no failure.
 const (
 	TrialUndone Setback = "trial_undone"
 	MadeWay     Setback = "made_way"
+	Preempted   Setback = "preempted"
 	Overran     Setback = "overran"
 	OutOfMemory Setback = "out_of_memory"
 )
@@ -26,6 +32,31 @@ func (j *Job) GaveWay() (times int, needed config.Bytes) {
 		}
 	}
 	return times, needed
+}
+
+// A job that is preempted so many times in a row, each time within usefulRun of its start, is owed some time to work.
+const (
+	stopsBeforeShelter = 3
+	firstShelter       = time.Minute
+	usefulRun          = 10 * time.Minute
+	// LongestShelter bounds Shelter.
+	LongestShelter = usefulRun
+)
+
+// Shelter is how long the job's next attempt makes way for no waiter. It doubles until an attempt has had a useful run.
+func (j *Job) Shelter() time.Duration {
+	early := 0
+	for _, attempt := range slices.Backward(j.Attempts) {
+		if attempt.Setback != Preempted || attempt.EndedAt.Sub(attempt.StartedAt) >= usefulRun {
+			break
+		}
+		early++
+	}
+	if early < stopsBeforeShelter {
+		return 0
+	}
+	const mostDoublings = 4
+	return min(firstShelter<<min(early-stopsBeforeShelter, mostDoublings), LongestShelter)
 }
 
 // WithDefaultMemory gives a job for this machine's GPUs the queue's default, unless it has a --mem of its own.

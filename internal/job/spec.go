@@ -81,6 +81,9 @@ type Spec struct {
 	StopSignal string                      `json:"stop_signal,omitzero"` // such as SIGINT
 	Grace      config.Maybe[time.Duration] `json:"grace,omitzero"`
 
+	// Preemptible has it make way for every job that is not.
+	Preemptible bool `json:"preemptible,omitzero"`
+
 	Output   Path `json:"output,omitzero"`
 	Snapshot bool `json:"snapshot,omitzero"`
 
@@ -141,3 +144,6 @@ var ErrDependencies = errors.New("--after makes over 4,000,000 pairs of jobs: " 
 
 // DefaultGrace is how long a job has between its stop signal and the kill, unless it asks otherwise.
 const DefaultGrace = 10 * time.Second
+
+// LongestPreemptibleGrace bounds how long others wait for a preemptible job.
+const LongestPreemptibleGrace = 2 * time.Minute

@@ -5,12 +5,14 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/base/text"
+	"cotenant/internal/job"
 )
 
 // The most that one entry can say. Writers keep within these too.
 const (
 	MostCandidates = 8
 	MostPeaks      = 128
+	mostClearings  = 16
 	mostGPUs       = 256
 	longestText    = 80
 	mostMemory     = 1024 * config.TiB
@@ -43,6 +45,10 @@ func (c *Claim) bound() {
 	c.RAM = within(c.RAM, mostMemory)
 	c.Util = within(c.Util, 100)
 	c.CPUs = within(c.CPUs, mostCPUs)
+	if terms := c.Preemptible; terms != nil {
+		terms.Grace = within(terms.Grace, job.LongestPreemptibleGrace)
+		terms.Shelter = within(terms.Shelter, job.LongestShelter)
+	}
 	for gpu, memory := range c.Beside {
 		c.Beside[gpu] = within(memory, mostMemory)
 	}
@@ -57,6 +63,13 @@ func (q *Queue) bound() {
 	q.Peaks = firstOf(q.Peaks, MostPeaks)
 	for i := range q.Peaks {
 		q.Peaks[i].Memory = within(q.Peaks[i].Memory, mostMemory)
+	}
+	q.Clearings = firstOf(q.Clearings, mostClearings)
+	for i := range q.Clearings {
+		c := &q.Clearings[i]
+		c.For.bound()
+		c.GPUs = boundGPUs(c.GPUs)
+		c.Stops = firstOf(c.Stops, mostGPUs)
 	}
 	if q.Drain != nil {
 		q.Drain.GPUs = boundGPUs(q.Drain.GPUs)

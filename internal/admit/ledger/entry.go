@@ -80,6 +80,15 @@ func (e *Entry) File() *os.File {
 	return e.file.File
 }
 
+// Claim is what a claim's entry says, as of this process's last change.
+func (e *Entry) Claim() Claim {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	claim := *e.record.Claim
+	claim.Owner = Owner{ID: e.ID(), UID: os.Geteuid()}
+	return claim
+}
+
 // Commit makes a tentative claim firm.
 func (e *Entry) Commit() error { return e.change(func(r *record) { r.Claim.Committed = true }) }
 

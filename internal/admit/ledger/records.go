@@ -59,6 +59,8 @@ type Claim struct {
 	Trial bool `json:"trial,omitzero"`
 	// TakesTrial lets its queue try another job beside it, once it has settled.
 	TakesTrial bool `json:"takes_trial,omitzero"`
+	// Preemptible is set for a job that makes way when it is asked to.
+	Preemptible *Preemptible `json:"preemptible,omitzero"`
 	// Beside is the memory that no process explained on each GPU when the claim was made, and so is not the job's.
 	Beside map[string]config.Bytes `json:"beside_bytes,omitzero"`
 
@@ -66,6 +68,29 @@ type Claim struct {
 	PID      int       `json:"pid,omitzero"`
 	Since    time.Time `json:"since"`
 	Deadline time.Time `json:"deadline,omitzero"`
+}
+
+// Preemptible has the terms on which a job makes way.
+type Preemptible struct {
+	Grace time.Duration `json:"grace_ns"`
+	// Shelter is how long after its start it makes way for no waiter.
+	Shelter time.Duration `json:"shelter_ns,omitzero"`
+	// Joined are the PIDs of the outsiders that were on its GPUs before it.
+	Joined []int `json:"joined,omitzero"`
+}
+
+// Sheltered reports whether a preemptible claim is still owed its time to work.
+func (c *Claim) Sheltered(now time.Time) bool {
+	return c.Preemptible != nil && now.Sub(c.Since).Abs() < c.Preemptible.Shelter
+}
+
+// A Clearing asks preemptible jobs to make way for a waiting one. Each is stopped by its own supervisor, which reads this.
+type Clearing struct {
+	For     Candidate `json:"for"`
+	Stops   []string  `json:"stops"` // the IDs of claims
+	GPUs    []string  `json:"gpus"`
+	Since   time.Time `json:"since"`
+	Cleared time.Time `json:"cleared,omitzero"`
 }
 
 // A Queue is what a daemon, or a command that waits for room, tells the others.
@@ -78,6 +103,9 @@ type Queue struct {
 	Line       Line          `json:"line,omitzero"`
 	Drain      *Drain        `json:"drain,omitzero"`
 	Peaks      []Peak        `json:"peaks,omitzero"`
+	// Preempts is false for the first release, which has no Clearings.
+	Preempts  bool       `json:"preempts,omitzero"`
+	Clearings []Clearing `json:"clearings,omitzero"`
 }
 
 // A Candidate is one of the next few jobs of a queue.
@@ -98,6 +126,7 @@ type Candidate struct {
 	// UtilGuessed makes it prefer an idle GPU, and Patient keeps it off one whose jobs are not measured yet.
 	UtilGuessed bool `json:"util_guessed,omitzero"`
 	Patient     bool `json:"patient,omitzero"`
+	Preemptible bool `json:"preemptible,omitzero"`
 }
 
 // A Drain asks others to keep off some GPUs until a job that has waited too long fits.

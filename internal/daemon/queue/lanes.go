@@ -24,7 +24,7 @@ type Asks struct {
 	util, maxUtil, maxOccupancy, cpus config.Maybe[float64]
 	timeLimit                         time.Duration
 	on, cluster                       string
-	restartable                       bool
+	restartable, preemptible          bool
 }
 
 // Asks is the same for lanes that differ only in their kind.
@@ -41,7 +41,7 @@ func keyOf(j *job.Job) laneKey {
 	key.asks = Asks{
 		gpus: s.GPUs, priority: s.Priority, sweep: j.Sweep, memory: s.Memory, ram: s.RAM, raised: j.RaisedClaim,
 		util: s.Util, maxUtil: s.MaxUtil, maxOccupancy: s.MaxOccupancy, cpus: s.CPUs, timeLimit: s.TimeLimit,
-		on: strings.Join(s.On, ","), cluster: s.Cluster,
+		on: strings.Join(s.On, ","), cluster: s.Cluster, preemptible: s.Preemptible,
 	}
 	if Learns(s) {
 		key.kind = j.Kind.Memory

@@ -28,6 +28,8 @@ func makeWay(why string) verdict {
 	return verdict{state: job.Queued, outcome: "it made way: " + why, setback: job.MadeWay}
 }
 
+func preempted(why string) verdict { return makeWay(why).after(job.Preempted) }
+
 func (v verdict) after(setback job.Setback) verdict {
 	v.setback = setback
 	return v

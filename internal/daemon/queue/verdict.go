@@ -68,6 +68,10 @@ func judge(j *job.Job, e Ending) verdict {
 		return verdict{state: job.Held, outcome: "stopped and put back", next: heldByUser}
 	case j.Stop == job.StopToRequeue:
 		return verdict{state: job.Queued, outcome: "stopped and put back"}
+	case j.Stop == job.StopPreempted:
+		return preempted(j.Reason)
+	case e.Cause == job.StopPreempted:
+		return preempted(e.Detail)
 	case j.Stop == job.StopOverrun:
 		return rerunForMemory(j, verdict{outcome: j.Reason, raiseTo: learn.Claim(j.Last().Peak.Value)}).after(job.Overran)
 	case j.Stop == job.StopTrial:

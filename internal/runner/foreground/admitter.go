@@ -98,6 +98,9 @@ func (a *Admitter) watch() {
 				_ = claim.Grant.Claim.Restore() // tried again at the next tick
 			}
 			a.mu.Unlock()
+			if a.Spec.Preemptible {
+				a.source.Refresh() // whatever the interval, so that no waiter is kept long
+			}
 		case snapshot := <-a.source.Snapshots():
 			a.observe(snapshot)
 			a.dropRelayed()

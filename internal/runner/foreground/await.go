@@ -50,6 +50,9 @@ func (a *Admitter) Raise(memory config.Bytes) {
 func (a *Admitter) Await(ctx context.Context, options WaitOptions) (*Claim, error) {
 	request := admit.Request{Spec: a.Spec, Since: time.Now(), Urgent: options.Urgent, Guess: a.book.Guess()}
 	request.Hurried = options.Hurried || options.Timeout.Known
+	if options.Timeout.Known {
+		request.GivesUpAt = request.Since.Add(options.Timeout.Value)
+	}
 	if len(options.Avoid) > 0 {
 		request.Spec.On = a.allBut(options.Avoid)
 		if len(request.Spec.On) < a.Spec.GPUs {

@@ -18,6 +18,7 @@ type Claim struct {
 
 	admitter *Admitter
 	overruns chan runner.Overrun
+	wanted   chan string
 
 	// These are guarded by the admitter's lock.
 	tracker runner.Tracker
@@ -29,7 +30,7 @@ type Claim struct {
 }
 
 func (a *Admitter) newClaim(grant *admit.Grant) *Claim {
-	return &Claim{Grant: grant, admitter: a, overruns: make(chan runner.Overrun, 1)}
+	return &Claim{Grant: grant, admitter: a, overruns: make(chan runner.Overrun, 1), wanted: make(chan string, 1)}
 }
 
 // Where is "GPU 0", "GPUs 0 and 1" or "no GPU".
@@ -61,6 +62,9 @@ func (c *Claim) File() *os.File {
 // Overruns tells, once, that its processes have outgrown it at a neighbour's cost.
 func (c *Claim) Overruns() <-chan runner.Overrun { return c.overruns }
 
+// Wanted tells why a preemptible claim must be given up.
+func (c *Claim) Wanted() <-chan string { return c.wanted }
+
 // Keep gives the claim to the command at pid, and keeps it in the ledger. Like jobs learn from what the command uses.
 func (c *Claim) Keep(pid int) { c.keep(pid, true) }
 
@@ -91,6 +95,10 @@ func (c *Claim) track() {
 	if c.tracker.Overrun.Known && !c.overran {
 		c.overran = true
 		c.overruns <- c.tracker.Overrun.Value
+	}
+	why := a.meter.WhyMakeWay(c.tracker.ClaimID)
+	if why != "" && len(c.wanted) == 0 {
+		c.wanted <- why
 	}
 	seen, news := c.tracker.Lesson()
 	if !news {

@@ -14,6 +14,7 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/admit/ledger"
+	"cotenant/internal/admit/preempt"
 	"cotenant/internal/admit/trial"
 	"cotenant/internal/runner"
 )
@@ -32,6 +33,8 @@ type supervisor struct {
 	childEnded chan os.Signal
 	terminated chan os.Signal
 	reviver    reviver
+	// lookout is nil until it has had a preemptible job.
+	lookout *preempt.Lookout
 	// retiring is set when it must take no other attempt.
 	retiring bool
 
@@ -156,11 +159,13 @@ func (s *supervisor) watch(job *tree) {
 		timedOut = time.After(job.order.TimeLimit)
 	}
 	s.result.Kind = runner.Finished
-	stop := func(kind runner.Kind, detail string) {
-		if job.stop() {
+	stop := func(kind runner.Kind, detail string) (cutShort bool) {
+		cutShort = job.stop()
+		if cutShort {
 			s.result.Kind = kind
 			s.result.Detail = detail
 		}
+		return cutShort
 	}
 	ticks := time.Tick(tickEvery)
 	lastHeartbeat := time.Time{}
@@ -182,6 +187,10 @@ func (s *supervisor) watch(job *tree) {
 		case <-ticks:
 			s.tick()
 			s.restoreFiles(stopAsked)
+			why := s.whyMakeWay()
+			if why != "" && stop(runner.Stopped, why) {
+				s.result.Cause = preempted
+			}
 			if time.Since(lastHeartbeat) >= heartbeatEvery {
 				s.heartbeat()
 				lastHeartbeat = time.Now()

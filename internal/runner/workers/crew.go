@@ -180,6 +180,13 @@ func (c *crew) tick(now time.Time) {
 	b.mu.Lock()
 	silent := false
 	var remarks []string
+	// One that has left the board may still be on its GPU.
+	for _, w := range c.living {
+		remark := c.checkWanted(w, now)
+		if remark != "" {
+			remarks = append(remarks, remark)
+		}
+	}
 	for _, w := range b.workers {
 		w.checkClock(c.Options, now)
 		remark := c.checkClaim(w)

@@ -41,6 +41,8 @@ type worker struct {
 	overdue   string
 	// outgrew is set if it was for an overrun, which counts against neither its task nor its GPU.
 	outgrew bool
+	// leaveBy is set once it must make way. It takes no more tasks, and is killed if it is still there by then.
+	leaveBy time.Time
 }
 
 func (c *crew) logOf(number int) string {
@@ -102,7 +104,7 @@ func (c *crew) serve(w *worker) {
 
 	c.board.mu.Lock()
 	overdue := w.overdue
-	outgrew := w.outgrew
+	blameless := w.outgrew || !w.leaveBy.IsZero()
 	if errors.Is(err, errOutOfTurn) || (err == nil && leftover && !w.dismissed) {
 		cause := fmt.Errorf("worker %d wrote a line to descriptor 3 that answers no task, so the results that it gave (%d) %w: "+
 			"make it write exactly one line for each task that it has read, and start afresh", w.number, w.answers, ErrOutOfStep)
@@ -112,7 +114,7 @@ func (c *crew) serve(w *worker) {
 	if err == nil {
 		return
 	}
-	if outgrew {
+	if blameless {
 		c.board.giveBack(w)
 		return
 	}
@@ -162,6 +164,26 @@ func (w *worker) checkClock(o Options, now time.Time) {
 		return
 	}
 	w.dismiss(job.StopToRequeue)
+}
+
+// checkWanted has a preemptible worker leave after its task, or at the end of its grace, and says so.
+// It is called with the board's lock held.
+func (c *crew) checkWanted(w *worker, now time.Time) (remark string) {
+	if !w.leaveBy.IsZero() {
+		if now.After(w.leaveBy) {
+			w.Kill(job.StopPreempted)
+		}
+		return ""
+	}
+	select {
+	case why := <-w.claim.Wanted():
+		w.leaveBy = now.Add(c.admitter.Order().Grace)
+		w.dismissed = true
+		c.board.changed.Broadcast()
+		return fmt.Sprintf("worker %d makes way: %s", w.number, why)
+	default:
+		return ""
+	}
 }
 
 // checkClaim has a worker that has outgrown its claim replaced by one with a larger claim, and says so.
