@@ -12,8 +12,14 @@ import (
 	"cotenant/internal/runner"
 )
 
-// A listing waits for the backlog until this long after its reading began.
-const waitForBacklog = 5 * time.Second
+const (
+	// A listing waits for the backlog until this long after its reading began.
+	waitForBacklog = 5 * time.Second
+	// The reading of one log, and of them all, stops after this long. The next listing goes on from there,
+	// so a costly expression neither holds up the other jobs nor outlives its use.
+	longestLogReading     = 10 * time.Second
+	longestBacklogReading = 2 * time.Minute
+)
 
 // A metricBacklog reads the logs of ended jobs whose records lack a metric, as after `set --metric`, and adds it to
 // their records. It learns of them from the listings that show them, so it has nothing to remember across a restart.
@@ -46,11 +52,13 @@ func (b *metricBacklog) take(d *daemon, jobs []*job.Job) {
 	b.reading = done
 	b.since = time.Now()
 	d.loop.background.Go(func() {
+		ctx, cancel := context.WithTimeout(d.loop.ctx, longestBacklogReading)
+		defer cancel()
 		const batchSize = 500
 		for batch := range slices.Chunk(jobs, batchSize) {
 			readings := make([][]metric.Reading, len(batch))
 			for i, j := range batch {
-				readings[i] = readEnded(d.loop.ctx, runner.IDOf(j, len(j.Attempts)).Log(d.options.Paths), j.Spec.Metrics)
+				readings[i] = readEnded(ctx, runner.IDOf(j, len(j.Attempts)).Log(d.options.Paths), j.Spec.Metrics)
 			}
 			d.loop.post(func() { recordMetrics(d, batch, readings) })
 		}
@@ -61,11 +69,13 @@ func (b *metricBacklog) take(d *daemon, jobs []*job.Job) {
 	})
 }
 
-// readEnded gives nothing if the daemon ends first. Of a log that cannot be read, it gives what is known.
+// readEnded gives nothing if its time runs out. Of a log that cannot be read, it gives what is known.
 func readEnded(ctx context.Context, path string, rules []metric.Rule) []metric.Reading {
 	if ctx.Err() != nil {
 		return nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, longestLogReading)
+	defer cancel()
 	reader := metric.Open(path)
 	defer saveMetrics(reader)
 	for ctx.Err() == nil {
@@ -83,8 +93,11 @@ func readEnded(ctx context.Context, path string, rules []metric.Rule) []metric.R
 func recordMetrics(d *daemon, read []*job.Job, readings [][]metric.Reading) {
 	tx := d.queue.Begin(d.now())
 	for i, then := range read {
+		if readings[i] == nil {
+			continue
+		}
 		j, err := d.queue.Find(then.ID)
-		if err == nil && readings[i] != nil && j.State.Ended() && len(j.Attempts) == len(then.Attempts) {
+		if err == nil && j.State.Ended() && len(j.Attempts) == len(then.Attempts) {
 			tx.Edit(j).Last().Metrics = readings[i]
 		}
 	}

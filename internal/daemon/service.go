@@ -163,7 +163,11 @@ func (s *service) source(_ context.Context, id int) (api.Source, error) {
 			return api.Source{}, err
 		}
 		context, err := d.queue.Context(j)
-		return api.Source{Context: context, Spec: j.Spec}, err
+		source := api.Source{Context: context, Spec: j.Spec}
+		if sweep := d.queue.Template(j); sweep != nil {
+			source.Template = sweep.Template
+		}
+		return source, err
 	})
 }
 

@@ -58,7 +58,7 @@ func Queue(ctx context.Context, queue *api.Client, here job.Context, brief bool)
 	}
 	seeds := make([]sample, 24)
 	for i := range seeds {
-		seeds[i] = sample{fmt.Sprintf("ablation seed=%d", i+1), map[string]string{"mem": "3G", "util": "15"}, "--mem 2.4G --util 14", 15 * time.Second}
+		seeds[i] = sample{fmt.Sprintf("ablation seed=%d", i+1), map[string]string{"mem": "3G", "util": "15", "metric": "accuracy,loss"}, "--mem 2.4G --util 14", 15 * time.Second}
 	}
 	if brief {
 		seeds = seeds[:4]

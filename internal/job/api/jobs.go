@@ -208,6 +208,8 @@ type Receipt struct {
 type Source struct {
 	Context job.Context `json:"context"`
 	Spec    job.Spec    `json:"spec"`
+	// Template is its command with a sweep's {placeholders}, if it was made from one.
+	Template job.Words `json:"template,omitzero"`
 }
 
 // A Preview says what would happen to a job if it were queued now.

@@ -108,3 +108,20 @@ func TestTablesDropColumnsInANarrowPane(t *testing.T) {
 		}
 	}
 }
+
+func TestDashboardEditsASweepsCommand(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t)
+	m.Run("sweep", "--gpus", "0", "--hold", "--param", "p=1,a b", "--", "echo", "{p}")
+	term := m.Terminal(rig.Window{})
+	term.Await("0/2 done")
+	term.Type("e")
+	term.Await("Edit sweep s1", "{p}")
+	term.Type(rig.Up, " again={p}", rig.Enter)
+	term.Await("Changed 2 jobs")
+	m.Run("release", "s1")
+	m.Run("wait", "s1")
+	if printed := m.Run("logs", "s1"); printed != "1| 1 again=1\n2| a b again=a b" {
+		t.Errorf("the jobs printed %q", printed)
+	}
+}

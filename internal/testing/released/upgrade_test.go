@@ -60,10 +60,12 @@ func TestUpgradeWhileAJobRuns(t *testing.T) {
 func TestUpgradeStopsAJobOfTheRelease(t *testing.T) {
 	t.Parallel()
 	old := queue{rig.New(t, 24576), t, rig.Released(t).Binary}
-	id := old.run("add", "--", "sh", "-c", "trap 'echo saved; exit' TERM; echo began; while :; do sleep 0.1; done")
+	id := old.run("add", "--", "sh", "-c", "trap 'echo saved; exit' TERM; echo began loss=0.25; while :; do sleep 0.1; done")
 	old.awaitKnown(id, "last_line")
 
 	current := old.with("cotenant")
+	current.run("set", id, "--metric", "loss")
+	rig.Eventually(t, "it has its metric", func() bool { return strings.Contains(current.run("show", id), "loss 0.25") })
 	current.run("cancel", id)
 	rig.Eventually(t, "it is cancelled", func() bool { return current.show(id)["state"] == "cancelled" })
 	expectIn(t, current.run("logs", id), "saved")

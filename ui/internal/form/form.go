@@ -50,6 +50,9 @@ func (o Opener) Duplicate(id int, title string) {
 // Edit opens a form that starts from one job, and changes the targets.
 func (o Opener) Edit(id int, title string, targets api.Targets) {
 	o.openFrom(id, func(source api.Source) pane.Dialog {
+		if len(targets.Sweeps) > 0 && source.Template != nil {
+			source.Spec.Command = source.Template
+		}
 		f := o.newForm("Edit "+title, source)
 		f.editing = targets
 		if f.editsSweep() {
@@ -136,7 +139,7 @@ func (f *jobForm) edited() {
 }
 
 func (f *jobForm) Type(key tea.KeyMsg) {
-	if f.Focus == commandField && f.editsSweep() {
+	if f.Focus == commandField && f.editsSweep() && f.source.Template == nil {
 		f.window.Warn("Each job of a sweep has its own command: unfold the sweep to edit one.")
 		return
 	}
