@@ -63,14 +63,12 @@ func BenchmarkSortByMetric(b *testing.B) {
 	peerTable.add("`set --metric` on them, until `export` has the values", seconds(reading).String(), "", "", "")
 }
 
-// chattyJob prints 1G as fast as Python does it line by line. One line in ten has the metric.
+// chattyJob does nothing but print 1G, forty lines to a write. One line in forty has the metric.
 const chattyJob = `import sys, time
 began = time.time()
-lines = ["[rank 0] step 12345 loaded a batch of 256 samples from shard 17, in 0.0123 s; the queue has 8 more\n"] * 9
-each = len("".join(lines)) + 100
-for step in range(2**30 // each + 1):
-    sys.stdout.writelines(lines)
-    print(f"step {step} loss={step / 8:.3f} lr=0.001".ljust(99))
+lines = "[rank 0] step 12345 loaded a batch of 256 samples from shard 17, in 0.0123 s; the queue has 8 more\n" * 39
+for step in range(2**30 // (len(lines) + 100) + 1):
+    sys.stdout.write(lines + f"step {step} loss={step / 8:.3f} lr=0.001".ljust(99) + "\n")
 sys.stdout.flush()
 open("took", "w").write(f"{time.time() - began} {step / 8}")
 `
@@ -80,8 +78,11 @@ func BenchmarkFollowAMetric(b *testing.B) {
 	type result struct {
 		took   time.Duration
 		memory float64
+		cpu    time.Duration // the daemon's
 	}
 	run := func(q queuer, flags ...string) result {
+		pid := rig.JSON[api.Status](q.Machine, "daemon", "status").PID
+		before := q.Usage(pid)
 		id := q.Run(append(append([]string{"add"}, flags...), "--", "python3", "chatty.py")...)
 		q.Run("wait", id)
 		var took, lastLoss float64
@@ -90,10 +91,10 @@ func BenchmarkFollowAMetric(b *testing.B) {
 		if loss := shown.Metrics.Get("loss"); len(flags) > 0 && (loss.Last.Value != lastLoss || loss.Min != config.Known(0.0)) {
 			b.Fatalf("the loss is %s, and ended at %g", loss.Describe(), lastLoss)
 		}
+		cpu := q.Usage(pid).CPU - before.CPU
 		q.Run("rm", id)
-		pid := rig.JSON[api.Status](q.Machine, "daemon", "status").PID
 		peak, _ := strconv.ParseFloat(strings.Fields(q.Exec("grep", "VmHWM", fmt.Sprintf("/proc/%d/status", pid)))[1], 64)
-		return result{time.Duration(took * float64(time.Second)), peak / 1024}
+		return result{time.Duration(took * float64(time.Second)), peak / 1024, cpu}
 	}
 	following := cotenant(b, 1)
 	plain := cotenant(b, 1)
@@ -110,5 +111,6 @@ func BenchmarkFollowAMetric(b *testing.B) {
 	ratio := median(with).Seconds() / median(without).Seconds()
 	peerTable.add("a job that prints 1G, with `--metric`", seconds(median(with)).String(), "without: "+seconds(median(without)).String(),
 		fmt.Sprintf("%.2f×", ratio), verdict("1.05×", ratio < 1.05))
-	compare("the daemon's peak memory meanwhile", figure{lastWith.memory, "MiB"}, "without:", figure{lastWithout.memory, "MiB"}, 0)
+	compare("the daemon's CPU time meanwhile", seconds(lastWith.cpu), "without:", seconds(lastWithout.cpu), 0)
+	compare("its peak memory", figure{lastWith.memory, "MiB"}, "without:", figure{lastWithout.memory, "MiB"}, 0)
 }
