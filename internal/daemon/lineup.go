@@ -18,8 +18,6 @@ const (
 	// The planner sees the head of the first lanes, and then as many jobs again, one from each further lane.
 	plannedPerLane = 64
 	plannedAtMost  = 1000
-	// Of lanes that differ only in their kind, and whose kinds need the same, it sees this many.
-	plannedAlike = 64
 )
 
 // A lineUp is the choice of queued jobs that the planner sees: those that wait for nothing but room.
@@ -43,7 +41,7 @@ type chooser struct {
 
 	sweeps  map[int]quota
 	counted map[jobGroup]int
-	alike   map[laneNeed][]*queue.Lane
+	alike   map[likeness][]plannedLane
 }
 
 // Jobs without a GPU, those for a cluster and preemptible ones are counted apart, so that no group hides another.
@@ -60,7 +58,7 @@ func chooseLineUp(q *queue.Queue, estimates *estimates, urgent map[int]bool, now
 	c := chooser{
 		lineUp: lineUp{limited: map[*queue.Lane]scheduler.Reason{}, behind: map[*queue.Lane]*queue.Lane{}},
 		queue:  q, estimates: estimates, urgent: urgent, now: now,
-		sweeps: map[int]quota{}, counted: map[jobGroup]int{}, alike: map[laneNeed][]*queue.Lane{},
+		sweeps: map[int]quota{}, counted: map[jobGroup]int{}, alike: map[likeness][]plannedLane{},
 	}
 	for id := range urgent {
 		j := q.Live(id)
@@ -88,14 +86,13 @@ func (c *chooser) visit(lane *queue.Lane) {
 		most = 1
 	}
 	need := c.needOf(lane)
-	if earlier := c.alike[need]; len(earlier) == plannedAlike {
-		c.behind[lane] = earlier[0]
+	if c.leaveOut(lane, need) {
 		c.counted[group]++
 		return
 	}
 	taken := c.take(lane, most)
 	if taken > 0 {
-		c.alike[need] = append(c.alike[need], lane)
+		c.notePlanned(lane, need, taken)
 		c.counted[group] += taken
 	}
 }
