@@ -75,7 +75,7 @@ func (a *attempts) conclude(tx *queue.Tx, over *attempt) *job.Job {
 
 func (a *attempts) learnFromEnd(over *attempt, j *job.Job) {
 	succeeded := j.State == job.Succeeded
-	seen, _ := over.tracker.LastLesson(succeeded)
+	seen, _ := over.tracker.FinalObservation(succeeded)
 	seen.JobID = j.ID
 	if over.ending.OOM.Known && (j.RaisedClaim > 0 || j.Last().Setback == job.TrialUndone) {
 		seen.Peak = max(seen.Peak, over.tracker.LastUse+over.ending.OOM.Value.Requested.Value)
@@ -96,7 +96,7 @@ func (s streaks) reaches(limit int, j *job.Job, ending *queue.Ending) bool {
 	// A supervisor that dies before its job starts, as when no more threads are allowed, would do so for each of them.
 	diedEarly := ending.Kind == runner.Interrupted && ending.Started.Equal(ending.Ended) && j.Last().Boot == proc.Boot()
 	failed := diedEarly || ending.Kind == runner.LaunchFailed || (ending.Kind == runner.Finished && ending.Code.Value != 0)
-	rerunsForMemory := (ending.OOM.Known || j.Last().Setback != "") && j.State == job.Queued
+	rerunsForMemory := ending.OOM.Known && j.State == job.Queued
 	switch {
 	case limit == 0 || rerunsForMemory || (!failed && ending.Kind != runner.Finished):
 		return false

@@ -29,7 +29,7 @@ func (a *attempts) measure(split energy.Split) {
 
 // learnEarly lets like jobs be packed as soon as one has settled, and raises their claims when it then grows.
 func (a *attempts) learnEarly(running *attempt, j *job.Job) {
-	seen, isNews := running.tracker.Lesson()
+	seen, isNews := running.tracker.NewObservation()
 	if !isNews {
 		return
 	}

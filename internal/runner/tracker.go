@@ -28,7 +28,7 @@ type Tracker struct {
 	// Memory is the claim on each GPU, or 0 for whole GPUs.
 	Memory  config.Bytes
 	Started time.Time
-	// First is set while it is of a kind that nothing is known of. Its first Lesson clears it.
+	// First is set while it is of a kind that nothing is known of. Its first NewObservation clears it.
 	First bool
 
 	// Usage keeps the peak and the utilisation after the processes have gone, and LastUse their memory.
@@ -38,7 +38,7 @@ type Tracker struct {
 	// Overrun is known while the attempt takes memory that was promised to a neighbour.
 	Overrun config.Maybe[Overrun]
 
-	taught learn.Observation
+	recorded learn.Observation
 }
 
 // An Overrun is an attempt's use of memory beyond its claim, at a neighbour's cost.
@@ -79,24 +79,24 @@ func (t *Tracker) Observe(meter Meter) {
 // ExcuseOverrun forgets the last snapshot's, because room is being made for it.
 func (t *Tracker) ExcuseOverrun() { t.Overrun = config.Maybe[Overrun]{} }
 
-// Lesson gives what like jobs should learn now, if there is news: that the attempt has shown its needs, or has grown.
-func (t *Tracker) Lesson() (learn.Observation, bool) {
+// NewObservation gives what like jobs should learn now, if there is news: that the attempt has shown its needs, or has grown.
+func (t *Tracker) NewObservation() (learn.Observation, bool) {
 	if t.Usage.Peak.Value == 0 || (t.First && !t.Usage.Settled) {
 		return learn.Observation{}, false
 	}
-	grown := float64(t.Usage.Peak.Value) > worthTelling*float64(t.taught.Peak)
-	newlyShown := t.Usage.Settled && !t.taught.Complete
+	grown := float64(t.Usage.Peak.Value) > worthTelling*float64(t.recorded.Peak)
+	newlyShown := t.Usage.Settled && !t.recorded.Complete
 	if !grown && !newlyShown {
 		return learn.Observation{}, false
 	}
 	t.First = false
-	t.taught = learn.Observation{Peak: t.Usage.Peak.Value, Util: t.Usage.Util, Complete: t.Usage.Settled || t.taught.Complete, Unfinished: true}
-	return t.taught, true
+	t.recorded = learn.Observation{Peak: t.Usage.Peak.Value, Util: t.Usage.Util, Complete: t.Usage.Settled || t.recorded.Complete, Unfinished: true}
+	return t.recorded, true
 }
 
-// LastLesson gives what like jobs should learn from an attempt that has ended, if it was ever seen on a GPU.
-func (t *Tracker) LastLesson(succeeded bool) (learn.Observation, bool) {
-	seen := learn.Observation{Peak: t.Usage.Peak.Value, Util: t.Usage.Util, Complete: succeeded || t.taught.Complete, Unfinished: !succeeded}
+// FinalObservation gives what like jobs should learn from an attempt that has ended, if it was ever seen on a GPU.
+func (t *Tracker) FinalObservation(succeeded bool) (learn.Observation, bool) {
+	seen := learn.Observation{Peak: t.Usage.Peak.Value, Util: t.Usage.Util, Complete: succeeded || t.recorded.Complete, Unfinished: !succeeded}
 	return seen, seen.Peak > 0
 }
 

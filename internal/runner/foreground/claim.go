@@ -100,7 +100,7 @@ func (c *Claim) track() {
 	if why != "" && len(c.wanted) == 0 {
 		c.wanted <- why
 	}
-	seen, news := c.tracker.Lesson()
+	seen, news := c.tracker.NewObservation()
 	if !news {
 		return
 	}
@@ -134,7 +134,7 @@ func (c *Claim) Leave(succeeded bool) {
 	a := c.admitter
 	a.mu.Lock()
 	delete(a.claims, c)
-	seen, measured := c.tracker.LastLesson(succeeded)
+	seen, measured := c.tracker.FinalObservation(succeeded)
 	if measured {
 		c.teach(seen)
 	}
