@@ -16,6 +16,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
+// bubbles writes to a key's runes, so the tests that share these do not run in parallel.
 var editingKeys = []tea.KeyMsg{
 	{Type: tea.KeyLeft}, {Type: tea.KeyRight}, {Type: tea.KeyCtrlLeft}, {Type: tea.KeyCtrlRight}, {Type: tea.KeyHome}, {Type: tea.KeyEnd},
 	{Type: tea.KeyBackspace}, {Type: tea.KeyDelete}, {Type: tea.KeyCtrlW}, {Type: tea.KeyCtrlK}, {Type: tea.KeyCtrlU}, {Type: tea.KeyCtrlV},
@@ -26,7 +27,6 @@ var editingKeys = []tea.KeyMsg{
 }
 
 func TestEditingKeys(t *testing.T) {
-	t.Parallel()
 	byName := map[string]tea.KeyMsg{}
 	for _, key := range editingKeys {
 		byName[key.String()] = key
@@ -55,7 +55,6 @@ func TestEditingKeys(t *testing.T) {
 }
 
 func TestAFieldKeepsAnyTextAndTakesAnyKeys(t *testing.T) {
-	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.StringOfN(rapid.RuneFrom([]rune("a 日↵⇥\n\t\x1b\u009b")), 0, 6, -1).Draw(t, "text")
 		f := NewField("", text, "")
