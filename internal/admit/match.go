@@ -16,6 +16,8 @@ const readingLag = 2 * time.Second
 type knownClaim struct {
 	ledger.Claim
 	departed time.Time // zero while it is in the ledger
+	// leftFor names a GPU outside the claim on which its processes have computed.
+	leftFor string
 }
 
 func (c *knownClaim) current() bool      { return c.departed.IsZero() }
@@ -34,7 +36,11 @@ func (b *claimBook) update(claims []ledger.Claim, now time.Time) {
 	inLedger := make(map[string]bool, len(claims))
 	for _, claim := range claims {
 		inLedger[claim.ID] = true
-		b.claims = append(b.claims, &knownClaim{Claim: claim})
+		known := &knownClaim{Claim: claim}
+		if before := b.byID[claim.ID]; before != nil {
+			known.leftFor = before.leftFor
+		}
+		b.claims = append(b.claims, known)
 	}
 	for _, claim := range previous {
 		if inLedger[claim.ID] || !claim.Committed {
@@ -53,6 +59,16 @@ func (b *claimBook) update(claims []ledger.Claim, now time.Time) {
 		b.byID[claim.ID] = claim
 		if claim.PID > 1 {
 			b.byPID[claim.PID] = append(b.byPID[claim.PID], claim)
+		}
+	}
+}
+
+// noteStrays marks the claims whose processes compute on a GPU that is not theirs. Graphics libraries pick their own.
+func noteStrays(gpu monitor.GPU, owners map[int]*knownClaim) {
+	for _, process := range gpu.Processes {
+		claim := owners[process.PID]
+		if claim != nil && !claim.on(gpu.UUID) && !process.Graphics {
+			claim.leftFor = "GPU " + gpu.Label()
 		}
 	}
 }

@@ -62,10 +62,15 @@ type Neighbours struct {
 	Intrusion config.Bytes
 	// Usable is the memory of the smallest of the GPUs.
 	Usable config.Bytes
+	// LeftFor names another GPU on which the job was seen, or is "".
+	LeftFor string
 }
 
 // Neighbours reports on the GPUs with these UUIDs as of the last snapshot observed, leaving out one claim.
 func (o *Observer) Neighbours(uuids []string, claimID string) (n Neighbours) {
+	if claim := o.book.byID[claimID]; claim != nil {
+		n.LeftFor = claim.leftFor
+	}
 	accuse := func(excess config.Bytes, format string, args ...any) {
 		if excess > n.Intrusion {
 			n.Intruder = fmt.Sprintf(format, args...)

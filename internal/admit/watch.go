@@ -23,6 +23,7 @@ type watch struct {
 // observe can be given the same reading again, with a newer ledger.
 func (w *watch) observe(gpu monitor.GPU, book *claimBook, rules config.Admission, now time.Time) {
 	w.account = divide(gpu, book, w.account.owners)
+	noteStrays(gpu, w.account.owners)
 	maps.DeleteFunc(w.meters, func(id string, _ *meter) bool { return book.byID[id] == nil })
 	for _, s := range w.account.claims {
 		if w.meters[s.claim.ID] == nil {

@@ -4,11 +4,8 @@ import (
 	"fmt"
 
 	"cotenant/config"
-	"cotenant/internal/base/text"
 	"cotenant/internal/daemon/queue"
 	"cotenant/internal/job"
-	"cotenant/internal/job/failure"
-	"cotenant/internal/job/joblog"
 	"cotenant/internal/job/worktree"
 	"cotenant/internal/runner"
 )
@@ -153,27 +150,20 @@ func (f *follower) noteCode() {
 // gather reads what an ended attempt has left.
 func (f *follower) gather(outcome runner.Outcome) queue.Ending {
 	ending := queue.Ending{Outcome: outcome, Metrics: f.attempt.metrics.finish()}
+	if f.job.Snapshot != "" {
+		f.leaveSnapshot(&ending)
+	}
+	// Only now are a snapshot's outputs where its user will look.
 	if outcome.Kind == runner.Finished && outcome.Code.Value != 0 {
 		f.readFailure(&ending)
-	}
-	if f.job.Snapshot == "" {
-		return ending
-	}
-	notes, err := worktree.NewSnapshots(f.attempts.paths).Leave(f.job.ID)
-	ending.Notes = append(ending.Notes, notes...)
-	if err != nil {
-		ending.Undelivered = err.Error()
 	}
 	return ending
 }
 
-func (f *follower) readFailure(ending *queue.Ending) {
-	lines, _ := joblog.Tail(f.attempt.id.Log(f.attempts.paths), failure.Lines) // without its log, it has failed all the same
-	// On a cluster, nothing is known of whose memory it was.
-	if !f.onCluster() {
-		ending.OOM.Value, ending.OOM.Known = failure.OutOfMemory(lines)
-	}
-	if telling := failure.Telling(lines, 1); len(telling) > 0 {
-		ending.LastWords = text.Shorten(telling[0], longestLine)
+func (f *follower) leaveSnapshot(ending *queue.Ending) {
+	notes, err := worktree.NewSnapshots(f.attempts.paths).Leave(f.job.ID)
+	ending.Notes = append(ending.Notes, notes...)
+	if err != nil {
+		ending.Undelivered = err.Error()
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
 	"cotenant/internal/job/worktree"
+	"cotenant/internal/runner"
 )
 
 func (s *service) submit(ctx context.Context, submission job.Submission) (api.Receipt, error) {
@@ -22,6 +23,7 @@ func (s *service) submit(ctx context.Context, submission job.Submission) (api.Re
 	if err != nil {
 		return api.Receipt{}, err
 	}
+	addition.Remarks = append(addition.Remarks, runner.Remarks(submission)...)
 	logoutWarning := s.logoutWarning()
 	s.readSettings(ctx)
 	return withKnownGPUs(ctx, s, func(d *daemon) (api.Receipt, error) {

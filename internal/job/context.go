@@ -7,9 +7,11 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"cotenant/internal/base/proc"
 )
 
-// Here captures this process's folder, environment and umask.
+// Here captures this process's folder, environment, umask and conditions.
 func Here() (Context, error) {
 	dir, err := os.Getwd()
 	if err != nil {
@@ -18,7 +20,8 @@ func Here() (Context, error) {
 	// The umask can be read only by setting it. Anything created in between is private, which is harmless.
 	umask := syscall.Umask(0o077)
 	syscall.Umask(umask)
-	return Context{Dir: Path(dir), Env: os.Environ(), Umask: umask}, nil
+	conditions := proc.OwnConditions()
+	return Context{Dir: Path(dir), Env: os.Environ(), Umask: umask, Conditions: &conditions}, nil
 }
 
 // Lookup finds a variable among environment entries. The last one counts, as it does for a job.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"cotenant/config"
+	"cotenant/internal/base/proc"
 	"cotenant/internal/job/metric"
 )
 
@@ -45,6 +46,8 @@ type Context struct {
 	Dir   Path  `json:"dir"`
 	Env   Words `json:"env"`
 	Umask int   `json:"umask"`
+	// Conditions are nil in what the first release submits, whose jobs have the daemon's.
+	Conditions *proc.Conditions `json:"conditions,omitzero"`
 }
 
 // A Spec is one job as the user described it.

@@ -40,6 +40,8 @@ type Outcome struct {
 	Started time.Time `json:"started_at"`
 	Ended   time.Time `json:"ended_at"`
 	Notes   []string  `json:"notes,omitzero"`
+	// ErrorFiles are where the processes of a job that failed were seen to send their standard error, besides its log.
+	ErrorFiles job.Words `json:"error_files,omitzero"`
 }
 
 // Succeeded reports whether the job ran to its end, and gave status 0.

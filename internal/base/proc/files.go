@@ -1,10 +1,13 @@
 package proc
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // DescriptorPath opens anew what a descriptor of the process refers to.
@@ -35,10 +38,19 @@ func (id ID) Transferred() int64 {
 	return read + written
 }
 
-// Children lists those of a process's first thread, far more cheaply than a Scan. Some kernels list none.
+// Children lists the first hundred or so of a process's first thread, far more cheaply than a Scan. Some kernels list none.
 func Children(pid int) (children []int) {
-	listed, _ := os.ReadFile(file(pid, "task/"+strconv.Itoa(pid)+"/children"))
-	for word := range strings.FieldsSeq(string(listed)) {
+	// Not os.ReadFile, whose garbage would add to every supervisor's memory.
+	fd, err := unix.Open(file(pid, "task/"+strconv.Itoa(pid)+"/children"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil
+	}
+	defer unix.Close(fd)
+	var listed [1024]byte
+	n, _ := unix.Read(fd, listed[:])
+	// The last number may be cut short.
+	whole := listed[:bytes.LastIndexByte(listed[:max(n, 0)], ' ')+1]
+	for word := range strings.FieldsSeq(string(whole)) {
 		child, _ := strconv.Atoi(word)
 		children = append(children, child)
 	}

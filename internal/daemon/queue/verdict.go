@@ -38,6 +38,8 @@ type Ending struct {
 	// LastUse is the memory that it held when last seen, and Largest the most that it could have on each GPU.
 	LastUse, Largest config.Bytes
 	Neighbours       admit.Neighbours
+	// PicksGPUs says where its launcher names GPUs that are not its own, or is "".
+	PicksGPUs string
 	// Undelivered says where its outputs are, if they could not leave its snapshot.
 	Undelivered string
 	Metrics     []metric.Reading
@@ -132,6 +134,10 @@ func judgeOOM(j *job.Job, e Ending) verdict {
 		prefix = describeFailure(e) + "; perhaps out of GPU memory"
 	}
 	last := j.Last()
+	if evidence := leftItsGPU(last, e); evidence != "" {
+		const cure = "remove the launcher's own CUDA_VISIBLE_DEVICES, and choose a GPU with --on"
+		return retryOrFail(j, fmt.Sprintf("%s after it left its GPU (%s): %s", prefix, evidence, cure))
+	}
 	others := e.Neighbours
 	needed := e.needed(last)
 	outgrew := last.Memory > 0 && needed > last.Memory
@@ -153,6 +159,17 @@ func judgeOOM(j *job.Job, e Ending) verdict {
 	return rerunForMemory(j, verdict{
 		outcome: fmt.Sprintf("%s: its neighbours kept to their claims, so it outgrew its own of %s", prefix, last.Memory), raiseTo: 2 * last.Memory,
 	})
+}
+
+// leftItsGPU gives the evidence that an attempt ran on a GPU which it had not claimed, or "".
+func leftItsGPU(last *job.Attempt, e Ending) string {
+	switch {
+	case e.Neighbours.LeftFor != "":
+		return "it was seen on " + e.Neighbours.LeftFor
+	case last.Peak.Value == 0:
+		return e.PicksGPUs
+	}
+	return ""
 }
 
 func rerunForMemory(j *job.Job, v verdict) verdict {

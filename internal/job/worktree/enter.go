@@ -114,7 +114,7 @@ func (s Snapshots) Enter(id string, jobID int, context job.Context, words job.Wo
 		os.RemoveAll(s.folder(jobID))
 		return context, nil, fmt.Errorf("copy the snapshot: %w", err)
 	}
-	turned := job.Context{Dir: job.Path(c.copyPath(name)), Env: c.turnEnv(context), Umask: context.Umask}
+	turned := job.Context{Dir: job.Path(c.copyPath(name)), Env: c.turnEnv(context), Umask: context.Umask, Conditions: context.Conditions}
 	turned.Env = append(turned.Env, "PWD="+string(turned.Dir))
 	words = slices.Clone(words)
 	for i, word := range words {

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cotenant/internal/base/proc"
 	"cotenant/internal/job"
 	"cotenant/internal/job/instance"
 	"cotenant/internal/runner"
@@ -42,13 +43,17 @@ func (s *supervisor) forkExec(program string, argv []string, c job.Context, outp
 	}
 	ownUmask := syscall.Umask(c.Umask)
 	defer syscall.Umask(ownUmask)
-	return syscall.ForkExec(program, argv, &syscall.ProcAttr{
+	attributes := &syscall.ProcAttr{
 		Dir:   string(c.Dir),
 		Env:   c.Env,
 		Files: []uintptr{uintptr(null), uintptr(output), uintptr(output)},
 		// In a group of its own, a script's `kill 0` does not reach the supervisor.
 		Sys: &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL},
-	})
+	}
+	if c.Conditions == nil || c.Conditions.Like(proc.OwnConditions()) {
+		return syscall.ForkExec(program, argv, attributes)
+	}
+	return forkExecUnder(*c.Conditions, program, argv, attributes)
 }
 
 // keepInheritanceFromJobs covers what may have come through the daemon: ignored or blocked signals, and descriptors such as the driver's.

@@ -48,6 +48,7 @@ type supervisor struct {
 
 // Divert makes this process a supervisor if it was started as one, and then never returns. Call it before the command line is read.
 func Divert() {
+	divertToExec()
 	paths, ok := parseArguments(os.Args)
 	if !ok {
 		return
@@ -191,15 +192,20 @@ func (s *supervisor) watch(job *tree) {
 			if why != "" && stop(runner.Stopped, why) {
 				s.result.Cause = preempted
 			}
+			job.errorFiles.tick()
 			if time.Since(lastHeartbeat) >= heartbeatEvery {
 				s.heartbeat()
 				lastHeartbeat = time.Now()
 			}
 		}
 	}
-	s.retiring = s.retiring || job.spared // they would pass for the next job's
+	// Spared processes would pass for the next job's, and a look at leftovers may have opened the driver.
+	s.retiring = s.retiring || job.leftovers != nil || job.spared
 	s.result.Notes = job.notes()
 	s.result.SetStatus(job.status)
+	if !s.result.Succeeded() {
+		s.result.ErrorFiles = job.errorFiles.paths
+	}
 	s.noticeShutdown()
 }
 

@@ -31,8 +31,9 @@ type tree struct {
 	gone, spared bool
 
 	// leftovers is set if processes outlive the main one, and stopper once the job is ending.
-	leftovers *runner.Leftovers
-	stopper   *runner.Stopper
+	leftovers  *runner.Leftovers
+	stopper    *runner.Stopper
+	errorFiles errorFiles
 	// It is to be advanced when due fires, and when a child ends.
 	due <-chan time.Time
 }
@@ -60,6 +61,7 @@ func (t *tree) advance() {
 	now := time.Now()
 	if t.leftovers == nil && !t.stopping() {
 		t.leftovers = runner.NewLeftovers(now, t.status == 0)
+		t.errorFiles.hurry()
 	}
 	table := proc.Scan()
 	t.reapLeftovers(table, now)
