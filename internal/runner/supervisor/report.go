@@ -2,8 +2,6 @@ package supervisor
 
 import (
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // commitTime is what a daemon is given to take a result.
@@ -42,7 +40,4 @@ func (s *supervisor) persist(try func() error) {
 	}
 }
 
-func (s *supervisor) forgotten() bool {
-	var status unix.Stat_t
-	return unix.Fstat(int(s.exit.Fd()), &status) != nil || status.Nlink == 0
-}
+func (s *supervisor) forgotten() bool { return isUnlinked(s.exit) }

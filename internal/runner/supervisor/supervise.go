@@ -42,8 +42,9 @@ type supervisor struct {
 	entry  *ledger.Entry // the claim's, if there is one
 	result runner.Outcome
 	// running is what the exit file says until the end.
-	running record
-	deleted []deletedFiles
+	running      record
+	deleted      []deletedFiles
+	namesChecked time.Time
 }
 
 // Divert makes this process a supervisor if it was started as one, and then never returns. Call it before the command line is read.
