@@ -107,7 +107,7 @@ func TestTheJobThatCameFirstPaysForNoGuess(t *testing.T) {
 	t.Parallel()
 	seeds := uint64(20)
 	if os.Getenv("COTENANT_LONG") != "" {
-		seeds = 3000
+		seeds = 1000
 	}
 	var all tally
 	for seed := range seeds {

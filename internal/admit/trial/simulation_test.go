@@ -47,7 +47,9 @@ type simRun struct {
 	counted  float64
 	guessed  bool
 	progress learn.Progress
-	// leapt is set when it outgrew its claim within one sample.
+	// kept is the part of its claim that is there: a claim that was raised has the rest once its neighbours have left.
+	kept config.Bytes
+	// leapt is set when it outgrew that within one sample.
 	leapt  bool
 	goneAt time.Time
 }
@@ -139,7 +141,10 @@ func (s *simulation) work(gpu *simGPU) {
 			s.finish(r)
 			continue
 		}
-		r.leapt = r.leapt || r.Claim > 0 && r.Use <= r.Claim && now.memory > r.Claim
+		if r.kept == 0 || !slices.ContainsFunc(gpu.runs, func(other *simRun) bool { return other.Leaving }) {
+			r.kept = r.Claim
+		}
+		r.leapt = r.leapt || r.kept > 0 && r.Use <= r.kept && now.memory > r.kept
 		if now.memory-r.Use > gpu.free() {
 			s.runOutOfMemory(r, now.memory)
 			continue
