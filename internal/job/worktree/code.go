@@ -11,7 +11,8 @@
 //
 // What the job creates beside tracked files, or changes in them, is delivered to the real work tree when it ends, and
 // a link that it has renamed is renamed there. Delivery deletes and overwrites nothing: of two things with one name,
-// one gets another, such as result.job-7.csv. docs/queue.md has the rules and the limits.
+// one gets another, such as result.job-7.csv. A link that it has copied becomes a copy, or else the job fails.
+// docs/queue.md has the rules and the limits.
 package worktree
 
 import (
@@ -58,6 +59,21 @@ func Changed(ctx context.Context, dir job.Path, then, now job.Code) bool {
 	}
 	changed, err := git(ctx, root, "diff-index", "--name-only", "-z", "--ignore-submodules=untracked", then.Commit, "--")
 	return err != nil || digestFiles(ctx, root, changed) != then.Change
+}
+
+// Tracked gives a test of whether git tracks the file at an absolute path, in the work tree around dir.
+func Tracked(ctx context.Context, dir job.Path) func(path string) bool {
+	tracked := map[string]bool{}
+	if root, found := findRoot(dir); found {
+		names, _ := git(ctx, root, "ls-files", "-z", "--recurse-submodules") // Capture reports what is wrong
+		for _, name := range names {
+			tracked[filepath.Join(root, name)] = true
+		}
+	}
+	return func(path string) bool {
+		resolved, _ := filepath.EvalSymlinks(path)
+		return tracked[resolved]
+	}
 }
 
 func findRoot(dir job.Path) (root string, found bool) {

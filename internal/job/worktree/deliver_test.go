@@ -43,7 +43,20 @@ func TestDeliveryLosesNothing(t *testing.T) {
 		"a change keeps size and time": {
 			job: "cp -p results.csv ../t; echo r2 > results.csv; touch -r ../t results.csv", then: "cat results.csv", want: "r2",
 		},
-		"a link is copied": {job: "cp -r out saved", then: "cat out/r", want: "old", note: "`cp -rL` would have made: saved"},
+		"a backup is made, and its original overwritten": {
+			job:  "cp -r out saved; cp -a notes ./out out.1; echo new > out/r; echo l2 > notes",
+			then: "cat saved/r out.1/out/r out.1/notes out/r", want: "old old l1 new",
+		},
+		"a link is copied": {
+			job:  "sleep 0.1; /bin/cp -r out saved; /bin/cp -a out out.1/",
+			then: "echo new > out/r; cat saved/r out.1/out/r", want: "old old", note: "saved",
+		},
+		"a link is made": {job: `ln -s "$(realpath out)" latest; echo new > out/r`, then: "test -L latest; cat latest/r", want: "new"},
+		"a folder is moved into an untracked one": {
+			job:  "mkdir out.1/monday; mv out out.1/monday/; mkdir out; echo new > out/r",
+			then: "test ! -L out.1/monday/out; cat out.1/monday/out/r out/r", want: "old new", note: "out to out.1/monday/out",
+		},
+		"a link is removed": {job: "rm -r out", then: "cat out/r", want: "old", note: "still in the work tree: out"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := newProject(t, t.TempDir())
@@ -56,6 +69,26 @@ func TestDeliveryLosesNothing(t *testing.T) {
 			p.expect(p.sh(c.then), c.want)
 		})
 	}
+}
+
+func TestABackupThatIsOnlyALinkFailsTheJob(t *testing.T) {
+	p := newProject(t, t.TempDir())
+	p.sh("mkdir out; echo old > out/r")
+	p.inside(p.capture(), 1, "/bin/cp -r out saved; echo new > out/r; echo w > weights")
+	if _, err := p.Leave(1); err == nil || !strings.Contains(err.Error(), "only a link from out to saved") {
+		t.Fatalf("got %v", err)
+	}
+	p.expect(p.leave(1)+p.sh("test ! -L saved; cat weights"), "w")
+}
+
+func TestAJobLeavesAnothersLinksAlone(t *testing.T) {
+	p := newProject(t, t.TempDir())
+	p.sh("mkdir out archive; echo old > out/r")
+	id := p.capture()
+	p.inside(id, 2, "true")
+	p.inside(id, 1, "mv out archive/")
+	p.expect(p.leave(2), "")
+	p.expect(p.leave(1), "renamed in the work tree, as the job did: out to archive/out")
 }
 
 func TestUndeliveredOutputsAreNamedAndKept(t *testing.T) {
@@ -116,7 +149,7 @@ func fileOperations(random *rand.Rand, n int) string {
 	names := []string{"a", "b", "out", "out/r", "out/deep", "out.bak", "new", "new/r", "src", "src/model.py", "src/x", "results.csv", "logs", "logs/l", "alias", "../up"}
 	operations := []string{
 		"echo TEXT > A", "echo TEXT >> A", "echo TEXT > tmp; mv tmp A", "sed -i '1i TEXT' A", "mv A B", "mv -T A B", "rm -rf A", "mkdir -p A",
-		"mv A B; mkdir A; echo TEXT > A/r", "rm -rf A; mkdir A; echo TEXT > A/r", "rm -rf A; echo TEXT > A", "cp -a A B", "ln -s A B", "ln A B",
+		"mv A B; mkdir A; echo TEXT > A/r", "rm -rf A; mkdir A; echo TEXT > A/r", "rm -rf A; echo TEXT > A", "cp -a A B", "/bin/cp -a A B", "ln -s A B", "ln A B",
 	}
 	script := "set +e\n"
 	for range n {
@@ -153,7 +186,7 @@ func TestRandomFileOperationsLoseNoContent(t *testing.T) {
 			jobs := linesUnder(t, p.jobs)
 			kept := []string{lab}
 			for _, jobID := range []int{1, 2} {
-				if _, err := p.Leave(jobID); err != nil {
+				if _, err := p.Leave(jobID); err != nil && strings.Contains(err.Error(), "are kept in") {
 					kept = append(kept, p.folder(jobID))
 				}
 			}

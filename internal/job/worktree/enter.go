@@ -23,13 +23,19 @@ const mostLinksAbove = 2000
 // Its names are relative to real, and to copy alike.
 type jobCopy struct {
 	real, copy string
-	root       string // the work tree's name
-	files      map[string]file
-	folders    map[string]bool // those that are not links
+	// via is a link to real. The copy's own links lead through it, which tells them from any that the job makes.
+	via     string
+	root    string // the work tree's name
+	files   map[string]file
+	folders map[string]bool // those that are not links
 }
 
-func (c *jobCopy) realPath(name string) string { return filepath.Join(c.real, name) }
-func (c *jobCopy) copyPath(name string) string { return filepath.Join(c.copy, name) }
+func (c *jobCopy) realPath(name string) string   { return filepath.Join(c.real, name) }
+func (c *jobCopy) copyPath(name string) string   { return filepath.Join(c.copy, name) }
+func (c *jobCopy) linkTarget(name string) string { return filepath.Join(c.via, name) }
+
+// marksItsLinks is false of a copy that an earlier release made.
+func (c *jobCopy) marksItsLinks() bool { return c.via != c.real }
 
 // fromRoot gives a name as the user knows it.
 func (c *jobCopy) fromRoot(name string) string {
@@ -64,6 +70,7 @@ func (s Snapshots) planCopy(id string, jobID int) (*jobCopy, error) {
 	c := &jobCopy{
 		real:    filepath.Join(string(snapshot.Root), "..", ".."),
 		copy:    filepath.Join(s.folder(jobID), "tree"),
+		via:     filepath.Join(s.folder(jobID), "real"),
 		files:   map[string]file{},
 		folders: map[string]bool{".": true},
 	}
@@ -116,6 +123,7 @@ func (s Snapshots) Enter(id string, jobID int, context job.Context, words job.Wo
 	}
 	turned := job.Context{Dir: job.Path(c.copyPath(name)), Env: c.turnEnv(context), Umask: context.Umask, Conditions: context.Conditions}
 	turned.Env = append(turned.Env, "PWD="+string(turned.Dir))
+	s.putCpOnPath(jobID, turned.Env)
 	words = slices.Clone(words)
 	for i, word := range words {
 		words[i] = c.turn(word)
@@ -125,6 +133,9 @@ func (s Snapshots) Enter(id string, jobID int, context job.Context, words job.Wo
 
 func (s Snapshots) build(c *jobCopy, id string, jobID, umask int) error {
 	if err := errors.Join(removeTree(s.folder(jobID)), os.MkdirAll(s.folder(jobID), 0o700)); err != nil {
+		return err
+	}
+	if err := errors.Join(os.Symlink(c.real, c.via), s.writeCp(jobID)); err != nil {
 		return err
 	}
 	for name := range c.folders {
@@ -170,7 +181,7 @@ func (c *jobCopy) link() (links job.Words, err error) {
 			if _, tracked := c.files[name]; tracked || c.folders[name] || entry.Name() == pythonCache {
 				continue
 			}
-			if err := os.Symlink(c.realPath(name), c.copyPath(name)); err != nil {
+			if err := os.Symlink(c.linkTarget(name), c.copyPath(name)); err != nil {
 				return nil, err
 			}
 			links = append(links, name)

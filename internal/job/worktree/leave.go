@@ -12,7 +12,7 @@ import (
 )
 
 // Leave delivers what a job wrote in its copy to the work tree, and removes the copy. The notes are for the job's
-// record. An error means that outputs are still in the copy, and says where; Prune then keeps it.
+// record. An error names what is not where the job meant it to be. Prune keeps a copy that still holds outputs.
 // Leave does nothing for a job that has no copy, and after an error or a crash it can be called again.
 func (s Snapshots) Leave(jobID int) (notes []string, err error) {
 	if _, err := os.Lstat(s.recordPath(jobID)); errors.Is(err, fs.ErrNotExist) {
@@ -24,7 +24,8 @@ func (s Snapshots) Leave(jobID int) (notes []string, err error) {
 	}
 	where := c.copyPath(c.root)
 	// The jobs of a sweep end together, and each may bring a folder of the same name.
-	held, err := lock(s.jobs, syscall.LOCK_EX)
+	// Each work tree has a lock of its own, so that one on a hung mount holds up no other.
+	held, err := lock(s.jobs+"-"+manifestID([]byte(c.realPath(c.root))), syscall.LOCK_EX)
 	if err != nil {
 		return nil, undelivered(where, err)
 	}
@@ -34,10 +35,15 @@ func (s Snapshots) Leave(jobID int) (notes []string, err error) {
 	if err := d.deliverAll(); err != nil {
 		return d.notes(), undelivered(where, err)
 	}
+	notes = d.notes()
 	if err := s.removeCopy(c, jobID); err != nil {
-		return append(d.notes(), "its copy of the snapshot could not be removed: "+text.Clean(err.Error())), nil //nolint:nilerr // all is delivered
+		notes = append(notes, "its copy of the snapshot could not be removed: "+text.Clean(err.Error()))
 	}
-	return d.notes(), nil
+	if len(d.notCopied) > 0 {
+		return notes, fmt.Errorf("it copied only a link from %s, and the real thing has changed since, so there is no such copy: "+
+			"in a snapshot, have the program follow links, as `rsync -aL` does", some(d.notCopied))
+	}
+	return notes, nil
 }
 
 func undelivered(where string, cause error) error {
@@ -64,7 +70,9 @@ type delivery struct {
 	jobID int
 
 	// These are for the notes.
-	moved, renamed, replaced, clashed, onlyLinks []string
+	moved, renamed, replaced, clashed, onlyLinks, stayed []string
+	// notCopied are the copies that the job asked for, and that can no longer be made.
+	notCopied []string
 }
 
 func (d *delivery) notes() (notes []string) {
@@ -78,6 +86,7 @@ func (d *delivery) notes() (notes []string) {
 	add("what it replaced is kept", d.replaced)
 	add("kept under another name, because the work tree's had changed too", d.clashed)
 	add("a link to the work tree's and not a copy, which `cp -rL` would have made", d.onlyLinks)
+	add("only its link was removed or moved away, so this is still in the work tree", d.stayed)
 	return notes
 }
 

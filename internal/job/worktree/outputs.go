@@ -63,6 +63,9 @@ func (s Snapshots) openCopy(jobID int) (*usedCopy, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !exists(planned.via) {
+		planned.via = planned.real
+	}
 	c := &usedCopy{jobCopy: planned, links: map[string]bool{}, made: info.ModTime()}
 	for _, name := range record.Links {
 		c.links[name] = true
@@ -108,7 +111,7 @@ func (c *usedCopy) untouched(name string) bool {
 	switch {
 	case info.Mode().Type() == fs.ModeSymlink:
 		target, err := os.Readlink(path)
-		return err == nil && (target == c.realPath(name) || target == string(f.Link))
+		return err == nil && (target == c.linkTarget(name) || target == c.realPath(name) || target == string(f.Link))
 	case !info.Mode().IsRegular():
 		return true // a socket or a pipe
 	case !tracked || f.Link != "" || info.Size() != f.Size:
