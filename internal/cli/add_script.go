@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"cotenant/internal/base/tabular"
 	"cotenant/internal/job"
 	"cotenant/internal/job/script"
+	"cotenant/internal/job/worktree"
 )
 
 // scriptText gives a file's text with Unix line ends, if it is a script.
@@ -56,6 +58,11 @@ func (f commandFile) readScript(add *addition, base job.Spec, text string) error
 	if err != nil {
 		return err
 	}
+	if base.Snapshot {
+		if err := f.checkTrackedWrites(add.Context.Dir, result.Jobs); err != nil {
+			return err
+		}
+	}
 	ordered := false
 	for _, j := range result.Jobs {
 		if err := f.addScriptJob(add, base, j); err != nil {
@@ -72,6 +79,22 @@ func (f commandFile) readScript(add *addition, base job.Spec, text string) error
 	}
 	if result.Sleeps {
 		add.remark("the script's sleeps are left out, since jobs start when there is room; --not-before delays them")
+	}
+	if result.Rewritten != "" {
+		add.remark(result.Rewritten + " is written again only once the jobs that may read it have ended; " +
+			"to run them together, give each a file of its own")
+	}
+	return nil
+}
+
+// checkTrackedWrites refuses a change that the later jobs, each in its own copy of the snapshot, would not see.
+func (f commandFile) checkTrackedWrites(dir job.Path, jobs []script.Job) error {
+	isTracked := worktree.Tracked(context.Background(), dir)
+	for _, j := range jobs[:len(jobs)-1] {
+		if j.Overwrites != "" && isTracked(j.Overwrites) {
+			return f.refuse(j.Line, errors.New("this changes a tracked file, which with --snapshot the later jobs would still read as it is now: "+
+				"write to an untracked file, or join this and the command that reads it with &&"))
+		}
 	}
 	return nil
 }

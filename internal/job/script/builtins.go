@@ -53,7 +53,10 @@ func (r *reader) call(call *syntax.CallExpr, redirections []*syntax.Redirect) er
 	case name == "printf" && slices.Index(argv, "-v") == 1:
 		return errors.New("printf -v cannot be read: write NAME=$(printf …)")
 	case watches(argv), slices.Contains(printers, name) && !r.substitutesWork(call) && !r.printsToFile(name):
-		r.result.Sleeps = r.result.Sleeps || name == "sleep"
+		if name == "sleep" {
+			r.result.Sleeps = true
+			r.lastSleep = r.serial
+		}
 		r.status = status{}
 		return nil
 	}

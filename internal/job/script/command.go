@@ -24,6 +24,8 @@ type command struct {
 	works bool      // it may need a GPU
 	gpus  config.Maybe[string]
 	lists bool // it has several commands in a row
+
+	overwrites string
 }
 
 func (r *reader) emitCall(assigns []*syntax.Assign, fields []field, redirections []*syntax.Redirect) error {
@@ -31,6 +33,10 @@ func (r *reader) emitCall(assigns []*syntax.Assign, fields []field, redirections
 		return errLate
 	}
 	c := command{needs: needs{reader: r}}
+	if file := r.overwritten(texts(fields), redirections); file != "" {
+		c.overwrites = joinDirs(r.dir, file)
+		r.awaitReaders(c.overwrites)
+	}
 	c.text = c.simple(assigns, fields) + c.redirections(redirections)
 	if len(redirections) > 0 {
 		c.words = nil
@@ -62,7 +68,7 @@ func (r *reader) emit(c *command) error {
 	if err != nil {
 		return err
 	}
-	j := Job{Name: job.DefaultName(c.argv), FilesOnly: !c.works}
+	j := Job{Name: job.DefaultName(c.argv), FilesOnly: !c.works, Overwrites: c.overwrites}
 	for _, s := range steps {
 		j.FilesOnly = j.FilesOnly && (s.capture == nil || s.capture.harmless)
 	}

@@ -54,7 +54,7 @@ func (r *reader) forLoop(loop *syntax.ForClause) error {
 			return err
 		}
 	}
-	return r.repeat(loop.Do, func(turn int) (bool, error) {
+	return r.repeat(loop.Do, len(items), func(turn int) (bool, error) {
 		if turn == len(items) {
 			return false, nil
 		}
@@ -63,7 +63,7 @@ func (r *reader) forLoop(loop *syntax.ForClause) error {
 }
 
 func (r *reader) countingLoop(header *syntax.CStyleLoop, body []*syntax.Stmt) error {
-	return r.repeat(body, func(turn int) (bool, error) {
+	return r.repeat(body, r.turnsOfCount(header, body), func(turn int) (bool, error) {
 		r.at(header)
 		first := header.Post
 		if turn == 0 {
@@ -78,7 +78,7 @@ func (r *reader) countingLoop(header *syntax.CStyleLoop, body []*syntax.Stmt) er
 }
 
 func (r *reader) whileLoop(loop *syntax.WhileClause) error {
-	return r.repeat(loop.Do, func(int) (bool, error) {
+	return r.repeat(loop.Do, turnsOfWhile(loop), func(int) (bool, error) {
 		holds, err := r.decide(loop.Cond...)
 		if errors.Is(err, errLate) {
 			err = errors.New("how often this loop runs is not known until jobs have run: " +
@@ -88,11 +88,14 @@ func (r *reader) whileLoop(loop *syntax.WhileClause) error {
 	})
 }
 
-// repeat unrolls a loop for as long as next says so.
-func (r *reader) repeat(body []*syntax.Stmt, next func(turn int) (bool, error)) error {
+// repeat unrolls a loop for as long as next says so. That is for at least the given turns.
+func (r *reader) repeat(body []*syntax.Stmt, turns int, next func(turn int) (bool, error)) error {
 	r.loops++
 	defer func() { r.loops-- }()
 	last := status{}
+	soFar := r.newPace(body, turns)
+	outerTurnsLeft := r.turnsLeft
+	defer func() { r.turnsLeft = outerTurnsLeft }()
 	for turn := 0; ; turn++ {
 		if err := r.count(); err != nil {
 			return err
@@ -102,8 +105,12 @@ func (r *reader) repeat(body []*syntax.Stmt, next func(turn int) (bool, error)) 
 			r.status = last
 			return err
 		}
+		r.turnsLeft = soFar.turnsFrom(turn)
 		err = r.list(body)
 		last = r.status
+		if err == nil {
+			err = soFar.foresee(turn, len(r.result.Jobs))
+		}
 		j, jumped := errors.AsType[jump](err)
 		switch {
 		case err == nil:

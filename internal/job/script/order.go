@@ -2,7 +2,6 @@ package script
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"cotenant/internal/job"
@@ -81,7 +80,7 @@ func (r *reader) add(j Job) error {
 	j.Line = r.line
 	j.Waits = job.Waits{After: after, AfterAny: without(afterAny, after)}
 	if len(r.result.Jobs) >= job.MaxSubmission {
-		return fmt.Errorf("the script makes more than %d jobs: split it, or use `cotenant map` for small tasks", job.MaxSubmission)
+		return errTooManyJobs
 	}
 	if err := r.countPairs(j.Waits); err != nil {
 		return err

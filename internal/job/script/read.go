@@ -54,6 +54,8 @@ type Job struct {
 	// FilesOnly is set if it needs no GPU.
 	FilesOnly bool
 	Waits     job.Waits
+	// Overwrites is the path of the file that a file command writes anew, if that is plain to see.
+	Overwrites string
 
 	gate bool // it stands for many jobs that many others wait for
 }
@@ -63,6 +65,8 @@ type Result struct {
 	Jobs []Job
 	// Sleeps is set if a sleep was left out.
 	Sleeps bool
+	// Rewritten is a file, in quotes if it needs them, that jobs wait to write anew, where the script only sleeps.
+	Rewritten string
 }
 
 // An Error refuses a script at one of its lines.
@@ -107,6 +111,7 @@ type reader struct {
 	borrowed   int // above 0 in text from eval or source, whose lines are not the script's
 	depth      int
 	loops      int
+	turnsLeft  int // how often the present statement is sure to be read, this time included, if that is known
 	statements int
 	serial     int // counts steps and background commands
 	bytes      config.Bytes
@@ -118,6 +123,9 @@ type reader struct {
 	input     *[]string // the lines that `read` has yet to take
 	captures  []*capture
 	mkdirRuns map[*syntax.CallExpr]int
+	// These are the serials at the last sleep, and at the last write of each file.
+	lastSleep  int
+	lastWrites map[string]int
 }
 
 // Read gives a script's jobs, in the order in which bash would start them.
@@ -127,11 +135,12 @@ func Read(text string, options Options) (Result, error) {
 		return Result{}, syntaxError(err)
 	}
 	r := &reader{
-		Options:   options,
-		inherited: expand.ListEnviron(options.Context.Env...),
-		printer:   syntax.NewPrinter(),
-		line:      1,
-		mkdirRuns: map[*syntax.CallExpr]int{},
+		Options:    options,
+		inherited:  expand.ListEnviron(options.Context.Env...),
+		printer:    syntax.NewPrinter(),
+		line:       1,
+		mkdirRuns:  map[*syntax.CallExpr]int{},
+		lastWrites: map[string]int{},
 	}
 	r.shell = shell{
 		variables: map[string]variable{},

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -61,6 +62,27 @@ func TestOrder(t *testing.T) {
 	})
 }
 
+func TestAFileIsNotRewrittenBeforeItIsRead(t *testing.T) {
+	checkOutlines(t, Options{}, map[string]string{
+		"for i in 1 2; do echo $i > c; a c & sleep 9; done":    "echo@none a~echo echo@none~a a~echo",
+		"for i in 1 2; do sed -i s/x/$i/ c; a & sleep 9; done": "sed@none a~sed sed@none~a a~sed",
+		"for i in 1 2; do cp base c$i; a c$i & sleep 9; done":  "cp@none a~cp cp@none~cp a~cp",
+		"for i in 1 2; do echo $i >> log; a & sleep 9; done":   "echo@none a~echo echo@none~echo a~echo",
+	})
+}
+
+func TestATestThatDoesNotHoldIsNoFailure(t *testing.T) {
+	checkAgainstBash(t, t.TempDir(), `#!/bin/bash
+set -e
+show 1
+[ -f absent ] && show 2
+[[ -f list ]] && [ ! -d a ] && show 3 && echo done
+[ -f absent ] && echo found
+grep -q p list && show 4
+[ -f list ] && show fail
+show 5`)
+}
+
 func TestAnyOrderKeepsFileCommandsInPlace(t *testing.T) {
 	checkOutlines(t, Options{AnyOrder: true}, map[string]string{
 		"a; b & wait; c":            "a b c",
@@ -102,6 +124,31 @@ func TestCostGrowsWithTheJobs(t *testing.T) {
 		}
 		if err != nil || len(jobs) < n || len(jobs) > 2*n+1 || pairs > 8*n {
 			t.Errorf("%s: %d jobs, %d pairs, %v", script, len(jobs), pairs, err)
+		}
+	}
+}
+
+func TestALoopPastTheLimitIsRefusedAtOnce(t *testing.T) {
+	p := newPlace(t, t.TempDir())
+	for _, script := range []string{
+		"while true; do a; sleep 1; done",
+		"n=200000; for ((i = 0; i < n; i++)); do a $i & done",
+		"f() { a $1 | tee log; }; for i in {1..99}; do for j in {1..99}; do for k in $(seq 99); do f $k; done; done; done",
+	} {
+		var err error
+		allocations := testing.AllocsPerRun(1, func() { _, err = p.read(script, Options{}) })
+		if !errors.Is(err, errTooManyJobs) || allocations > job.MaxSubmission {
+			t.Errorf("%s: %v, after %.0f allocations", script, err, allocations)
+		}
+	}
+	for script, want := range map[string]int{
+		"while true; do a; ((++n == 9)) && break; done":                          9,
+		"for ((i = 0; i < 200000; i++)); do a; i=$((i * 2)); done":               18,
+		"n=400; for i in {1..400}; do for j in $(seq $n); do a; done; n=0; done": 400,
+	} {
+		jobs, err := p.read(script, Options{})
+		if err != nil || len(jobs) != want {
+			t.Errorf("%s: %d jobs, %v", script, len(jobs), err)
 		}
 	}
 }

@@ -270,6 +270,9 @@ func (r *reader) startOfChain(chain []link) (taken int, err error) {
 	if _, err := r.decide(first); !errors.Is(err, errLate) {
 		return 1, err
 	}
+	if r.isGuarded(chain) {
+		return len(chain), r.emitStatements(asIf(chain))
+	}
 	taken = len(chain)
 	for taken > 1 && r.reports(chain[taken-1].statement).only {
 		taken--
@@ -278,6 +281,42 @@ func (r *reader) startOfChain(chain []link) (taken int, err error) {
 		taken = i
 	}
 	return taken, r.emitStatements(chain[:taken]...)
+}
+
+// isGuarded is true of `[ ! -f done ] && train`, in which a test that does not hold is no failure.
+func (r *reader) isGuarded(chain []link) bool {
+	return isTest(chain[0].statement) && !slices.ContainsFunc(chain, func(l link) bool {
+		return l.op == syntax.OrStmt || r.changesShell(l.statement)
+	})
+}
+
+func isTest(s *syntax.Stmt) bool {
+	switch cmd := s.Cmd.(type) {
+	case *syntax.TestClause:
+		return true
+	case *syntax.CallExpr:
+		name := programOf(cmd)
+		return name == "[" || name == "test" || (name == "grep" && slices.Contains(literals(cmd), "-q"))
+	}
+	return false
+}
+
+// asIf turns a guarded chain into an if.
+func asIf(chain []link) link {
+	tests := 1
+	for tests < len(chain)-1 && isTest(chain[tests].statement) {
+		tests++
+	}
+	clause := &syntax.IfClause{Cond: []*syntax.Stmt{allOf(chain[:tests])}, Then: []*syntax.Stmt{allOf(chain[tests:])}}
+	return link{statement: &syntax.Stmt{Cmd: clause}}
+}
+
+func allOf(chain []link) *syntax.Stmt {
+	all := chain[0].statement
+	for _, l := range chain[1:] {
+		all = &syntax.Stmt{Cmd: &syntax.BinaryCmd{Op: syntax.AndStmt, X: all, Y: l.statement}}
+	}
+	return all
 }
 
 // afterJob reads what follows a job in a chain. It can only print, or end the script at a failure.
