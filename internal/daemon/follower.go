@@ -55,6 +55,7 @@ func (f *follower) run() {
 	if f.noted != nil {
 		_ = f.await(f.noted, waitForFolder) // its code then stays unknown
 	}
+	defer f.explainSlowDelivery().Stop()
 	if f.entered != nil {
 		<-f.entered
 	}

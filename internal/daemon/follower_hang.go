@@ -15,6 +15,8 @@ import (
 
 const stalledReason = "its folder or its files do not answer, as on a hung mount: it starts once they do"
 
+const undeliveredReason = "it has ended, and its outputs are still on their way from its snapshot to its folder, which is slow or on a hung mount"
+
 var errNoAnswer = errors.New("no answer came in time")
 
 // await gives errNoAnswer after the time, and a Withdrawal if the attempt is stopped or the daemon ends.
@@ -87,4 +89,13 @@ func (f *follower) enterSnapshotInTime(inRealFolder runner.Order) (runner.Order,
 		return runner.Order{}, err
 	}
 	return order, enterErr
+}
+
+// explainSlowDelivery gives the job a reason unless the timer is stopped in time. Its GPUs are free already.
+func (f *follower) explainSlowDelivery() *time.Timer {
+	return time.AfterFunc(waitForFolder, func() {
+		if f.job.Snapshot != "" {
+			f.attempts.loop.post(func() { f.attempt.standing = undeliveredReason })
+		}
+	})
 }

@@ -111,6 +111,9 @@ func TestTheDaemonLeavesThoughAMountHangs(t *testing.T) {
 			rig.Eventually(t, "the job has ended", func() bool { return !supervisor.Alive() })
 			leave(n)
 			n.expect(n.Run("add", "--", "true"), job.Succeeded, 0, 1)
+			if name == "upgrade" {
+				n.awaitReason(id, "hung mount")
+			}
 			n.Run("daemon", "stop")
 			letGo()
 			n.expect(id, job.Succeeded, 0, 1)
