@@ -101,7 +101,7 @@ func (r logRequest) printOne(ctx context.Context, j api.Job) error {
 	case r.follow && !j.State.Ended():
 		return followJob(ctx, r.out, j, r.options)
 	case j.Attempts == 0:
-		remark("job %d has not run: it is %s (%s)", j.ID, j.State, j.Reason)
+		remark("job %d has not run: it is %s", j.ID, stateAndReason(j))
 		return nil
 	}
 	return joblog.Copy(r.out, string(j.History[j.Attempts-1].Log), r.options)
@@ -124,7 +124,7 @@ func followJob(ctx context.Context, out io.Writer, j api.Job, options joblog.Opt
 	}
 	shown := j.Attempts
 	if j.State.Waiting() {
-		remark("job %d is %s: %s", j.ID, j.State, j.Reason)
+		remark("job %d is %s", j.ID, stateAndReason(j))
 	} else {
 		shown--
 	}

@@ -74,11 +74,7 @@ func facts(shown shownJob, now time.Time) (rows [][]string) {
 		}
 	}
 	add("job", fmt.Sprintf("%d %s", j.ID, j.Name))
-	if strings.HasPrefix(j.Reason, string(j.State)) {
-		add("state", j.Reason)
-	} else {
-		add("state", strings.TrimSuffix(string(j.State)+": "+j.Reason, ": "))
-	}
+	add("state", stateAndReason(j))
 	add("position", j.Standing(now))
 	add("waited", text.IfKnown(j.WaitingSince, func(since time.Time) string { return text.Duration(now.Sub(since)) }))
 	add("command", job.Spec{Command: j.Command, Shell: j.Shell}.Line())
@@ -178,3 +174,11 @@ func describeAttempt(attempt api.Attempt, now time.Time) string {
 }
 
 func spellIDs(ascending []int) string { return strings.Join(text.Ranges(ascending), ",") }
+
+// stateAndReason does not say the state twice where the reason begins with it.
+func stateAndReason(j api.Job) string {
+	if strings.HasPrefix(j.Reason, string(j.State)) {
+		return j.Reason
+	}
+	return strings.TrimSuffix(string(j.State)+": "+j.Reason, ": ")
+}

@@ -44,7 +44,7 @@ func checkStrayWords(cmd *cobra.Command, args []string) error {
 	if slices.Contains([]string{"--param", "--after", "--after-any", "--on"}, flag) {
 		cure = value
 		for _, word := range stray {
-			cure += joinValue(flag, name, word)
+			cure = strings.TrimSuffix(cure, ",") + joinValue(flag, name, word)
 		}
 	} else {
 		cure = text.Command([]string{cure})

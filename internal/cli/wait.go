@@ -90,7 +90,7 @@ func awaitJobs(ctx context.Context, targets api.Targets) (api.Progress, error) {
 
 func reportWait(progress api.Progress, forAll bool) error {
 	for _, j := range progress.Examples {
-		remark("job %d (%s) %s: %s", j.ID, j.Name, j.State, j.Reason)
+		remark("job %d (%s) %s", j.ID, j.Name, stateAndReason(j))
 	}
 	if more := progress.Unsuccessful - len(progress.Examples); more > 0 {
 		remark("%d more did not succeed: see `cotenant report`", more)

@@ -20,7 +20,8 @@ func (s Spec) Argv(c Context) (assignments, argv Words) {
 		shell := s.shell(c)
 		return nil, Words{shell, "-c", lineToRun(strings.Join(s.Command, " "), shell)}
 	}
-	return splitAssignments(s.Command)
+	assignments, argv = splitAssignments(s.Command)
+	return assignments, argvToRun(argv)
 }
 
 func (s Spec) shell(c Context) string {

@@ -20,7 +20,8 @@ const (
 	beforeStarting = `cotenant_started=; `
 	afterStarting  = ` cotenant_started="$cotenant_started $!";`
 	awaitStarted   = `for cotenant_pid in $(echo "$cotenant_started"); do ` +
-		`wait "$cotenant_pid" || cotenant_status=$?; done; exit "$cotenant_status"`
+		`wait "$cotenant_pid" || cotenant_status=$?; done`
+	exitAsStarted = "\n" + `exit "$cotenant_status"`
 )
 
 // An edit replaces some bytes of a line.
@@ -39,13 +40,23 @@ func lineToRun(line, shell string) string {
 	if err != nil {
 		return line
 	}
-	edits := backgroundEdits(script, line)
-	if !strings.Contains(line, "pipefail") {
-		edits = slices.Concat(teeEdits(script), edits)
+	return condaHook(line, shell) + applyEdits(line, slices.Concat(teeEdits(script, line), backgroundEdits(script, line)))
+}
+
+// argvToRun does the same for tee in `bash -c LINE`, which is how most people write a pipeline for a queue.
+func argvToRun(argv Words) Words {
+	if len(argv) < 3 || !isShell(argv[0]) || !isCommandFlag(argv[1]) || !strings.Contains(argv[2], "tee") {
+		return argv
 	}
+	script, _ := ParseShell(argv[2]) // an empty script needs no edits
+	argv = slices.Clone(argv)
+	argv[2] = applyEdits(argv[2], teeEdits(script, argv[2]))
+	return argv
+}
+
+func applyEdits(line string, edits []edit) string {
 	slices.SortStableFunc(edits, func(a, b edit) int { return int(a.at) - int(b.at) })
 	var out strings.Builder
-	out.WriteString(condaHook(line, shell))
 	done := uint(0)
 	for _, e := range edits {
 		out.WriteString(line[done:e.at])
@@ -64,7 +75,10 @@ func programOf(s *syntax.Stmt) string {
 }
 
 // teeEdits give a pipeline that ends in tee the status that it would have without it.
-func teeEdits(script *syntax.File) (edits []edit) {
+func teeEdits(script *syntax.File, line string) (edits []edit) {
+	if strings.Contains(line, "pipefail") {
+		return nil
+	}
 	syntax.Walk(script, func(node syntax.Node) bool {
 		switch node := node.(type) {
 		case *syntax.Word:
@@ -92,17 +106,21 @@ func backgroundEdits(script *syntax.File, line string) (edits []edit) {
 	if len(statements) == 0 {
 		return nil
 	}
-	last := statements[len(statements)-1]
+	end := len(statements) - 1
+	for end > 0 && programOf(statements[end]) == "echo" && !statements[end].Background {
+		end--
+	}
+	last := statements[end]
 	call, _ := last.Cmd.(*syntax.CallExpr)
 	endsInWait := programOf(last) == "wait" && len(call.Args) == 1 && !last.Background && len(last.Redirs) == 0
 	if endsInWait {
-		statements = statements[:len(statements)-1]
+		statements = statements[:end]
 	}
 	started, waits := startedIn(statements)
 	if len(started) == 0 || waits || (!endsInWait && !lastIsBackground(statements)) {
 		return nil
 	}
-	if len(started) == 1 && started[0] == last {
+	if len(started) == 1 && started[0] == statements[len(statements)-1] {
 		// In the background it would ignore SIGINT, which may be its stop signal.
 		return []edit{{at: last.Semicolon.Offset(), length: 1}}
 	}
@@ -112,9 +130,9 @@ func backgroundEdits(script *syntax.File, line string) (edits []edit) {
 	}
 	await := "cotenant_status=0; " + awaitStarted
 	if endsInWait {
-		return append(edits, edit{last.Pos().Offset(), uint(len("wait")), await})
+		return append(edits, edit{last.Pos().Offset(), uint(len("wait")), await}, edit{at: uint(len(line)), text: exitAsStarted})
 	}
-	return append(edits, edit{at: uint(len(line)), text: "\n" + await})
+	return append(edits, edit{at: uint(len(line)), text: "\n" + await + exitAsStarted})
 }
 
 // startedIn lists what the line's own shell runs with &, and reports whether the line sees to their ends itself.

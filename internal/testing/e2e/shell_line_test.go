@@ -22,8 +22,9 @@ func TestAShellLineFailsWhenItsWorkDoes(t *testing.T) {
 		"nohup ./end 0 > log 2>&1 & # a comment":                   0,
 		"./end 3 & ./end 0 & wait":                                 3,
 		"for s in 3 0; do ./end $s & done; echo on":                3,
+		"./end 3 & ./end 0 & wait; echo done # all":                3,
 		"./end 3 | tee log &":                                      3,
-		"./end 3 & ./end 0":                                        0,
+		"./end 3 & wait $!; ./end 0":                               0,
 		"./end 3 2>&1 | tee log":                                   3,
 		"set -e; ./end 3 | tee a | tee b; ./end 0":                 3,
 		"./end 0 | tee absent/log":                                 1,
@@ -56,6 +57,23 @@ func TestAShellLineFailsWhenItsWorkDoes(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestTeeHidesNoFailureInAShellThatIsNamed(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t)
+	id := m.Run("add", "--gpus", "0", "--", "bash", "-c", `(exit "$1") 2>&1 | tee log`, "bash", "3")
+	if got := m.Try("cotenant", "wait", id); !strings.Contains(got.Stderr, "failed: exit status 3") {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestWaitSaysCancelledOnce(t *testing.T) {
+	n := newNight(t, 24576)
+	id := n.Run("add", "--", "sh", "-c", gatedScript(0))
+	n.awaitRun(id)
+	n.Run("cancel", id)
+	n.says(n.Try("cotenant", "wait", id).Stderr, ") cancelled while it ran")
 }
 
 func TestAnActivateThatWouldFailIsRefused(t *testing.T) {
