@@ -136,6 +136,7 @@ func (x *explainer) whyNot(n *node, w waiter) Reason {
 		}
 		r = hint
 	}
+	r = n.withShrinking(w, r)
 	if obstacle != booked {
 		r = n.withBooked(w, r)
 	}

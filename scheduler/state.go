@@ -114,6 +114,9 @@ type Claim struct {
 	// Preemptible is set when its job makes way for others. ID is its Tenant's.
 	Preemptible bool
 	ID          string
+	// Job is its number in this queue, and Enough a claim that it has shown would do. Both may be zero.
+	Job    int
+	Enough config.Bytes
 }
 
 // An Outsider uses a GPU without a claim, or did so a moment ago. Memory that no process explains is one too, without a User.

@@ -100,6 +100,8 @@ func (o *Observer) plannerGPU(gpu monitor.GPU, except string) scheduler.GPU {
 
 			ID:          c.ID,
 			Preemptible: c.Preemptible != nil,
+			Job:         o.jobID(c.Owner, c.Queue, c.Job).Value,
+			Enough:      w.meters[c.ID].enough(),
 		})
 	}
 	return planned

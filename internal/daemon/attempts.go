@@ -108,6 +108,9 @@ func (a *attempts) afterCommit(changes []queue.Change) {
 		if j := change.After; j != nil && a.byJob[j.ID] != nil && !slices.Equal(change.Before.Spec.Metrics, j.Spec.Metrics) {
 			a.byJob[j.ID].metrics.setRules(j.Spec.Metrics)
 		}
+		if j := change.After; j != nil && a.byJob[j.ID] != nil && j.State == job.Running {
+			a.byJob[j.ID].tracker.Memory = j.Last().Memory
+		}
 	}
 }
 

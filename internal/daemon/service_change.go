@@ -26,7 +26,12 @@ func (s *service) change(ctx context.Context, change api.Change) (api.Changed, e
 }
 
 func apply(d *daemon, edit queue.Edit) (api.Changed, error) {
+	claims := claimAmender{gate: d.gate}
+	edit.AmendClaim = claims.amend
 	changed, err := d.queue.Apply(edit, d.refuse, d.now())
+	if err != nil {
+		claims.undo()
+	}
 	d.replan()
 	if err != nil && edit.Verb == api.Cancel && d.attempts.cancelUnrecorded(changed.IDs) {
 		err = fmt.Errorf("those that run are being stopped, but no waiting job was cancelled: %w", err)

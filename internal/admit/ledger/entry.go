@@ -80,13 +80,29 @@ func (e *Entry) File() *os.File {
 	return e.file.File
 }
 
-// Claim is what a claim's entry says, as of this process's last change.
+// Claim is what a claim's entry says, with what another process has amended.
 func (e *Entry) Claim() Claim {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.takeInAmendments()
 	claim := *e.record.Claim
 	claim.Owner = Owner{ID: e.ID(), UID: os.Geteuid()}
 	return claim
+}
+
+func (e *Entry) takeInAmendments() {
+	if e.closed() {
+		return
+	}
+	status, err := e.file.Stat()
+	if err != nil || int(status.Size()) == e.file.size {
+		return
+	}
+	amended, size, err := readClaim(e.file.File)
+	if err == nil {
+		e.record.Claim = amended.Claim
+		e.file.size = size
+	}
 }
 
 // Commit makes a tentative claim firm.
@@ -94,6 +110,14 @@ func (e *Entry) Commit() error { return e.change(func(r *record) { r.Claim.Commi
 
 // SetPID says that the processes at or below pid use the claim.
 func (e *Entry) SetPID(pid int) error { return e.change(func(r *record) { r.Claim.PID = pid }) }
+
+// Supervise is SetPID for a holder that follows the claim's deadline.
+func (e *Entry) Supervise(pid int) error {
+	return e.change(func(r *record) {
+		r.Claim.PID = pid
+		r.Claim.FollowsDeadline = true
+	})
+}
 
 // Update replaces what a queue's entry says.
 func (e *Entry) Update(queue Queue) error { return e.change(func(r *record) { r.Queue = &queue }) }
@@ -105,7 +129,7 @@ func (e *Entry) Restore() error {
 	if e.closed() || !e.file.deleted() {
 		return nil
 	}
-	// Another process may have changed the claim: see Reader.Share.
+	// Another process may have changed the claim: see Reader.Amend.
 	if amended, _, err := readClaim(e.file.File); err == nil {
 		e.record.Claim = amended.Claim
 	}

@@ -158,6 +158,15 @@ func (q *Queue) fresh() bool {
 
 // Share makes one of this user's claims a claim on so much of its GPUs' memory, though another process holds it.
 func (r *Reader) Share(id string, memory config.Bytes) error {
+	return r.Amend(id, func(claim *Claim) {
+		claim.Whole = false
+		claim.Trial = false
+		claim.Memory = memory
+	})
+}
+
+// Amend changes one of this user's claims, as it was last read, though another process holds it.
+func (r *Reader) Amend(id string, edit func(*Claim)) error {
 	for _, entry := range r.files {
 		if entry.record.Claim == nil || entry.uid != os.Geteuid() || entry.owner().ID != id {
 			continue
@@ -169,11 +178,9 @@ func (r *Reader) Share(id string, memory config.Bytes) error {
 		if err != nil {
 			return err
 		}
-		shared := *entry.record.Claim
-		shared.Whole = false
-		shared.Trial = false
-		shared.Memory = memory
-		entry.record.Claim = &shared
+		amended := *entry.record.Claim
+		edit(&amended)
+		entry.record.Claim = &amended
 		_, err = appendRecord(file, entry.record)
 		return errors.Join(err, file.Close())
 	}

@@ -68,6 +68,16 @@ type Claim struct {
 	PID      int       `json:"pid,omitzero"`
 	Since    time.Time `json:"since"`
 	Deadline time.Time `json:"deadline,omitzero"`
+	// FollowsDeadline is set by a holder that moves its job's time limit when the Deadline is amended.
+	FollowsDeadline bool `json:"follows_deadline,omitzero"`
+}
+
+// TimeLimit is 0 for none.
+func (c *Claim) TimeLimit() time.Duration {
+	if c.Deadline.IsZero() {
+		return 0
+	}
+	return c.Deadline.Sub(c.Since)
 }
 
 // Preemptible has the terms on which a job makes way.

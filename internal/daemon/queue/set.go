@@ -5,12 +5,51 @@ import (
 	"slices"
 	"time"
 
+	"cotenant/config"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
 )
 
-// These change nothing about an attempt that has begun.
-var settableWhileRunning = []string{"name", "priority", "retries", "metric"}
+var (
+	// These change nothing about an attempt that has begun.
+	settableWhileRunning = []string{"name", "priority", "retries", "metric"}
+	// These change the claim of one on this machine, or how it is watched.
+	settableWhileRunningHere = []string{"mem", "time-limit"}
+)
+
+func settableNow(j *job.Job, name string) bool {
+	if j.State != job.Running || slices.Contains(settableWhileRunning, name) {
+		return true
+	}
+	return j.Last().Cluster == "" && slices.Contains(settableWhileRunningHere, name)
+}
+
+// AmendClaim brings a running job's claim into line with a changed spec, or says why it cannot.
+// It gives the memory that is then claimed on each GPU, which is 0 for the whole.
+type AmendClaim func(j *job.Job, changed job.Spec, setsMemory bool) (config.Bytes, error)
+
+// amendRunning comes before the job's own change, which a refusal must not leave half made.
+func (tx *Tx) amendRunning(j *job.Job, spec job.Spec, change Edit) error {
+	_, setsMemory := change.Options["mem"]
+	_, setsLimit := change.Options["time-limit"]
+	if j.State != job.Running || !setsMemory && !setsLimit {
+		return nil
+	}
+	if change.AmendClaim == nil {
+		return unsuitedf(j, "its claim cannot be changed now")
+	}
+	memory, err := change.AmendClaim(j, spec, setsMemory)
+	if err != nil {
+		return unsuitedf(j, err.Error())
+	}
+	if setsMemory {
+		last := tx.Edit(j).Last()
+		last.Memory = memory
+		last.MemoryFrom = "set while it ran"
+		last.OnTrial = false
+	}
+	return nil
+}
 
 // A Rewrite is a job as a change would leave it, with all that is needed to tell its kind.
 type Rewrite struct {
@@ -76,6 +115,9 @@ func (tx *Tx) set(j *job.Job, change Edit, evenIfSucceeded bool, refuse Refuse) 
 	}
 	spec, template, err := tx.changedSpec(j, change.Change)
 	if err != nil {
+		return err
+	}
+	if err := tx.amendRunning(j, spec, change); err != nil {
 		return err
 	}
 	before := j
@@ -188,7 +230,7 @@ func (tx *Tx) applyToSpec(j *job.Job, change api.Change) (job.Spec, error) {
 		if name == "hold" || name == "snapshot" {
 			return spec, api.UsageErrorf("--%s can be given only when a job is added", name)
 		}
-		if j.State == job.Running && !slices.Contains(settableWhileRunning, name) {
+		if !settableNow(j, name) {
 			return spec, unsuitedf(j, "to change its --"+name+", first `cotenant requeue --hold` it")
 		}
 	}

@@ -34,6 +34,8 @@ type Edit struct {
 	Kinds map[int]job.Kind
 	// Snapshots has, by the id of the old one, those that a retry is to run.
 	Snapshots map[string]FreshSnapshot
+	// AmendClaim is needed to set a running job's memory or time limit.
+	AmendClaim AmendClaim
 }
 
 // Apply makes a change to all of its jobs that it suits. One that was made before gets the same answer again.

@@ -34,7 +34,7 @@ func (s *supervisor) forkExec(program string, argv []string, c job.Context, outp
 	}
 	defer unix.Close(null)
 	if s.entry != nil {
-		_ = s.entry.SetPID(os.Getpid()) // without it the claim counts in full, on top of what the job uses
+		_ = s.entry.Supervise(os.Getpid()) // without it the claim counts in full, on top of what the job uses
 		done, err := runner.PassOnClaim(s.entry.File())
 		if err != nil {
 			return 0, err

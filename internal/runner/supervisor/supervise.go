@@ -130,12 +130,13 @@ func (s *supervisor) supervise() {
 	s.result.Started = time.Now()
 	s.running = record{Outcome: s.result, Session: os.Getpid(), Pipe: out.name()}
 	_ = s.running.write(s.exit) // only a killed supervisor would miss it
+	claimedLimit := limitOf(s.entry)
 	pid, err := s.launch(order, out.jobsEnd)
 	out.start()
 	if err != nil {
 		s.result = runner.Unstarted(err, s.result.Started)
 	} else {
-		s.watch(&tree{paths: s.paths, order: order, main: pid})
+		s.watch(&tree{paths: s.paths, order: order, main: pid}, newTimeLimit(order.TimeLimit, claimedLimit))
 	}
 	s.result.Ended = time.Now()
 	// If the wall clock was set meanwhile, it is the start that was dated wrongly.
@@ -153,13 +154,9 @@ func (s *supervisor) endUnstarted(kind runner.Kind) {
 }
 
 // watch returns when the job's last process has gone.
-func (s *supervisor) watch(job *tree) {
+func (s *supervisor) watch(job *tree, limit *timeLimit) {
 	stopAsked := make(chan stopRequest, 1)
 	go readControl(s.control, stopAsked)
-	var timedOut <-chan time.Time
-	if job.order.TimeLimit > 0 {
-		timedOut = time.After(job.order.TimeLimit)
-	}
 	s.result.Kind = runner.Finished
 	stop := func(kind runner.Kind, detail string) (cutShort bool) {
 		cutShort = job.stop()
@@ -182,13 +179,17 @@ func (s *supervisor) watch(job *tree) {
 				job.order.Grace = min(job.order.Grace, trial.Grace)
 			}
 			stop(runner.Stopped, "")
-		case <-timedOut:
-			stop(runner.TimedOut, "")
+		case <-limit.reached:
+			moved := limit.follow(s.entry)
+			if !moved {
+				stop(runner.TimedOut, "")
+			}
 		case received := <-s.terminated:
 			stop(runner.Interrupted, s.interruption(received))
 		case <-ticks:
 			s.tick()
 			s.restoreFiles(stopAsked)
+			limit.follow(s.entry)
 			why := s.whyMakeWay()
 			if why != "" && stop(runner.Stopped, why) {
 				s.result.Cause = preempted
