@@ -49,6 +49,7 @@ func (s *Settings) keys() []key {
 		textKey("hooks.on_failure", &s.Hooks.OnFailure),
 		textKey("hooks.on_end", &s.Hooks.OnEnd),
 		textKey("hooks.on_drain", &s.Hooks.OnDrain),
+		textKey("hooks.on_finding", &s.Hooks.OnFinding),
 		durationKey("hooks.timeout", &s.Hooks.Timeout, 100*time.Millisecond),
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Clusters)) {

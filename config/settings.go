@@ -94,6 +94,7 @@ type Hooks struct {
 	OnFailure string
 	OnEnd     string
 	OnDrain   string
+	OnFinding string
 	Timeout   time.Duration
 }
 

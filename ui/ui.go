@@ -95,7 +95,7 @@ func Run(ctx context.Context, options Options) error {
 	m := newModel(ctx, options, terminal)
 	program := tea.NewProgram(m, tea.WithContext(ctx), tea.WithoutRenderer(), tea.WithoutSignalHandler(), tea.WithoutCatchPanics())
 	for i, source := range options.Machines {
-		go watch(ctx, source, options, m.hosts[i], program.Send)
+		go watch(ctx, source, options, m.hosts[i], m.window, program.Send)
 	}
 	go reportResizing(ctx, terminal, program.Send)
 	_, err = program.Run()

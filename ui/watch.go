@@ -2,6 +2,7 @@ package ui
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	tea "github.com/charmbracelet/bubbletea"
@@ -17,13 +18,14 @@ import (
 const viewsPerDiagnosis = 3
 
 // watch diagnoses a machine's views off the loop, and passes them on to its host there.
-func watch(ctx context.Context, source Machine, options Options, h *hosts.Host, send func(tea.Msg)) {
+func watch(ctx context.Context, source Machine, options Options, h *hosts.Host, window *pane.Window, send func(tea.Msg)) {
 	interval := options.Settings.Current().Monitor.Interval
 	recent := diagnose.NewWindow()
 	if source.Name == "" && len(source.Past) == 0 {
 		recent = history.Window(options.Paths, time.Now())
 	}
 	var latest diagnose.Diagnosis
+	var reminded []machine.Reminder
 	passes := 0
 	pass := func(views ...machine.View) {
 		for _, view := range views {
@@ -34,7 +36,13 @@ func watch(ctx context.Context, source Machine, options Options, h *hosts.Host, 
 		}
 		passes++
 		diagnosis := latest
+		reminders := views[len(views)-1].Reminders
+		isNews := len(reminders) > 0 && !slices.Equal(reminders, reminded)
+		reminded = reminders
 		send(pane.Outcome(func() {
+			if isNews {
+				window.Warn(reminders[0].String())
+			}
 			h.Interval = interval
 			h.Diagnosis = diagnosis
 			for _, view := range views {

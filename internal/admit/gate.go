@@ -8,6 +8,7 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/admit/ledger"
+	"cotenant/internal/admit/machine"
 	"cotenant/scheduler"
 )
 
@@ -21,6 +22,7 @@ type Gate struct {
 	drain     config.Maybe[scheduler.Drain]
 	clearings []scheduler.Clearing
 	served    time.Time
+	reminders []machine.Reminder
 	demand    demand
 	missing   missingClaim
 	names     []string // of the ledger's files, at the last call of LedgerChanged

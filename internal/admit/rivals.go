@@ -130,10 +130,11 @@ func (g *Gate) Heartbeat() {
 	queue := g.published
 	queue.Peaks = queue.Peaks[:min(len(queue.Peaks), ledger.MostPeaks)]
 	queue.Preempts = true
+	queue.Reminders = g.reminders
 	queue.FreshUntil = ledger.Uptime() + freshFor
 	// A ledger that cannot be written to is reported when a claim fails, which matters more.
 	switch {
-	case len(queue.Candidates)+len(queue.Line.Jobs)+len(queue.Peaks)+len(queue.Clearings) == 0:
+	case len(queue.Candidates)+len(queue.Line.Jobs)+len(queue.Peaks)+len(queue.Clearings)+len(queue.Reminders) == 0:
 		g.withdraw()
 	case g.entry != nil:
 		_ = g.entry.Update(queue)

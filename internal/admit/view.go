@@ -12,6 +12,7 @@ import (
 
 func (o *Observer) view() machine.View {
 	view := machine.View{System: o.snapshot.System, GPUs: make([]machine.GPU, len(o.snapshot.GPUs)), Waiters: o.waiters()}
+	view.Reminders = remindersFor(o.uid, o.queues)
 	view.Bookings = o.viewOfBookings()
 	for i, gpu := range o.snapshot.GPUs {
 		view.GPUs[i] = o.viewOf(gpu)

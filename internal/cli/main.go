@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"cotenant/config"
+	"cotenant/internal/admit"
 	"cotenant/internal/base/text"
 	"cotenant/internal/job/instance"
 )
@@ -52,7 +53,7 @@ func Main(args []string) int {
 	return exit.status
 }
 
-// printMessages passes on what the daemon has had no way to tell its user. Only a command that a person may have typed does.
+// printMessages passes on what daemons have had no way to tell this user. Only a command that a person may have typed does.
 func printMessages(cmd *cobra.Command) {
 	inBackground := cmd.Hidden || cmd.CommandPath() == "cotenant daemon run" || os.Getenv(instance.TokenVariable) != ""
 	paths, err := config.Locate()
@@ -61,6 +62,9 @@ func printMessages(cmd *cobra.Command) {
 	}
 	for _, message := range instance.TakeMessages(paths) {
 		remark("%s", message)
+	}
+	for _, reminder := range admit.Reminders(paths) {
+		remark("%s", reminder)
 	}
 }
 

@@ -16,8 +16,8 @@ func setCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "set ID... [job flags] [-- COMMAND...]",
 		Short: "Change jobs' flags or command",
-		Long: `Change jobs' flags or command. Of a running job, the name, priority, retries, metrics, --time-limit and --mem can change.
-An ended job keeps the change for a retry. The value "none" takes a flag back. --metric adds to a job's metrics,
+		Long: `Change jobs' flags or command. Of a running job, the name, priority, retries, metrics, --mem, --time-limit
+and --idle-timeout can change. An ended job keeps the change for a retry. The value "none" takes a flag back. --metric adds to a job's metrics,
 and reads them from its log. For a sweep's jobs, {NAME} in the command or in a flag stands for each job's own value.`,
 		Example: `  cotenant set 41 --mem 12G --priority 5
   cotenant set 40 --time-limit 12h      # from its start, while it runs

@@ -38,6 +38,9 @@ type meter interface {
 	Need(admit.Request) scheduler.Need
 	Largest(job.Spec) config.Bytes
 	Offered(claimIDs map[string]bool) map[string]config.Bytes
+	Activity(claimID string) admit.Activity
+	HasWorked(claimID string) bool
+	CPUTime(claimID string) time.Duration
 	WhyMakeWay(claimID string) string
 	Resize(claimID string, memory config.Bytes) error
 }
@@ -64,6 +67,7 @@ type attempt struct {
 
 	tracker runner.Tracker
 	tenant  trial.Tenant
+	idle    idleClock
 	energy  config.Maybe[float64]
 	metrics *metricWatch
 

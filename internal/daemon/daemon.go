@@ -112,6 +112,7 @@ type daemon struct {
 	recorder       *history.Recorder
 	energy         energy.Meter
 	hooks          *hooks
+	announced      *announced
 	guard          *guard
 	cleaner        *cleaner
 	bookings       *bookings
@@ -141,6 +142,7 @@ func newDaemon(ctx context.Context, options Options, q *queue.Queue, now func() 
 	}
 	d.recorder = history.NewRecorder(paths, d.settings.Settings, func(err error) { log.Printf("history: %v", err) })
 	d.hooks = startHooks(d.loop, paths)
+	d.announced = recallAnnounced(paths, now())
 	d.guard = newGuard(d.loop, paths)
 	d.cleaner = newCleaner(d.loop, paths, q)
 	d.bookings = newBookings(paths, d.gate.Observer)
@@ -207,10 +209,12 @@ func (d *daemon) onSnapshot(snapshot monitor.Snapshot) (next time.Time) {
 		d.gate.LedgerChanged() // so that only a later change makes it look in
 	}
 	d.recorder.Add(view)
+	d.announceFindings(d.recorder.Findings())
 	d.attempts.measure(d.energy.Add(view))
 	d.attempts.recordEndings(d.settings.Queue.HoldAfterFailures)
 	d.attempts.review(d.settings.Settings)
 	d.attempts.makeWay()
+	d.attempts.stopIdle()
 	d.attempts.answerOverruns(d.settings.Queue.Overrun)
 	next = d.plan(d.now())
 	d.keepGuard()

@@ -119,7 +119,7 @@ func (r describer) reason(j *job.Job) string {
 		return "being stopped, " + running.standing
 	case running.standing != "":
 		return running.standing
-	case j.Stop == job.StopOverrun || j.Stop == job.StopTrial || j.Stop == job.StopToMakeWay || j.Stop == job.StopPreempted:
+	case j.Stop == job.StopOverrun || j.Stop == job.StopTrial || j.Stop == job.StopToMakeWay || j.Stop == job.StopPreempted || j.Stop == job.StopIdle:
 		return "being stopped, because " + j.Reason
 	case j.Stop == job.StopToCancel:
 		return "being cancelled"

@@ -9,6 +9,7 @@ import (
 	"log"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"sync"
 	"syscall"
@@ -51,15 +52,24 @@ func runEach(waiting <-chan hook) {
 // The shell enters the home folder itself: a child that hangs there before its exec could not be timed out.
 const inHome = `cd "${HOME:-/}" && exec /bin/sh -c "$1"`
 
+// subject is what the hook is about, for its input and its environment.
+func (h hook) subject() (subject any, variables []string) {
+	if h.Finding != nil {
+		return h.Finding, []string{"COTENANT_HOOK_FINDING=" + string(h.Finding.Kind), "COTENANT_HOOK_SUMMARY=" + h.Finding.Summary}
+	}
+	return h.Job, []string{"COTENANT_HOOK_JOB=" + strconv.Itoa(h.Job.ID), "COTENANT_HOOK_STATE=" + string(h.Job.State)}
+}
+
 func (h hook) run() error {
-	input, err := json.Marshal(h.Job)
+	subject, variables := h.subject()
+	input, err := json.Marshal(subject)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), h.Timeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", inHome, "sh", h.Command)
-	cmd.Env = append(os.Environ(), "COTENANT_EVENT="+h.Event, "COTENANT_HOOK_JOB="+strconv.Itoa(h.Job.ID), "COTENANT_HOOK_STATE="+string(h.Job.State))
+	cmd.Env = slices.Concat(os.Environ(), []string{"COTENANT_EVENT=" + h.Event}, variables)
 	cmd.Stdin = bytes.NewReader(append(input, '\n'))
 	cmd.Stdout = os.Stderr
 	cmd.Stderr = os.Stderr

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"cotenant/config"
+	"cotenant/internal/insight/diagnose"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
 	"cotenant/internal/job/instance"
@@ -28,6 +29,8 @@ type hook struct {
 	Command string
 	Timeout time.Duration
 	Job     api.Job
+	// Finding takes the place of the job.
+	Finding *diagnose.Finding
 }
 
 func startHooks(l *loop, paths config.Paths) *hooks {

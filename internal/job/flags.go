@@ -28,6 +28,7 @@ func (s Spec) Flags() map[string]string {
 	add("ram", s.RAM > 0, s.RAM.Exact())
 	add("not-before", !s.NotBefore.IsZero(), s.NotBefore.Format(time.RFC3339))
 	add("time-limit", s.TimeLimit > 0, config.FormatDuration(s.TimeLimit))
+	add("idle-timeout", s.IdleTimeout > 0, config.FormatDuration(s.IdleTimeout))
 	add("retries", s.Retries.Known, strconv.Itoa(s.Retries.Value))
 	add("stop-signal", s.StopSignal != "", strings.TrimPrefix(s.StopSignal, "SIG"))
 	add("grace", s.Grace.Known, config.FormatDuration(s.Grace.Value))

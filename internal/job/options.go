@@ -48,6 +48,8 @@ var Options = []Option{
 	option("after-any", "start after the jobs `IDS` have ended, in any way", parseIDs, func(s *Spec, v []int) { s.AfterAny = v }),
 	{Name: "not-before", Usage: "start no sooner than `TIME`: 22:00, 2h or a date", set: setNotBefore},
 	option("time-limit", "stop it after `DURATION`", optional(config.ParseDuration), func(s *Spec, v config.Maybe[time.Duration]) { s.TimeLimit = v.Value }),
+	option("idle-timeout", "stop it once it has worked on its GPU, and then done nothing there or on the CPU for `DURATION`",
+		optional(config.ParseDuration), func(s *Spec, v config.Maybe[time.Duration]) { s.IdleTimeout = v.Value }),
 	option("retries", "run it again up to `N` times if it fails; an explicit 0 also forbids reruns after a memory failure",
 		optional(count(MaxRetries)), func(s *Spec, v config.Maybe[int]) { s.Retries = v }),
 	switchOption("hold", "queue it held, until it is released", func(s *Spec, v bool) { s.Hold = v }),

@@ -60,6 +60,8 @@ func (s Spec) check() error {
 		return errors.New("the command holds a NUL byte, which no argument can: is the input a text file?")
 	case s.GPUs == 0 && (!s.Memory.Whole() || len(s.On) > 0):
 		return errors.New("--mem and --on are about GPUs, and --gpus 0 asks for none: use --ram to claim host memory")
+	case s.IdleTimeout > 0 && (s.GPUs == 0 || s.Cluster != ""):
+		return errors.New("--idle-timeout watches this machine's GPUs, so it cannot go with --gpus 0 or --cluster: use --time-limit")
 	case s.Preemptible && s.Cluster != "":
 		return errors.New("--preemptible is for this machine's GPUs, so it cannot go with --cluster")
 	case s.Preemptible && s.Grace.Value > LongestPreemptibleGrace:

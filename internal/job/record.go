@@ -61,6 +61,7 @@ const (
 	StopToCancel  Stop = "cancel"
 	StopToRequeue Stop = "requeue"
 	StopToHold    Stop = "hold"
+	StopIdle      Stop = "idle"
 	StopOverrun   Stop = "overrun"
 	// These two are for an earlier job's sake. A trial is undone with a short grace.
 	StopTrial     Stop = "trial"
@@ -95,6 +96,8 @@ type Attempt struct {
 	Peak   config.Maybe[config.Bytes] `json:"peak,omitzero"`
 	Util   config.Maybe[float64]      `json:"util,omitzero"`
 	Energy config.Maybe[float64]      `json:"energy,omitzero"`
+	// Worked is set at its first work on a GPU, if it has an idle timeout.
+	Worked bool `json:"worked,omitzero"`
 	// Metrics are recorded once it has ended.
 	Metrics []metric.Reading `json:"metrics,omitzero"`
 

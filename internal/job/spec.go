@@ -79,6 +79,8 @@ type Spec struct {
 	Hold      bool      `json:"hold,omitzero"`
 
 	TimeLimit time.Duration `json:"time_limit,omitzero"`
+	// IdleTimeout is how long it may do no work, once it has worked on a GPU; 0 for ever.
+	IdleTimeout time.Duration `json:"idle_timeout,omitzero"`
 	// Retries is unknown unless the user gave it: a known 0 also forbids the reruns after a memory failure.
 	Retries    config.Maybe[int]           `json:"retries,omitzero"`
 	StopSignal string                      `json:"stop_signal,omitzero"` // such as SIGINT

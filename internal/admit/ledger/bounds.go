@@ -12,6 +12,7 @@ import (
 const (
 	MostCandidates = 8
 	MostPeaks      = 128
+	MostReminders  = 16
 	mostClearings  = 16
 	mostGPUs       = 256
 	longestText    = 80
@@ -70,6 +71,13 @@ func (q *Queue) bound() {
 		c.For.bound()
 		c.GPUs = boundGPUs(c.GPUs)
 		c.Stops = firstOf(c.Stops, mostGPUs)
+	}
+	q.Reminders = firstOf(q.Reminders, MostReminders)
+	for i := range q.Reminders {
+		r := &q.Reminders[i]
+		r.Name = boundText(r.Name)
+		r.GPU = boundText(r.GPU)
+		r.Waiter = boundText(r.Waiter)
 	}
 	if q.Drain != nil {
 		q.Drain.GPUs = boundGPUs(q.Drain.GPUs)

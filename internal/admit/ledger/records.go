@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cotenant/config"
+	"cotenant/internal/admit/machine"
 )
 
 // version is the format's. Users run different releases side by side, so a later version may add fields
@@ -108,11 +109,12 @@ type Queue struct {
 	Owner `json:"-"`
 	Queue string `json:"queue"`
 	// FreshUntil is the heartbeat, on the clock of Uptime. The entry is ignored after it.
-	FreshUntil time.Duration `json:"fresh_until_ns"`
-	Candidates []Candidate   `json:"candidates,omitzero"`
-	Line       Line          `json:"line,omitzero"`
-	Drain      *Drain        `json:"drain,omitzero"`
-	Peaks      []Peak        `json:"peaks,omitzero"`
+	FreshUntil time.Duration      `json:"fresh_until_ns"`
+	Candidates []Candidate        `json:"candidates,omitzero"`
+	Line       Line               `json:"line,omitzero"`
+	Drain      *Drain             `json:"drain,omitzero"`
+	Peaks      []Peak             `json:"peaks,omitzero"`
+	Reminders  []machine.Reminder `json:"reminders,omitzero"`
 	// Preempts is false for the first release, which has no Clearings.
 	Preempts  bool       `json:"preempts,omitzero"`
 	Clearings []Clearing `json:"clearings,omitzero"`

@@ -16,6 +16,8 @@ type View struct {
 	Waiters []Waiter `json:"waiting"`
 	// Bookings are those that have not ended, the earliest first.
 	Bookings []Booking `json:"bookings"`
+	// Reminders are those for the viewer, from any queue.
+	Reminders []Reminder `json:"-"`
 }
 
 // A GPU is a reading with the claims on it.

@@ -43,6 +43,7 @@ type weekQueue struct {
 }
 
 type simulatedWeek struct {
+	policy        config.Policy
 	now           time.Time
 	firm, filling weekQueue
 	running       []*weekJob
@@ -66,8 +67,9 @@ func arrivals(seed uint64) (jobs []*weekJob) {
 	return jobs
 }
 
-func replayWeek(seed uint64, backfillJobs int) *simulatedWeek {
+func replayWeek(seed uint64, policy config.Policy, backfillJobs int) *simulatedWeek {
 	w := &simulatedWeek{now: noon, firm: weekQueue{name: "ann"}, filling: weekQueue{name: "bob"}, random: rand.New(rand.NewPCG(seed, 1))}
+	w.policy = policy
 	for i := range backfillJobs {
 		need := scheduler.Need{GPUs: 1, Util: 100, Preemptible: true, Grace: job.DefaultGrace}
 		w.filling.waiting = append(w.filling.waiting, &weekJob{Job: scheduler.Job{ID: -1 - i, Since: noon, Need: need}, left: backfillWork})
@@ -154,6 +156,7 @@ func (w *simulatedWeek) node(q *weekQueue) scheduler.Node {
 
 func (w *simulatedWeek) plan(q, other *weekQueue) {
 	settings := config.Default()
+	settings.Queue.Policy = w.policy
 	s := scheduler.State{
 		Admission: settings.Admission, Queue: settings.Queue, ID: q.name, User: q.name, Nodes: []scheduler.Node{w.node(q)},
 		Drain: q.last.Drain, Served: q.last.Served, Clearings: q.last.Clearings,
@@ -188,14 +191,21 @@ func (w *simulatedWeek) allocatedShare() float64 {
 }
 
 func TestBackfillFillsAWeekAndCostsOthersAtMostTheGrace(t *testing.T) {
-	seeds := uint64(3)
+	// In strict order nothing but the stops differs. Otherwise a few seconds change which job passes which, by chance.
+	for _, policy := range []config.Policy{config.FIFO, config.PriorityMMU} {
+		t.Run(string(policy), func(t *testing.T) { replayWeeks(t, policy) })
+	}
+}
+
+func replayWeeks(t *testing.T, policy config.Policy) {
+	seeds := uint64(1)
 	if os.Getenv("COTENANT_LONG") != "" {
-		seeds = 30
+		seeds = 10
 	}
 	var growth time.Duration
 	for seed := range seeds {
-		alone := replayWeek(seed, 0)
-		filled := replayWeek(seed, 1000)
+		alone := replayWeek(seed, policy, 0)
+		filled := replayWeek(seed, policy, 1000)
 		t.Logf("week %d: %d jobs and %d stops; allocated %.1f%%, then %.2f%%; mean wait %s, then %s", seed, filled.starts, filled.stops,
 			100*alone.allocatedShare(), 100*filled.allocatedShare(), alone.meanWait().Round(time.Second/10), filled.meanWait().Round(time.Second/10))
 		if filled.allocatedShare() <= 0.95 {

@@ -14,7 +14,7 @@ var (
 	// These change nothing about an attempt that has begun.
 	settableWhileRunning = []string{"name", "priority", "retries", "metric"}
 	// These change the claim of one on this machine, or how it is watched.
-	settableWhileRunningHere = []string{"mem", "time-limit"}
+	settableWhileRunningHere = []string{"mem", "time-limit", "idle-timeout"}
 )
 
 func settableNow(j *job.Job, name string) bool {

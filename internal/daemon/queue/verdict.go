@@ -70,6 +70,8 @@ func judge(j *job.Job, e Ending) verdict {
 		return verdict{state: job.Held, outcome: "stopped and put back", next: heldByUser}
 	case j.Stop == job.StopToRequeue:
 		return verdict{state: job.Queued, outcome: "stopped and put back"}
+	case j.Stop == job.StopIdle:
+		return retryOrFail(j, "stopped, because "+j.Reason)
 	case j.Stop == job.StopPreempted:
 		return preempted(j.Reason)
 	case e.Cause == job.StopPreempted:

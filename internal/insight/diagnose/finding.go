@@ -83,6 +83,8 @@ type Finding struct {
 	Short   string `json:"short"`
 	Summary string `json:"summary"`
 	Advice  string `json:"advice"`
+	// Reminders are for the owners of processes that have surely been idle, and keep jobs waiting.
+	Reminders []machine.Reminder `json:"-"`
 }
 
 // A Subject is what stays the same while a finding's figures, culprits and severity change.

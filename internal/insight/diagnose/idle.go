@@ -60,6 +60,7 @@ func (d *Diagnosis) idleHolder(g *device, quiet map[holder]Quiet, waiters []mach
 	if len(blocked) > 0 {
 		finding.Severity = Warning
 		finding.Summary += " That keeps " + list(blocked, describeWaiter) + " waiting."
+		finding.Reminders = reminders(idlers, blocked[0], g.place)
 	}
 	for _, waiter := range blocked {
 		if waiter.JobID.Known {
@@ -156,6 +157,16 @@ func blockedBy(idlers []idler, g *device, waiters []machine.Waiter, idleMemory c
 		need := waiter.Memory.Value
 		return need > room && need <= min(room+freed, g.MemoryTotal.Or(need))
 	})
+}
+
+func reminders(idlers []idler, first machine.Waiter, place Place) (all []machine.Reminder) {
+	for _, i := range idlers {
+		if i.sure && i.UID.Known {
+			waiter := fmt.Sprintf("%s (%s)", tidy(first.Name), tidy(first.User))
+			all = append(all, machine.Reminder{UID: i.UID.Value, PID: i.PID, Name: tidy(i.Name), GPU: string(place.Label), Waiter: waiter})
+		}
+	}
+	return all
 }
 
 func describeWaiter(waiter machine.Waiter) string {

@@ -43,6 +43,9 @@ func NewRecorder(paths config.Paths, settings config.Settings, failed func(error
 // views that come faster than twice in the monitor's interval.
 func (r *Recorder) Add(view machine.View) { r.sampler.add(view) }
 
+// Findings are those of the last view that was not passed over.
+func (r *Recorder) Findings() []diagnose.Finding { return r.sampler.lastFindings }
+
 // Configure applies changed settings.
 func (r *Recorder) Configure(settings config.Settings) { r.sampler.settings = settings }
 
