@@ -47,7 +47,7 @@ func (o *Observer) node(except string) scheduler.Node {
 		if claim.RAM > 0 {
 			tenant.RAMUse = o.ram.below(claim.PID, time.Now())
 		}
-		node.Tenants = append(node.Tenants, withTerms(tenant, &claim.Claim))
+		node.Tenants = append(node.Tenants, o.withTerms(tenant, &claim.Claim))
 	}
 	for _, gpu := range o.devices() {
 		node.GPUs = append(node.GPUs, o.plannerGPU(gpu, except))

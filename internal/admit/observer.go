@@ -20,6 +20,8 @@ import (
 type Observer struct {
 	// SpellTime puts a time into a reason. At first it uses this process's time zone.
 	SpellTime func(time.Time) string
+	// Enclosing is the ID of the claim that this process runs under. Its job is never asked to make way, which would end the asker too.
+	Enclosing string
 
 	paths    config.Paths
 	settings config.Settings

@@ -57,7 +57,7 @@ func (o *Observer) outsidersOn(uuids []string) (pids []int) {
 }
 
 // withTerms tells the planner how a tenant makes way, if it does.
-func withTerms(t scheduler.Tenant, claim *ledger.Claim) scheduler.Tenant {
+func (o *Observer) withTerms(t scheduler.Tenant, claim *ledger.Claim) scheduler.Tenant {
 	if claim.Preemptible == nil {
 		return t
 	}
@@ -67,7 +67,7 @@ func withTerms(t scheduler.Tenant, claim *ledger.Claim) scheduler.Tenant {
 	t.Name = claim.Name
 	t.Since = claim.Since
 	t.Grace = claim.Preemptible.Grace
-	t.Sheltered = claim.Sheltered(time.Now())
+	t.Sheltered = claim.Sheltered(time.Now()) || claim.ID == o.Enclosing
 	return t
 }
 

@@ -66,6 +66,7 @@ func NewAdmitter(paths config.Paths, settings config.Settings, spec job.Spec, c 
 		claims:    map[*Claim]bool{},
 		enclosing: enclosing,
 	}
+	a.gate.Enclosing = enclosing.Value.ID
 	go a.watch()
 	return a
 }
