@@ -15,6 +15,9 @@ const (
 	readMetricsEvery = 200 * time.Millisecond
 	// A reader that is behind reads for this long and then rests as long, so a costly expression takes half a core at most.
 	readMetricsFor = 100 * time.Millisecond
+	// A log that has grown by floodSize since the last step is read again this soon, before it drops what is unread.
+	readFloodEvery = 25 * time.Millisecond
+	floodSize      = 1 << 20
 	// A listing reads this long for what a job has printed since.
 	glanceFor = 10 * time.Millisecond
 	// An ending waits this long for the rest of its log. What remains is left to the backlog.
@@ -32,6 +35,8 @@ type metricWatch struct {
 	mu     sync.Mutex
 	reader *metric.Reader // nil until there is a rule
 	behind bool
+	// stepped is the reader's offset after the last step.
+	stepped int64
 }
 
 func newMetricWatch(log string, rules []metric.Rule) *metricWatch {
@@ -78,12 +83,19 @@ func (w *metricWatch) run(ctx context.Context) {
 func (w *metricWatch) step(save bool) time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	began := time.Now()
 	w.read(false, readMetricsFor)
+	took := time.Since(began)
+	grown := w.reader.Offset() - w.stepped
+	w.stepped = w.reader.Offset()
 	if save {
 		saveMetrics(w.reader)
 	}
-	if w.behind {
+	switch {
+	case w.behind:
 		return readMetricsFor
+	case grown >= floodSize:
+		return min(max(took, readFloodEvery), readMetricsFor)
 	}
 	return readMetricsEvery
 }

@@ -2,7 +2,6 @@ package metric
 
 import (
 	"bytes"
-	"encoding/binary"
 	"regexp"
 
 	"github.com/charmbracelet/x/ansi"
@@ -10,22 +9,22 @@ import (
 
 const escape = 0x1b
 
-// A finder adds to a series the values in whole lines of output. It may use the scratch, which is as long as they are.
-type finder func(s *series, lines, scratch []byte)
+// A finder adds to a series the values in whole lines of output.
+type finder func(s *series, lines []byte)
 
 func newFinder(rule Rule) finder {
-	if rule.Pattern == "" {
+	if rule.Pattern == "" && rule.Name != "" {
 		return byName([]byte(rule.Name))
 	}
 	expression, err := compile(rule.Pattern)
 	if err != nil {
-		return func(*series, []byte, []byte) {} // only a client that skipped Add can have stored it
+		return func(*series, []byte) {} // only a client that skipped Add can have stored it
 	}
 	return byExpression(expression)
 }
 
 func byExpression(expression *regexp.Regexp) finder {
-	return func(s *series, lines, _ []byte) {
+	return func(s *series, lines []byte) {
 		for len(lines) > 0 {
 			end := lineEnd(lines)
 			line := lines[:end]
@@ -71,11 +70,9 @@ func isRedrawn(output []byte) bool {
 }
 
 func byName(name []byte) finder {
-	wanted := foldCase(make([]byte, len(name)), name)
-	return func(s *series, lines, scratch []byte) {
-		folded := foldCase(scratch, lines)
-		for at := 0; ; at += len(name) {
-			skipped := bytes.Index(folded[at:], wanted)
+	return func(s *series, lines []byte) {
+		for at := 0; ; at++ {
+			skipped := indexByEnds(lines[at:], name)
 			if skipped < 0 {
 				return
 			}
@@ -90,19 +87,6 @@ func byName(name []byte) finder {
 			}
 		}
 	}
-}
-
-// foldCase sets the bit that tells a capital letter from a small one, eight bytes at a time. It merges some other characters too.
-func foldCase(into, text []byte) []byte {
-	const caseBits = 0x2020202020202020
-	i := 0
-	for ; i+8 <= len(text); i += 8 {
-		binary.LittleEndian.PutUint64(into[i:], binary.LittleEndian.Uint64(text[i:])|caseBits)
-	}
-	for ; i < len(text); i++ {
-		into[i] = text[i] | 0x20
-	}
-	return into[:len(text)]
 }
 
 // startsWord reports whether a name may begin after some output, so that acc is not found in val_acc or val/acc.

@@ -192,7 +192,7 @@ func FuzzFindByName(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, lines []byte) {
 		s := &series{Stride: 1}
-		byName([]byte("acc"))(s, lines, make([]byte, len(lines)))
+		byName([]byte("acc"))(s, lines)
 		if _, err := json.Marshal(s); err != nil || s.Min.Value > s.Max.Value {
 			t.Errorf("%+v, %v", s, err)
 		}

@@ -17,8 +17,8 @@ import (
 const chunkSize = 64 << 10
 
 type buffers struct {
-	chunk          [chunkSize]byte
-	lines, scratch [2 * chunkSize]byte
+	chunk [chunkSize]byte
+	lines [2 * chunkSize]byte
 }
 
 var spareBuffers = sync.Pool{New: func() any { return new(buffers) }}
@@ -128,7 +128,7 @@ func (f *followed) read(log string, ended bool, deadline time.Time, b *buffers) 
 		}
 		lines := b.lines[:len(unfinished)+copy(b.lines[len(unfinished):], output)]
 		whole := wholeLines(lines)
-		f.find(s, lines[:whole], b.scratch[:])
+		f.find(s, lines[:whole])
 		s.Offset += int64(whole)
 		unfinished = b.lines[:copy(b.lines[:], lines[whole:])]
 		return nil
@@ -137,13 +137,13 @@ func (f *followed) read(log string, ended bool, deadline time.Time, b *buffers) 
 		return err
 	}
 	if ended {
-		f.find(s, unfinished, b.scratch[:])
+		f.find(s, unfinished)
 		s.Offset += int64(len(unfinished))
 		return nil
 	}
 	// A progress bar's line ends only with its next drawing. A number at its very end may be half written.
 	f.shown = s.clone()
-	f.find(f.shown, bytes.TrimRightFunc(unfinished, mayBeInNumber), b.scratch[:])
+	f.find(f.shown, bytes.TrimRightFunc(unfinished, mayBeInNumber))
 	return nil
 }
 
@@ -162,6 +162,16 @@ func wholeLines(output []byte) int {
 		return whole
 	}
 	return len(output)
+}
+
+// Offset is how much of the job's output has been read for every metric.
+func (r *Reader) Offset() (offset int64) {
+	for i, f := range r.followed {
+		if i == 0 || f.settled.Offset < offset {
+			offset = f.settled.Offset
+		}
+	}
+	return offset
 }
 
 // Readings are as of the last Read.

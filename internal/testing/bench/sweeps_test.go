@@ -14,6 +14,7 @@ import (
 	"cotenant/internal/daemon/store"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/metric"
 	"cotenant/internal/runner"
 	"cotenant/internal/testing/rig"
 )
@@ -63,14 +64,15 @@ func BenchmarkSortByMetric(b *testing.B) {
 	peerTable.add("`set --metric` on them, until `export` has the values", seconds(reading).String(), "", "", "")
 }
 
-// chattyJob does nothing but print 1G, forty lines to a write. One line in forty has the metric.
+// chattyJob does nothing but print 1G, forty lines to a write. One line in ten has the metric.
 const chattyJob = `import sys, time
 began = time.time()
-lines = "[rank 0] step 12345 loaded a batch of 256 samples from shard 17, in 0.0123 s; the queue has 8 more\n" * 39
-for step in range(2**30 // (len(lines) + 100) + 1):
-    sys.stdout.write(lines + f"step {step} loss={step / 8:.3f} lr=0.001".ljust(99) + "\n")
+lines = "[rank 0] step 12345 loaded a batch of 256 samples from shard 17, in 0.0123 s; the queue has 8 more\n" * 9
+steps = 2**30 // (len(lines) + 100) // 4 * 4 + 4
+for first in range(0, steps, 4):
+    sys.stdout.write("".join(lines + f"step {step} loss={step / 8:.3f} lr=0.001".ljust(99) + "\n" for step in range(first, first + 4)))
 sys.stdout.flush()
-open("took", "w").write(f"{time.time() - began} {step / 8}")
+open("took", "w").write(f"{time.time() - began} {(steps - 1) / 8} {steps}")
 `
 
 func BenchmarkFollowAMetric(b *testing.B) {
@@ -80,18 +82,24 @@ func BenchmarkFollowAMetric(b *testing.B) {
 		memory float64
 		cpu    time.Duration // the daemon's
 	}
+	var missed int64 // the most values that a log dropped before they were read
 	run := func(q queuer, flags ...string) result {
 		pid := rig.JSON[api.Status](q.Machine, "daemon", "status").PID
 		before := q.Usage(pid)
 		id := q.Run(append(append([]string{"add"}, flags...), "--", "python3", "chatty.py")...)
 		q.Run("wait", id)
 		var took, lastLoss float64
-		_, _ = fmt.Sscan(q.Exec("cat", "took"), &took, &lastLoss)
+		var printed int64
+		_, _ = fmt.Sscan(q.Exec("cat", "took"), &took, &lastLoss, &printed)
 		shown := rig.JSON[api.Job](q.Machine, "show", id)
 		if loss := shown.Metrics.Get("loss"); len(flags) > 0 && (loss.Last.Value != lastLoss || loss.Min != config.Known(0.0)) {
 			b.Fatalf("the loss is %s, and ended at %g", loss.Describe(), lastLoss)
 		}
 		cpu := q.Usage(pid).CPU - before.CPU
+		if len(flags) > 0 {
+			curve := metric.Open(string(shown.History[0].Log)).Curve("loss")
+			missed = max(missed, printed-1-curve[len(curve)-1].N)
+		}
 		q.Run("rm", id)
 		peak, _ := strconv.ParseFloat(strings.Fields(q.Exec("grep", "VmHWM", fmt.Sprintf("/proc/%d/status", pid)))[1], 64)
 		return result{time.Duration(took * float64(time.Second)), peak / 1024, cpu}
@@ -111,6 +119,7 @@ func BenchmarkFollowAMetric(b *testing.B) {
 	ratio := median(with).Seconds() / median(without).Seconds()
 	peerTable.add("a job that prints 1G, with `--metric`", seconds(median(with)).String(), "without: "+seconds(median(without)).String(),
 		fmt.Sprintf("%.2f×", ratio), verdict("1.05×", ratio < 1.05))
+	peerTable.add("values that it missed", strconv.FormatInt(missed, 10), "", "", verdict("0", missed == 0))
 	compare("the daemon's CPU time meanwhile", seconds(lastWith.cpu), "without:", seconds(lastWithout.cpu), 0)
 	compare("its peak memory", figure{lastWith.memory, "MiB"}, "without:", figure{lastWithout.memory, "MiB"}, 0)
 }
