@@ -8,6 +8,7 @@ import (
 
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/sweep"
 )
 
 // selectDescribed is Select for `last`, states and names. It may give a job twice.
@@ -55,12 +56,14 @@ func (q *Queue) inState(state job.State, withEnded bool) ([]*job.Job, error) {
 	return q.liveWhere(func(j *job.Job) bool { return j.State == state }), nil
 }
 
-// named lists the jobs whose name, or whose sweep's, matches a pattern.
+// named lists the jobs whose own name matches a pattern. A sweep's name, such as "run-{seed}", counts only when it is typed
+// in full: one without braces is its first job's, and a pattern might match the braces' text.
 func (q *Queue) named(typed string, withEnded bool) ([]*job.Job, error) {
 	matches := nameMatcher(typed)
+	mayBeSweep := sweep.HasPlaceholder(typed)
 	wanted := func(name string, sweepID int) bool {
-		sweep := q.sweeps[sweepID]
-		return matches(name) || sweep != nil && matches(sweep.Name)
+		of := q.sweeps[sweepID]
+		return matches(name) || mayBeSweep && of != nil && of.Name == typed
 	}
 	jobs := q.liveWhere(func(j *job.Job) bool { return wanted(j.Spec.Name, j.Sweep) })
 	if len(jobs) > 0 && !withEnded {
