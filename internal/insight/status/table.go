@@ -45,6 +45,7 @@ func Write(w io.Writer, view machine.View, width int) error {
 		writeTable(w, processRows(view), width, "RAM", "CPU", "TIME", "JOB", "UTIL", "PID"),
 		writeTable(w, claimRows(m), width, "UNTIL", "TIME", "USED", "JOB"),
 		writeTable(w, waiterRows(m), width, "JOB", "FOR"),
+		writeUnlisted(w, view, width),
 		writeTable(w, userRows(m), width, "PROCESSES", "GPUS", "UTIL", "CLAIMS"),
 	)
 }
@@ -63,6 +64,20 @@ func writeClosures(w io.Writer, view machine.View, width int) error {
 		return nil
 	}
 	_, err := fmt.Fprintf(w, "\n%s\n", strings.Join(lines, "\n"))
+	return err
+}
+
+// writeUnlisted says how to see the waiters that a long queue only counts.
+func writeUnlisted(w io.Writer, view machine.View, width int) error {
+	unlisted := 0
+	for _, waiter := range view.Waiters {
+		unlisted += waiter.More
+	}
+	if unlisted == 0 {
+		return nil
+	}
+	said := fmt.Sprintf("Not listed: %s. `cotenant ls queued` lists all of a user's own, with their waits.", text.Count(unlisted, "more queued job"))
+	_, err := fmt.Fprintln(w, strings.Join(text.Wrap(said, "", "  ", width), "\n"))
 	return err
 }
 
