@@ -21,6 +21,8 @@ type Occupant struct {
 	Deadline time.Time
 	Tenant   scheduler.Tenant
 	Claims   map[int]scheduler.Claim // by the index of the GPU in the node
+	// ShelteredUntil is set while its Tenant is Sheltered.
+	ShelteredUntil time.Time
 }
 
 // Outlook is as of the last snapshot and the last plan.
@@ -59,6 +61,9 @@ func (o *Observer) occupants(node *scheduler.Node) []Occupant {
 			Deadline: claim.Deadline,
 			Tenant:   node.Tenants[len(occupants)],
 			Claims:   map[int]scheduler.Claim{},
+		}
+		if occupant.Tenant.Sheltered {
+			occupant.ShelteredUntil = claim.Since.Add(claim.Preemptible.Shelter)
 		}
 		occupants = append(occupants, occupant)
 		byClaim[claim.ID] = occupant

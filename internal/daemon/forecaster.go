@@ -136,9 +136,6 @@ func forecastState(d *daemon) forecast.State {
 			continue
 		}
 		need := d.gate.Need(d.estimates.request(head, false))
-		// A forecast measures nothing, so it neither waits for that nor counts on a trial.
-		need.JoinsUnmeasured = true
-		need.Trial = false
 		state.Lanes = append(state.Lanes, forecast.Lane{Need: need, Jobs: slices.Clone(lane.Jobs)})
 		if sweep := d.queue.Sweep(head.Sweep); sweep != nil {
 			state.Sweeps[sweep.ID] = forecast.Pace{Limit: sweep.Limit, Stagger: sweep.Stagger, LastStart: sweep.LastStart}
@@ -171,6 +168,9 @@ func (f *forecaster) currentOrder(q *queue.Queue, policy config.Policy) queueOrd
 		queued = append(queued, lane.Jobs...)
 	}
 	compare := func(a, b *job.Job) int {
+		if a.Spec.Preemptible != b.Spec.Preemptible {
+			return forecast.PreemptibleLast(a, b)
+		}
 		if inputs.byPriority && a.Spec.Priority != b.Spec.Priority {
 			return cmp.Compare(b.Spec.Priority, a.Spec.Priority)
 		}

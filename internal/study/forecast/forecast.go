@@ -53,6 +53,10 @@ type Forecast struct {
 func Run(state State) Forecast {
 	sim := newSimulation(state)
 	sim.run()
+	for id := range sim.unsure {
+		delete(sim.starts, id)
+		delete(sim.ends, id)
+	}
 	forecast := Forecast{Starts: sim.starts, SweepEnds: map[int]time.Time{}}
 	var end time.Time
 	endless := map[int]bool{} // sweeps, and 0 for the jobs of none

@@ -65,6 +65,19 @@ func (s *scene) running(command string, gpu, minutes int) *job.Job {
 	return j
 }
 
+// lend makes the last occupant preemptible, with a minute's grace.
+func (s *scene) lend() *admit.Occupant {
+	occupant := &s.Machine.Occupants[len(s.Machine.Occupants)-1]
+	id := "claim " + strconv.Itoa(len(s.Machine.Occupants))
+	occupant.Tenant = scheduler.Tenant{Stoppable: true, ID: id, Grace: time.Minute}
+	for gpu, claim := range occupant.Claims {
+		claim.Preemptible = true
+		claim.ID = id
+		occupant.Claims[gpu] = claim
+	}
+	return occupant
+}
+
 func (s *scene) took(command string, minutes ...int) {
 	for _, m := range minutes {
 		s.Samples = append(s.Samples, Sample{likenessOf(newJob(command)), time.Duration(m) * time.Minute})
@@ -80,6 +93,8 @@ func (s *scene) state() State {
 			continue
 		}
 		need := scheduler.Need{GPUs: j.Spec.GPUs, Memory: j.Spec.Memory, TimeLimit: j.Spec.TimeLimit}
+		need.Preemptible = j.Spec.Preemptible
+		need.Trial = j.Spec.Memory.Auto
 		if last == nil || last.Spec.Priority != j.Spec.Priority || !reflect.DeepEqual(need, state.Lanes[len(state.Lanes)-1].Need) {
 			state.Lanes = append(state.Lanes, Lane{Need: need})
 		}
@@ -159,6 +174,42 @@ func TestStartsWorkedOutByHand(t *testing.T) {
 				s.queue("a", 1).Spec.TimeLimit = 20 * time.Minute
 			}
 		}, map[int]int{1: 0, 2: 90}, 110},
+		{"another's preemptible job makes way", 1, func(s *scene) {
+			s.took("a", 10)
+			s.occupy(0, admit.Occupant{})
+			s.lend()
+			s.queue("a", 2)
+		}, map[int]int{1: 1, 2: 11}, 21},
+		{"after its shelter", 1, func(s *scene) {
+			s.took("a", 10)
+			s.occupy(0, admit.Occupant{ShelteredUntil: minute(7)})
+			s.lend().Tenant.Sheltered = true
+			s.queue("a", 1)
+		}, map[int]int{1: 8}, 18},
+		{"a job that makes way has no end to wait for", 1, func(s *scene) {
+			s.took("a", 10)
+			s.running("a", 0, 5).Spec.Preemptible = true
+			s.lend()
+			s.queue("a", 2).Spec.After = []int{1}
+		}, map[int]int{2: 1}, unknown},
+		{"a preemptible job goes last", 1, func(s *scene) {
+			s.took("a", 10)
+			s.queue("a", 1).Spec.Preemptible = true
+			s.queue("a", 1)
+		}, map[int]int{1: 10, 2: 0}, 20},
+		{"and makes way once it has started", 1, func(s *scene) {
+			s.took("a", 10)
+			s.queue("a", 1).Spec.Preemptible = true
+			s.queue("a", 1).Spec.NotBefore = minute(4)
+		}, map[int]int{1: 0, 2: 4}, unknown},
+		{"a trial may start it much sooner", 1, func(s *scene) {
+			s.took("a", 10)
+			s.running("a", 0, 5)
+			s.Machine.Occupants[0].Claims[0] = scheduler.Claim{Whole: true, Own: true, TakesTrial: true}
+			for range 2 {
+				s.queue("a", 1).Spec.Memory.Auto = true
+			}
+		}, map[int]int{2: 5}, unknown},
 		{"a rival has its turn", 1, func(s *scene) {
 			s.took("a", 10)
 			s.running("a", 0, 5)

@@ -25,7 +25,10 @@ type waiter struct {
 }
 
 type lane struct {
-	need  scheduler.Need
+	need scheduler.Need
+	// mayBeTried is set when its jobs could start on trial.
+	mayBeTried bool
+
 	ready []*waiter // in order of arrival
 	// offered counts its jobs in the last offer that have not started.
 	offered int
@@ -65,6 +68,17 @@ type line struct {
 
 func byTurn(a, b *waiter) int { return a.Turn - b.Turn }
 
+// PreemptibleLast compares two queued jobs as the planner does, before it looks at their priorities.
+func PreemptibleLast(a, b *job.Job) int {
+	switch {
+	case a.Spec.Preemptible == b.Spec.Preemptible:
+		return 0
+	case a.Spec.Preemptible:
+		return 1
+	}
+	return -1
+}
+
 func (l *line) sweepOf(j *job.Job) *sweep {
 	if l.sweeps[j.Sweep] == nil {
 		l.sweeps[j.Sweep] = &sweep{}
@@ -88,7 +102,9 @@ func (l *line) clear(w *waiter) {
 // makeOffer gives the jobs for the next plan. They are valid until the next call.
 func (l *line) makeOffer(now time.Time) []scheduler.Job {
 	slices.SortFunc(l.lanes, func(a, b *lane) int {
-		return cmp.Or(cmp.Compare(b.ready[0].Spec.Priority, a.ready[0].Spec.Priority), byTurn(a.ready[0], b.ready[0]))
+		first := a.ready[0]
+		second := b.ready[0]
+		return cmp.Or(PreemptibleLast(first.Job, second.Job), cmp.Compare(second.Spec.Priority, first.Spec.Priority), byTurn(first, second))
 	})
 	l.offer = l.offer[:0]
 	l.cut = false

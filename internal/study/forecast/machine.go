@@ -2,6 +2,7 @@ package forecast
 
 import (
 	"slices"
+	"strconv"
 	"time"
 
 	"cotenant/config"
@@ -39,7 +40,11 @@ func (m *machine) enter(occupant *admit.Occupant) { m.occupants = append(m.occup
 
 // leave also forgets the readings of the occupant's GPUs, which may have been its doing.
 func (m *machine) leave(occupant *admit.Occupant) {
-	m.occupants = slices.DeleteFunc(m.occupants, func(other *admit.Occupant) bool { return other == occupant })
+	at := slices.Index(m.occupants, occupant)
+	if at < 0 {
+		return // it has made way
+	}
+	m.occupants = slices.Delete(m.occupants, at, at+1)
 	node := m.node()
 	node.RAMAvailable.Value += occupant.Tenant.RAMUse
 	for i := range occupant.Claims {
@@ -84,6 +89,7 @@ func (m *machine) plan(waiting []scheduler.Job, now time.Time) scheduler.Result 
 	m.state.Waiting = waiting
 	result := m.planner.Plan(now)
 	m.state.Drain = result.Drain
+	m.state.Clearings = result.Clearings
 	m.state.Served = result.Served
 	return result
 }
@@ -120,20 +126,21 @@ func (m *machine) startOfRival(yield scheduler.Yield, now time.Time) *admit.Occu
 	if len(starts) == 0 {
 		return nil
 	}
-	return occupantOf(starts[0], candidate.Need, scheduler.Claim{User: rival.User}, now)
+	return occupantOf(starts[0], candidate.Need, scheduler.Claim{User: rival.User, ID: rival.ID + "/" + strconv.Itoa(candidate.ID)}, now)
 }
 
-// occupantOf takes a claim that says only whose it is.
+// occupantOf takes a claim that says only whose it is, and its ID.
 func occupantOf(start scheduler.Start, need scheduler.Need, claim scheduler.Claim, now time.Time) *admit.Occupant {
 	claim.Whole = start.Memory == 0
 	claim.Memory = start.Memory
 	claim.Util = need.Util
+	claim.Preemptible = need.Preemptible
 	if need.TimeLimit > 0 {
 		claim.Deadline = now.Add(need.TimeLimit)
 	}
 	occupant := &admit.Occupant{
 		Deadline: claim.Deadline,
-		Tenant:   scheduler.Tenant{Own: claim.Own, CPUs: need.CPUs, RAM: need.RAM},
+		Tenant:   scheduler.Tenant{Own: claim.Own, CPUs: need.CPUs, RAM: need.RAM, Stoppable: need.Preemptible, ID: claim.ID, Since: now, Grace: need.Grace},
 		Claims:   map[int]scheduler.Claim{},
 	}
 	for _, i := range start.GPUs {

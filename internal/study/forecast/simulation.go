@@ -4,8 +4,10 @@ import (
 	"maps"
 	"slices"
 	"sort"
+	"strconv"
 	"time"
 
+	"cotenant/config"
 	"cotenant/internal/admit"
 	"cotenant/internal/job"
 	"cotenant/scheduler"
@@ -24,8 +26,16 @@ type simulation struct {
 	dependents map[int][]*waiter
 	events     []event // the earliest first
 	work       int
+	// askedToStop has the IDs of the preemptible tenants that are making way, or have.
+	askedToStop map[string]bool
+	// sweepsOfStoppable has this queue's preemptible jobs.
+	sweepsOfStoppable map[*admit.Occupant]*sweep
+	// measuredFrom is when a job is first measured for a trial beside it. What comes of that cannot be foreseen.
+	measuredFrom config.Maybe[time.Time]
 
 	starts, ends map[int]time.Time
+	// unsure has the jobs that a trial may start long before that.
+	unsure map[int]bool
 }
 
 type event struct {
@@ -41,6 +51,10 @@ func newSimulation(state State) *simulation {
 		dependents: map[int][]*waiter{},
 		starts:     map[int]time.Time{},
 		ends:       map[int]time.Time{},
+
+		askedToStop:       map[string]bool{},
+		sweepsOfStoppable: map[*admit.Occupant]*sweep{},
+		unsure:            map[int]bool{},
 	}
 	for id, pace := range state.Sweeps {
 		sim.line.sweeps[id] = &sweep{Pace: pace}
@@ -57,6 +71,9 @@ func newSimulation(state State) *simulation {
 	}
 	sim.runTimes = newRunTimes(slices.Concat(state.Samples, samplesOfBars(running, state.BarEnds)))
 	sim.addRunning(state, running)
+	for _, rival := range state.Machine.State.Rivals {
+		sim.makeWay(rival.Clearings)
+	}
 	for _, l := range state.Lanes {
 		sim.addLane(l, unfinished)
 	}
@@ -76,6 +93,7 @@ func samplesOfBars(running map[int]*job.Job, barEnds map[int]time.Time) (samples
 func (sim *simulation) addRunning(state State, running map[int]*job.Job) {
 	byJob := map[int]*admit.Occupant{}
 	for _, occupant := range state.Machine.Occupants {
+		sim.awaitShelter(&occupant)
 		if running[occupant.Job] != nil {
 			byJob[occupant.Job] = &occupant
 		} else {
@@ -92,12 +110,16 @@ func (sim *simulation) addRunning(state State, running map[int]*job.Job) {
 			sim.runJob(j, &admit.Occupant{}, sim.now) // its end has yet to be recorded
 		default:
 			sim.runJob(j, occupant, sim.endOf(j, j.Last().StartedAt, state.BarEnds[id]))
+			sim.noteMeasuring(j, occupant)
 		}
 	}
 }
 
 func (sim *simulation) addLane(from Lane, unfinished map[int]bool) {
-	l := &lane{need: from.Need}
+	l := &lane{need: from.Need, mayBeTried: from.Need.Trial}
+	// A forecast measures nothing, so it neither waits for that nor counts on a trial.
+	l.need.JoinsUnmeasured = true
+	l.need.Trial = false
 	for _, j := range from.Jobs {
 		w := &waiter{Job: j, lane: l, obstacles: 1}
 		for _, id := range j.Spec.Awaited() {
@@ -145,16 +167,35 @@ func (sim *simulation) runJob(j *job.Job, occupant *admit.Occupant, until time.T
 	sim.occupy(occupant, until)
 	ofSweep := sim.line.sweepOf(j)
 	ofSweep.running++
+	if j.Spec.Preemptible {
+		sim.sweepsOfStoppable[occupant] = ofSweep
+	}
 	if until.IsZero() {
 		return
 	}
 	sim.ends[j.ID] = later(until, sim.now)
 	sim.schedule(until, func() {
+		_, stillEnds := sim.ends[j.ID]
+		if !stillEnds {
+			return // it has made way
+		}
 		ofSweep.running--
 		for _, w := range sim.dependents[j.ID] {
 			sim.line.clear(w)
 		}
 	})
+}
+
+// noteMeasuring takes a job of this queue that runs. Once it has settled, the real planner has tried what it could beside it.
+func (sim *simulation) noteMeasuring(j *job.Job, occupant *admit.Occupant) {
+	if sim.measuredFrom.Known || !j.Spec.Restartable() {
+		return
+	}
+	for _, claim := range occupant.Claims {
+		if !claim.TakesTrial {
+			sim.measuredFrom = config.Known(sim.now)
+		}
+	}
 }
 
 func (sim *simulation) awaitBookings() {
@@ -211,6 +252,7 @@ func (sim *simulation) plan() (more bool) {
 		more = more || uncovers
 		sim.start(w, start)
 	}
+	sim.makeWay(result.Clearings)
 	for _, yield := range result.Yielded {
 		more = true
 		if occupant := sim.machine.startOfRival(yield, sim.now); occupant != nil {
@@ -225,6 +267,11 @@ func (sim *simulation) start(w *waiter, start scheduler.Start) {
 	ofSweep := sim.line.sweepOf(w.Job)
 	ofSweep.LastStart = sim.now
 	sim.awaitStagger(ofSweep.Pace)
-	occupant := occupantOf(start, w.lane.need, scheduler.Claim{User: sim.machine.state.User, Own: true}, sim.now)
+	occupant := occupantOf(start, w.lane.need, scheduler.Claim{User: sim.machine.state.User, Own: true, ID: strconv.Itoa(w.ID)}, sim.now)
+	occupant.Job = w.ID
 	sim.runJob(w.Job, occupant, sim.endOf(w.Job, sim.now, time.Time{}))
+	if w.lane.mayBeTried && sim.measuredFrom.Known && sim.now.After(sim.measuredFrom.Value) {
+		sim.unsure[w.ID] = true
+	}
+	sim.noteMeasuring(w.Job, occupant)
 }
