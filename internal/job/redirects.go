@@ -38,6 +38,10 @@ func (r *redirectReader) visit(node syntax.Node) bool {
 		if file := r.errorFile(node.Redirs); file != "" {
 			r.files = append(r.files, r.context.Resolve(file))
 		}
+	case *syntax.BinaryCmd:
+		if file := r.fileOfSilentTee(node); file != "" {
+			r.files = append(r.files, r.context.Resolve(file))
+		}
 	case *syntax.Assign:
 		if node.Name != nil && node.Value != nil {
 			r.context.Env = r.context.Env.With(node.Name.Value, r.expand(node.Value))
@@ -49,6 +53,17 @@ func (r *redirectReader) visit(node syntax.Node) bool {
 		}
 	}
 	return true
+}
+
+// fileOfSilentTee knows `train 2>&1 | tee log > /dev/null`, which leaves nothing in the job's own log.
+func (r *redirectReader) fileOfSilentTee(pipe *syntax.BinaryCmd) string {
+	joinsErrors := slices.ContainsFunc(pipe.X.Redirs, func(redirect *syntax.Redirect) bool { return redirect.Op == syntax.DplOut })
+	pipesErrors := pipe.Op == syntax.PipeAll || (pipe.Op == syntax.Pipe && joinsErrors)
+	if !pipesErrors || programOf(pipe.Y) != "tee" || len(pipe.Y.Redirs) == 0 {
+		return ""
+	}
+	args := pipe.Y.Cmd.(*syntax.CallExpr).Args
+	return r.expand(args[len(args)-1])
 }
 
 func (r *redirectReader) errorFile(redirects []*syntax.Redirect) string {

@@ -19,6 +19,7 @@ func TestRedirectedErrorsAreRead(t *testing.T) {
 		"gpurig job --mem 30000 > log 2>&1":                                     "log",
 		"mkdir out; cd out; N=a; gpurig job --mem 30000 &>$N.$COTENANT_ATTEMPT": "out/a.1",
 		"gpurig job --mem 30000 2>>errors > >(cat)":                             "errors",
+		"gpurig job --mem 30000 2>&1 | tee -a teed > /dev/null":                 "teed",
 		"./script": "inner.log",
 	} {
 		id := m.Run("add", "--shell", "--", line)
