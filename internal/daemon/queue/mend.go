@@ -3,7 +3,6 @@ package queue
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"cotenant/internal/base/text"
 	"cotenant/internal/job"
@@ -44,8 +43,8 @@ func (q *Queue) fill(j *job.Job, change api.Change) (filled filledChange, err er
 		}
 		filled.template = current.Template
 		filled.Shell = j.Spec.Shell
-	// A command for single jobs may be one that was filled in before, whose braces are its own.
-	case slices.Contains(change.Targets.Sweeps, j.Sweep) || member.IsNamedIn(change.Command...):
+	// Any other command stays as it was typed, with its doubled braces too.
+	case member.IsNamedIn(change.Command...):
 		filled.template = change.Command
 	}
 	if filled.template == nil {
@@ -58,6 +57,26 @@ func (q *Queue) fill(j *job.Job, change api.Change) (filled filledChange, err er
 	member.Env = context.Env
 	filled.Command, err = member.Command(filled.template, filled.Shell)
 	return filled, err
+}
+
+// remarkOnBraces tells of a name in a sweep's new command that is no parameter, since it may be a slip.
+func (tx *Tx) remarkOnBraces(change api.Change, changed []int) (remarks []string) {
+	if change.Command == nil {
+		return nil
+	}
+	told := map[int]bool{0: true} // sweeps
+	for _, id := range changed {
+		j := tx.current(id)
+		if told[j.Sweep] {
+			continue
+		}
+		told[j.Sweep] = true
+		braces := sweep.Member{ID: j.ID, Params: j.Spec.Params}.Unfilled(change.Command)
+		if len(braces) > 0 {
+			remarks = append(remarks, fmt.Sprintf("passed %s on as typed: sweep s%d has no such parameter", text.List(braces), j.Sweep))
+		}
+	}
+	return remarks
 }
 
 // releaseHeldFor releases the jobs that were held because of failures which are now retried.

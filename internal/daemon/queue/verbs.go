@@ -76,6 +76,9 @@ func (q *Queue) Apply(change Edit, refuse Refuse, now time.Time) (api.Changed, e
 			changed.Refusals = append(changed.Refusals, string(why))
 		}
 	}
+	if change.Verb == api.Set {
+		changed.Remarks = append(changed.Remarks, tx.remarkOnBraces(change.Change, changed.IDs)...)
+	}
 	if change.Verb == api.Retry {
 		changed.IDs, err = tx.reviveSkipped(changed.IDs, change.ThenHold)
 		if err != nil {

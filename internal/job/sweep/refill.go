@@ -39,16 +39,40 @@ func (m Member) IsNamedIn(words ...string) bool {
 	return false
 }
 
-// Command fills the member's values into a command, by the rules of a new sweep.
+// parse takes the braces that the member has no value for as text, as in awk's {print}.
+func (m Member) parse(word string) template {
+	values := m.values()
+	return parseTemplateOf(word, func(name string) bool {
+		_, known := values[name]
+		return known
+	})
+}
+
+// Unfilled lists the names in braces that the member has no value for.
+func (m Member) Unfilled(words job.Words) (braces []string) {
+	values := m.values()
+	for _, word := range words {
+		for _, p := range parseTemplate(word).placeholders {
+			_, known := values[p.name]
+			if !known {
+				braces = append(braces, "{"+p.name+"}")
+			}
+		}
+	}
+	slices.Sort(braces)
+	return slices.Compact(braces)
+}
+
+// Command fills the member's values into a command, quoted as in a new sweep.
 func (m Member) Command(words job.Words, shell bool) (job.Words, error) {
 	templates := make([]template, len(words))
 	for i, word := range words {
-		templates[i] = parseTemplate(word)
+		templates[i] = m.parse(word)
 	}
 	quoteForShells(templates, shell, m.Env)
 	filled := make(job.Words, len(words))
 	for i, t := range templates {
-		word, err := m.fill(t)
+		word, err := t.fill(m.values())
 		if err != nil {
 			return nil, err
 		}
@@ -64,23 +88,13 @@ func (m Member) Flags(flags map[string]string) (map[string]string, error) {
 		if !m.IsNamedIn(typed) {
 			continue
 		}
-		value, err := m.fill(parseTemplate(typed))
+		value, err := m.parse(typed).fill(m.values())
 		if err != nil {
 			return nil, fmt.Errorf("--%s: %w", name, err)
 		}
 		filled[name] = value
 	}
 	return filled, nil
-}
-
-func (m Member) fill(t template) (string, error) {
-	values := m.values()
-	for _, p := range t.placeholders {
-		if _, known := values[p.name]; !known {
-			return "", fmt.Errorf("%w, or write {{%s}} to pass the braces on", m.unknown("{"+p.name+"}"), p.name)
-		}
-	}
-	return t.fill(values)
 }
 
 func (m Member) unknown(typed string) error {

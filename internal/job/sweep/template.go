@@ -31,6 +31,11 @@ func (p *placeholder) isRestricted() bool {
 
 // parseTemplate finds {name}. It leaves ${name} and all other braces alone, and reads {{name}} as the text {name}.
 func parseTemplate(s string) template {
+	return parseTemplateOf(s, func(string) bool { return true })
+}
+
+// parseTemplateOf finds only some names.
+func parseTemplateOf(s string, wanted func(name string) bool) template {
 	var t template
 	var literal strings.Builder
 	for i := 0; i < len(s); {
@@ -40,7 +45,7 @@ func parseTemplate(s string) template {
 		case escaped != "":
 			literal.WriteString("{" + escaped + "}")
 			i += len(escaped) + len("{{}}")
-		case name != "" && !strings.HasSuffix(s[:i], "$"):
+		case name != "" && wanted(name) && !strings.HasSuffix(s[:i], "$"):
 			t.literals = append(t.literals, literal.String())
 			t.placeholders = append(t.placeholders, placeholder{name: name})
 			literal.Reset()
