@@ -50,8 +50,8 @@ func readConditions() Conditions {
 		}
 	}
 
-	groups, _ := os.Getgroups()
-	c.Groups = append(groups, os.Getegid())
+	c.Groups, _ = os.Getgroups()
+	c.Groups = append(c.Groups, os.Getegid())
 	slices.Sort(c.Groups)
 	c.Groups = slices.Compact(c.Groups)
 	return c

@@ -139,7 +139,7 @@ func Read(paths config.Paths, since time.Time, mostEnded int) ([]Run, error) {
 		}
 	}
 	slices.SortFunc(ended, func(a, b Run) int { return b.lastSeen().Compare(a.lastSeen()) })
-	all := append(going, ended[:min(len(ended), mostEnded)]...)
+	all := slices.Concat(going, ended[:min(len(ended), mostEnded)])
 	slices.SortFunc(all, func(a, b Run) int { return a.StartedAt.Compare(b.StartedAt) })
 	if err != nil {
 		return all, fmt.Errorf("read what run and map ran: %w", err)

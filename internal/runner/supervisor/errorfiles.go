@@ -38,7 +38,7 @@ func (e *errorFiles) tick() {
 	e.wait = e.pause
 	e.pause = min(e.pause+1, mostTicksToLook)
 	pids := proc.Children(os.Getpid())
-	for i := 0; i < min(len(pids), mostProcessesSeen); i++ {
+	for i := 0; i < len(pids) && i < mostProcessesSeen; i++ {
 		e.note(proc.ID{PID: pids[i]}.Descriptor(syscall.Stderr))
 		pids = append(pids, proc.Children(pids[i])...)
 	}
@@ -48,6 +48,7 @@ func (e *errorFiles) note(target string) {
 	if !strings.HasPrefix(target, "/") || target == os.DevNull {
 		return
 	}
-	others := slices.DeleteFunc(e.paths, func(path string) bool { return path == target })
-	e.paths = append(others[max(len(others)-mostErrorFiles+1, 0):], target)
+	e.paths = slices.DeleteFunc(e.paths, func(path string) bool { return path == target })
+	e.paths = append(e.paths, target)
+	e.paths = e.paths[max(len(e.paths)-mostErrorFiles, 0):]
 }

@@ -15,8 +15,9 @@ import (
 	"cotenant/internal/testing/rig"
 )
 
-func awaitJobState(t *testing.T, m *rig.Machine, id string, state job.State) (shown api.Job) {
+func awaitFirstJob(t *testing.T, m *rig.Machine, state job.State) (shown api.Job) {
 	t.Helper()
+	const id = "1"
 	rig.Eventually(t, "job "+id+" is "+string(state), func() bool {
 		if m.Try("cotenant", "show", id).Status != 0 {
 			return false
@@ -42,7 +43,7 @@ func TestDashboardJobOutlivesTheTerminal(t *testing.T) {
 		t.Errorf("exit status %d after a hang-up", status)
 	}
 	m.Write("go", "")
-	awaitJobState(t, m, "1", job.Succeeded)
+	awaitFirstJob(t, m, job.Succeeded)
 	if stats := m.Stats(); stats.Finished != 1 {
 		t.Errorf("the rig counts %+v", stats)
 	}
@@ -55,7 +56,7 @@ func TestDashboardKeepsWhatWasTypedAhead(t *testing.T) {
 	if status := term.Wait(); status != 0 {
 		t.Fatalf("exit status %d:\n%s", status, term.Screen())
 	}
-	awaitJobState(t, m, "1", job.Succeeded)
+	awaitFirstJob(t, m, job.Succeeded)
 	if query := regexp.MustCompile(`\x1b(\]|P|\[[0-9?>]*([cn]|\$p))`).FindString(term.Raw()); query != "" {
 		t.Errorf("the terminal was asked %q", query)
 	}
@@ -78,7 +79,7 @@ func TestDashboardKeysChangeTheQueue(t *testing.T) {
 	term.Await("1 held")
 	term.Type("++e", rig.Tab, "6G", rig.Enter)
 	term.Await("Changed job 1")
-	if shown := awaitJobState(t, m, "1", job.Held); shown.Priority != 2 || shown.Asked != "6G" || !slices.Equal(shown.Command, []string{"gpurig", "job", "--work", "600"}) {
+	if shown := awaitFirstJob(t, m, job.Held); shown.Priority != 2 || shown.Asked != "6G" || !slices.Equal(shown.Command, []string{"gpurig", "job", "--work", "600"}) {
 		t.Errorf("job 1 is %+v", shown)
 	}
 	term.Type("hp")

@@ -66,7 +66,7 @@ func TestDashboardFromASweepToItsAnswer(t *testing.T) {
 	term.Type("Gx")
 	term.Await("Cancel job 1 ")
 	term.Type("y")
-	awaitJobState(t, m, "1", job.Cancelled)
+	awaitFirstJob(t, m, job.Cancelled)
 	gate.Close()
 	term.Await("11/12 done, 1 cancelled", "60 values printed")
 	onTop(`8 +succeeded +3e-3 +0\.1 `)

@@ -45,7 +45,8 @@ func (term *Terminal) Picture(path string, palette Palette) {
 func (term *Terminal) svg(palette Palette) string {
 	term.mu.Lock()
 	defer term.mu.Unlock()
-	columns, rows := term.emulator.Width(), term.emulator.Height()
+	columns := term.emulator.Width()
+	rows := term.emulator.Height()
 	var svg strings.Builder
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="DejaVu Sans Mono" font-size="15">`,
 		columns*cellWidth+2*margin, rows*cellHeight+2*margin)
@@ -62,7 +63,8 @@ func (term *Terminal) svg(palette Palette) string {
 
 // drawCell draws blocks and rules as rectangles, because a font's own leave gaps between cells.
 func drawCell(svg *strings.Builder, x, y int, cell *uv.Cell, palette Palette) {
-	ink, paper := palette.resolve(cell.Style.Fg, palette.Foreground), palette.resolve(cell.Style.Bg, palette.Background)
+	ink := palette.resolve(cell.Style.Fg, palette.Foreground)
+	paper := palette.resolve(cell.Style.Bg, palette.Background)
 	if cell.Style.Attrs&uv.AttrReverse != 0 {
 		ink, paper = paper, ink
 	}
@@ -72,7 +74,8 @@ func drawCell(svg *strings.Builder, x, y int, cell *uv.Cell, palette Palette) {
 	if paper != palette.Background {
 		fill(paper, 1, 0, 0, cell.Width*cellWidth, cellHeight)
 	}
-	opacity, weight := 1.0, "normal"
+	opacity := 1.0
+	weight := "normal"
 	if cell.Style.Attrs&uv.AttrFaint != 0 {
 		opacity = 0.58
 	}

@@ -39,7 +39,8 @@ func (m *Machine) SSH(name string, target *Machine) *SSHServer {
 	}
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	m.check(err)
-	key, config := filepath.Join(folder, "key"), filepath.Join(folder, name+".sshd")
+	key := filepath.Join(folder, "key")
+	config := filepath.Join(folder, name+".sshd")
 	m.check(errors.Join(
 		os.WriteFile(config, fmt.Appendf(nil, "HostKey %s\nAuthorizedKeysFile %[1]s.pub\nStrictModes no\nUsePAM no\nPasswordAuthentication no\nSetEnv %s\n",
 			key, sessionEnvironment(target.Env)), 0o600),
@@ -94,7 +95,9 @@ func (s *SSHServer) serve(listener *net.TCPListener, config string, env []string
 			_ = socket.Close()
 		} else if err == nil {
 			sshd := exec.Command(sshdPath, "-i", "-f", config)
-			sshd.Stdin, sshd.Stdout, sshd.Env = socket, socket, env
+			sshd.Stdin = socket
+			sshd.Stdout = socket
+			sshd.Env = env
 			if sshd.Start() == nil {
 				go func() { _ = sshd.Wait() }()
 			}
@@ -109,7 +112,8 @@ func (s *SSHServer) serve(listener *net.TCPListener, config string, env []string
 func (s *SSHServer) SetDown(down bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.down = down; !down {
+	s.down = down
+	if !down {
 		return
 	}
 	for _, socket := range s.connections {

@@ -71,7 +71,8 @@ func (m *Machine) Terminal(window Window, args ...string) *Terminal {
 func NewTerminal(t testing.TB, window Window, cmd *exec.Cmd) *Terminal {
 	t.Helper()
 	if window.Columns == 0 {
-		window.Columns, window.Rows = 80, 24
+		window.Columns = 80
+		window.Rows = 24
 	}
 	term := &Terminal{t: t, emulator: vt.NewEmulator(window.Columns, window.Rows)}
 	slave := term.open()
@@ -80,11 +81,14 @@ func NewTerminal(t testing.TB, window Window, cmd *exec.Cmd) *Terminal {
 	term.Resize(window.Columns, window.Rows)
 	term.Type(window.TypedAhead)
 
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = slave, slave, slave
+	cmd.Stdin = slave
+	cmd.Stdout = slave
+	cmd.Stderr = slave
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &unix.SysProcAttr{}
 	}
-	cmd.SysProcAttr.Setsid, cmd.SysProcAttr.Setctty = true, true
+	cmd.SysProcAttr.Setsid = true
+	cmd.SysProcAttr.Setctty = true
 	term.check(cmd.Start())
 	term.Process = cmd.Process
 
@@ -165,7 +169,8 @@ func (term *Terminal) Click(text string) {
 	term.t.Helper()
 	before, _, _ := strings.Cut(term.Await(text), text)
 	lines := strings.Split(before, "\n")
-	column, row := len([]rune(lines[len(lines)-1]))+1, len(lines)
+	column := len([]rune(lines[len(lines)-1])) + 1
+	row := len(lines)
 	term.Type(fmt.Sprintf("\x1b[<0;%d;%dM\x1b[<0;%[1]d;%[2]dm", column, row))
 }
 

@@ -31,7 +31,8 @@ func (m *Machine) Usage(pid int) (usage Usage) {
 	}
 	descriptors, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
 	m.check(err)
-	usage.Descriptors, usage.Threads = len(descriptors), len(threads)
+	usage.Descriptors = len(descriptors)
+	usage.Threads = len(threads)
 	memory, err := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid))
 	m.check(err)
 	for field, mebibytes := range map[string]*float64{"\nRss:": &usage.Resident, "\nAnonymous:": &usage.Private} {
