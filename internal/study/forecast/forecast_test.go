@@ -192,6 +192,11 @@ func TestStartsWorkedOutByHand(t *testing.T) {
 			s.lend()
 			s.queue("a", 2).Spec.After = []int{1}
 		}, map[int]int{2: 1}, unknown},
+		{"nor has one that is making way now", 1, func(s *scene) {
+			s.took("a", 10)
+			s.running("a", 0, 5).Stop = job.StopPreempted
+			s.queue("a", 2).Spec.After = []int{1}
+		}, map[int]int{2: 0}, unknown},
 		{"a preemptible job goes last", 1, func(s *scene) {
 			s.took("a", 10)
 			s.queue("a", 1).Spec.Preemptible = true

@@ -108,6 +108,8 @@ func (sim *simulation) addRunning(state State, running map[int]*job.Job) {
 			sim.line.sweepOf(j).running++ // and it may not even have started there
 		case occupant == nil:
 			sim.runJob(j, &admit.Occupant{}, sim.now) // its end has yet to be recorded
+		case j.Stop != "" && j.Stop != job.StopToCancel:
+			sim.occupy(occupant, sim.now) // it may run again, so it has no end yet
 		default:
 			sim.runJob(j, occupant, sim.endOf(j, j.Last().StartedAt, state.BarEnds[id]))
 			sim.noteMeasuring(j, occupant)
