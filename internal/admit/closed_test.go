@@ -7,8 +7,33 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/admit/machine"
+	"cotenant/internal/job"
 	"cotenant/monitor"
 )
+
+func TestOnlyTheCardsAfterAFaultyOneGoByUUID(t *testing.T) {
+	for name, c := range map[string]struct {
+		spoil         func(*monitor.GPU)
+		before, after string
+	}{
+		"sound":  {func(*monitor.GPU) {}, "0", "2"},
+		"closed": {func(gpu *monitor.GPU) { gpu.RemapFailed = config.Known(true) }, "0", "GPU-c"},
+		"lost":   {func(gpu *monitor.GPU) { gpu.Error = "lost" }, "0", "GPU-c"},
+		"MIG":    {func(gpu *monitor.GPU) { gpu.Partitioned = true }, "GPU-a", "GPU-c"},
+	} {
+		b := newBench(t, t.TempDir())
+		gpus := []monitor.GPU{soundCard(0, "GPU-a"), soundCard(1, "GPU-b"), soundCard(2, "GPU-c")}
+		c.spoil(&gpus[1])
+		b.Observe(monitor.Snapshot{GPUs: gpus})
+		for on, want := range map[string]string{"0": c.before, "2": c.after} {
+			grant := b.Admit([]Request{{Spec: job.Spec{GPUs: 1, On: []string{on}}, Since: time.Now()}}).Grants[0]
+			grant.Claim.Release()
+			if grant.Visible() != want {
+				t.Errorf("GPU 1 is %s, and GPU %s goes by %q", name, on, grant.Visible())
+			}
+		}
+	}
+}
 
 func TestALesserXidClosesACardThatWasReopenedAfterAWorseOne(t *testing.T) {
 	b := newBench(t, t.TempDir())

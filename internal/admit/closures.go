@@ -128,10 +128,6 @@ func (o *Observer) closureOf(gpu monitor.GPU) config.Maybe[machine.Closure] {
 	})
 }
 
-func (o *Observer) anyClosed() bool {
-	return slices.ContainsFunc(o.snapshot.GPUs, func(gpu monitor.GPU) bool { return o.closureOf(gpu).Known })
-}
-
 // LetGoOfClosed keeps a source from blocking the reset of a closed card, once no job is on it.
 func LetGoOfClosed(source monitor.Source, view machine.View) {
 	releaser, can := source.(monitor.Releaser)

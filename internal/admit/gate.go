@@ -100,13 +100,12 @@ func (g *Gate) claim(r Request, need scheduler.Need, start scheduler.Start) (*Gr
 		return nil, err
 	}
 	grant := &Grant{ID: r.ID, Memory: start.Memory, Frugal: !r.Spec.Memory.Whole(), Trial: need.Trial && start.Memory > 0}
-	// CUDA may skip a closed card, and number the later ones otherwise.
-	grant.ByUUID = numberingCanDiffer(g.snapshot.GPUs) || g.anyClosed()
 	devices := g.devices()
 	for _, i := range start.GPUs {
 		gpu := devices[i]
 		grant.Devices = append(grant.Devices, Device{Index: gpu.Index, Label: gpu.Label(), UUID: gpu.UUID})
 	}
+	grant.ByUUID = slices.ContainsFunc(grant.Devices, g.numberCanDiffer)
 	entry, err := ledger.Announce(g.paths.Ledger, g.claimFor(r, need, grant))
 	if err != nil {
 		return nil, err

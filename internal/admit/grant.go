@@ -6,7 +6,6 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/admit/ledger"
-	"cotenant/monitor"
 )
 
 // A Grant is the right to start a job. Its holder must release the claim, or hand it to the job.
@@ -51,10 +50,12 @@ func (g *Grant) Visible() string {
 	return strings.Join(indices, ",")
 }
 
-// numberingCanDiffer reports whether CUDA could count the GPUs otherwise than NVML does: it skips those that it cannot open.
-func numberingCanDiffer(gpus []monitor.GPU) bool {
-	for i, gpu := range gpus {
-		if gpu.Error != "" || gpu.Partitioned || gpu.Index != i {
+// numberCanDiffer reports whether CUDA could give a GPU another number than NVML does. In PCI order, it skips
+// the cards that it cannot open, which shifts only the later ones. MIG on any card changes its whole list.
+func (o *Observer) numberCanDiffer(device Device) bool {
+	for i, gpu := range o.snapshot.GPUs {
+		mayBeSkipped := gpu.Error != "" || o.closureOf(gpu).Known
+		if gpu.Partitioned || gpu.Index != i || gpu.Index < device.Index && mayBeSkipped {
 			return true
 		}
 	}

@@ -204,7 +204,7 @@ func (d *daemon) onSnapshot(snapshot monitor.Snapshot) (next time.Time) {
 		d.recallDemand()
 	}
 	d.readings.arrived(d.hasWork() || d.bookings.anyBegun(d.now()) || inUse(view, d.settings.Admission.IdleUtil), d.now())
-	d.readings.letGoOfClosed(view)
+	admit.LetGoOfClosed(d.readings.source, view)
 	if d.readings.hasLetGo {
 		d.gate.LedgerChanged() // so that only a later change makes it look in
 	}

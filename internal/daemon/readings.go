@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"cotenant/internal/admit"
 	"cotenant/internal/admit/machine"
 	"cotenant/monitor"
 )
@@ -77,8 +76,6 @@ func (r *readings) setLetGo(letGo bool) {
 		driver.ReleaseDriver(letGo)
 	}
 }
-
-func (r *readings) letGoOfClosed(view machine.View) { admit.LetGoOfClosed(r.source, view) }
 
 // inUse reports whether anyone has a claim or work on a GPU. A desktop or an MPS server that only holds memory is no work.
 func inUse(view machine.View, idleUtil float64) bool {
