@@ -156,7 +156,7 @@ func (ds *drains) forFirstStarving(from int, served time.Time) *drain {
 	if q.settings.StarveAfter <= 0 {
 		return nil
 	}
-	alone := len(ds.state.Rivals) == 0
+	alone := !slices.ContainsFunc(ds.state.Rivals, Rival.contends)
 	for rank := from; rank < len(q.entries); rank++ {
 		e := &q.entries[rank]
 		if e.started || e.lane() != localGPUs || e.Preemptible {

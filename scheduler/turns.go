@@ -105,6 +105,12 @@ func newContender(rival *Rival) contender {
 	return c
 }
 
+// contends is false for a rival that waits only with preemptible jobs, which must change nothing for others.
+func (r Rival) contends() bool {
+	firm := func(j Job) bool { return !j.Preemptible }
+	return len(r.Candidates) == 0 || slices.ContainsFunc(r.Candidates, firm)
+}
+
 // competes reports whether a rival's need is one for this machine's GPUs. It comes from another user's file,
 // and a negative amount would make room that is not there.
 func (need *Need) competes() bool {

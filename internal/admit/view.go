@@ -46,6 +46,8 @@ func (o *Observer) viewOf(gpu monitor.GPU) machine.GPU {
 			Util:     w.meters[c.ID].counted,
 			Since:    c.Since,
 			Deadline: config.Maybe[time.Time]{Value: c.Deadline, Known: !c.Deadline.IsZero()},
+
+			Preemptible: c.Preemptible != nil,
 		})
 	}
 	if whole {

@@ -51,6 +51,8 @@ type Claim struct {
 	Util     float64                 `json:"util_percent"`
 	Since    time.Time               `json:"since"`
 	Deadline config.Maybe[time.Time] `json:"deadline"`
+	// Preemptible is set when its job makes way for any that is not.
+	Preemptible bool `json:"preemptible"`
 }
 
 // A Process is a GPU process and the claim that it runs under.

@@ -190,20 +190,35 @@ func (w *simulatedWeek) allocatedShare() float64 {
 	return w.allocated.Seconds() / (gpusInWeek * w.now.Sub(noon).Seconds())
 }
 
+// In strict order, nothing but the stops differs between the two weeks.
 func TestBackfillFillsAWeekAndCostsOthersAtMostTheGrace(t *testing.T) {
-	// In strict order nothing but the stops differs. Otherwise a few seconds change which job passes which, by chance.
-	for _, policy := range []config.Policy{config.FIFO, config.PriorityMMU} {
-		t.Run(string(policy), func(t *testing.T) { replayWeeks(t, policy) })
+	weeks := 1
+	if os.Getenv("COTENANT_LONG") != "" {
+		weeks = 30
+	}
+	growth, _ := growthOfWait(t, config.FIFO, weeks)
+	if growth > job.DefaultGrace {
+		t.Error("that is more than the grace")
 	}
 }
 
-func replayWeeks(t *testing.T, policy config.Policy) {
-	seeds := uint64(1)
+// Under the default policy, the GPUs that jobs happen to get move one week's mean wait by minutes, either way.
+// So the short form can show only that the week is full, and the long one only that the wait does not clearly grow.
+func TestBackfillFillsAWeekUnderTheDefaultPolicy(t *testing.T) {
+	weeks := 1
 	if os.Getenv("COTENANT_LONG") != "" {
-		seeds = 10
+		weeks = 30
 	}
-	var growth time.Duration
-	for seed := range seeds {
+	growth, standardError := growthOfWait(t, config.Default().Queue.Policy, weeks)
+	if weeks > 1 && growth-2*standardError > job.DefaultGrace {
+		t.Error("that is clearly more than the grace")
+	}
+}
+
+// growthOfWait replays weeks without backfill and with it, and wants the latter over 95% allocated.
+func growthOfWait(t *testing.T, policy config.Policy, weeks int) (mean, standardError time.Duration) {
+	var sum, squares float64
+	for seed := range uint64(weeks) {
 		alone := replayWeek(seed, policy, 0)
 		filled := replayWeek(seed, policy, 1000)
 		t.Logf("week %d: %d jobs and %d stops; allocated %.1f%%, then %.2f%%; mean wait %s, then %s", seed, filled.starts, filled.stops,
@@ -211,10 +226,15 @@ func replayWeeks(t *testing.T, policy config.Policy) {
 		if filled.allocatedShare() <= 0.95 {
 			t.Errorf("week %d is not full", seed)
 		}
-		growth += (filled.meanWait() - alone.meanWait()) / time.Duration(seeds)
+		growth := float64(filled.meanWait() - alone.meanWait())
+		sum += growth
+		squares += growth * growth
 	}
-	t.Logf("the mean wait grew by %s", growth)
-	if growth > job.DefaultGrace {
-		t.Error("that is more than the grace")
+	n := float64(weeks)
+	mean = time.Duration(sum / n)
+	if weeks > 1 {
+		standardError = time.Duration(math.Sqrt((squares - sum*sum/n) / (n - 1) / n))
 	}
+	t.Logf("the mean wait grew by %s, with a standard error of %s", mean, standardError)
+	return mean, standardError
 }

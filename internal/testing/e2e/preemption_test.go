@@ -84,6 +84,7 @@ func TestThreeUsersTakeTurns(t *testing.T) {
 	filler := newTenant(t, m, 61001, "")
 	runner := newTenant(t, m, 61002, "")
 	booker := newTenant(t, m, 61003, "")
+	booker.run("resume") // so that the start of its daemon takes nothing from the booking's lead
 	script := filepath.Join(filler.dir, "train.sh")
 	if err := os.WriteFile(script, []byte(checkpointing), 0o644); err != nil {
 		t.Fatal(err)

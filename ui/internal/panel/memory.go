@@ -73,7 +73,11 @@ type tenant struct {
 func tenantsOf(gpu hosts.GPU) []tenant {
 	tenants := make([]tenant, 0, len(gpu.Claims)+len(gpu.Processes))
 	for _, c := range gpu.Claims {
-		tenants = append(tenants, tenant{c.Name, c.User, claimUse(c), max(c.Memory.Value, c.Use.Value), c.JobID.Known})
+		use := claimUse(c)
+		if c.Preemptible {
+			use += ", preemptible"
+		}
+		tenants = append(tenants, tenant{c.Name, c.User, use, max(c.Memory.Value, c.Use.Value), c.JobID.Known})
 	}
 	for i := range gpu.Processes {
 		p := &gpu.Processes[i]
