@@ -59,3 +59,19 @@ func TestAJobWithoutALimitKeepsAwayFromABooking(t *testing.T) {
 		t.Error(outcome(s, r))
 	}
 }
+
+func TestNoBookingPacksAJobOnAGuessWhileAGPUIsIdle(t *testing.T) {
+	guessed := shared(G, 10)
+	guessed.UtilGuessed = true
+	for _, need := range []Need{guessed, {GPUs: 1, Util: 10, Trial: true}} {
+		for booked, booking := range []Booking{{Own: true}, bookedIn(24 * time.Hour)} {
+			s := workstation(2, need)
+			s.claim(0, Claim{Own: true, Memory: 4 * G, Use: 3 * G, Util: 10, TakesTrial: true})
+			s.gpu(booked).Bookings = []Booking{booking}
+			r := Plan(s, noon)
+			if len(r.Starts) != 1 || r.Starts[0].GPUs[0] != 1 {
+				t.Errorf("with GPU %d booked: %v", booked, outcome(s, r))
+			}
+		}
+	}
+}

@@ -159,7 +159,7 @@ func (p *placer) sortBestFirst(n *node, w waiter, gpus []int) {
 	slices.SortStableFunc(gpus, func(i, j int) int {
 		a := &n.gpus[i]
 		b := &n.gpus[j]
-		return cmp.Or(a.bookingRank(w)-b.bookingRank(w), idleFirst(w, a, b), cmp.Compare(costs[i], costs[j]), cmp.Compare(a.load, b.load))
+		return cmp.Or(idleFirst(w, a, b), a.bookingRank(w)-b.bookingRank(w), cmp.Compare(costs[i], costs[j]), cmp.Compare(a.load, b.load))
 	})
 }
 
