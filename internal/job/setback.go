@@ -19,6 +19,9 @@ const (
 	OutOfMemory Setback = "out_of_memory"
 )
 
+// ForAnother reports whether the attempt was ended for another job's sake.
+func (s Setback) ForAnother() bool { return s == TrialUndone || s == MadeWay || s == Preempted }
+
 // Restartable reports whether the job may be stopped on a guess and run again: not if it takes care over its end, or must run only once.
 func (s *Spec) Restartable() bool { return !s.Grace.Known && s.Retries != config.Known(0) }
 

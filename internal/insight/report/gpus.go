@@ -118,7 +118,7 @@ func attemptFailed(j api.Job, attempt api.Attempt) bool {
 	if j.State == job.Failed && attempt.Number == j.Attempts {
 		return true
 	}
-	return j.State != job.Cancelled && attempt.ExitCode.Value != 0
+	return j.State != job.Cancelled && !attempt.Setback.ForAnother() && attempt.ExitCode.Value != 0
 }
 
 // labelsOf goes by UUID where the history knows it, since an index names neither a MIG slice nor the same card after a reboot.
