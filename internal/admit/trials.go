@@ -3,6 +3,7 @@ package admit
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"cotenant/config"
@@ -53,6 +54,23 @@ func (o *Observer) Offered(claimIDs map[string]bool) map[string]config.Bytes {
 		offered[gpu.UUID] = memory
 	}
 	return offered
+}
+
+// Overloaded reports whether the jobs on any of some GPUs take turns, and count for well over max_util.
+func (o *Observer) Overloaded(uuids []string) bool {
+	for _, gpu := range o.snapshot.GPUs {
+		if !slices.Contains(uuids, gpu.UUID) || gpu.Util.Value < saturated {
+			continue
+		}
+		var load float64
+		for _, m := range o.watchOf(gpu).meters {
+			load += m.counted
+		}
+		if trial.Overloads(load, o.settings.Admission.MaxUtil) {
+			return true
+		}
+	}
+	return false
 }
 
 var errNotStarted = errors.New("its job has yet to start")

@@ -41,6 +41,7 @@ type meter interface {
 	Activity(claimID string) admit.Activity
 	HasWorked(claimID string) bool
 	CPUTime(claimID string) time.Duration
+	Overloaded(uuids []string) bool
 	WhyMakeWay(claimID string) string
 	Resize(claimID string, memory config.Bytes) error
 }

@@ -216,6 +216,7 @@ func (d *daemon) onSnapshot(snapshot monitor.Snapshot) (next time.Time) {
 	d.attempts.makeWay()
 	d.attempts.stopIdle()
 	d.attempts.answerOverruns(d.settings.Queue.Overrun)
+	d.attempts.endGraces(d.settings.Queue.Overrun)
 	next = d.plan(d.now())
 	d.keepGuard()
 	d.planned.fire()

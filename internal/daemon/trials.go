@@ -18,13 +18,8 @@ func (a *attempts) review(settings config.Settings) {
 	if !slices.ContainsFunc(here, func(running *attempt) bool { return a.queue.Live(running.id.Job).Spec.Memory.Auto }) {
 		return
 	}
-	claimIDs := map[string]bool{}
-	tenants := make([]*trial.Tenant, len(here))
-	for i, running := range here {
-		claimIDs[running.tracker.ClaimID] = true
-		tenants[i] = a.updateTenant(running, settings.Queue.Overrun)
-	}
-	decisions := trial.Review(tenants, a.meter.Offered(claimIDs), settings.Admission.UtilWindow, a.now())
+	tenants, offered := a.tenantsOf(here, settings.Queue.Overrun)
+	decisions := trial.Review(tenants, offered, settings.Admission.UtilWindow, a.now())
 
 	tx := a.queue.Begin(a.now())
 	edit := func(t *trial.Tenant) *job.Job { return a.byJob[t.Job].withUsage(tx.Edit(a.queue.Live(t.Job))) }
@@ -55,6 +50,37 @@ func (a *attempts) review(settings config.Settings) {
 	a.writer.commit(tx)
 }
 
+// endGraces kills the jobs that are slow to leave memory which an earlier one has claimed.
+func (a *attempts) endGraces(overrun config.Overrun) {
+	here := a.onGPUs()
+	if !slices.ContainsFunc(here, func(running *attempt) bool { return !keepsGrace(a.queue.Live(running.id.Job)) }) {
+		return
+	}
+	for _, t := range trial.InTheWay(a.tenantsOf(here, overrun)) {
+		a.byJob[t.Job].handle.Stop(job.StopAtOnce)
+	}
+}
+
+// keepsGrace is false only for a --mem auto job that is being stopped for its memory's sake.
+func keepsGrace(j *job.Job) bool {
+	if j.Stop == job.StopTrial {
+		return false
+	}
+	forMemory := j.Stop == job.StopToMakeWay || j.Stop == job.StopOverrun
+	return !forMemory || !j.Spec.Memory.Auto || j.Spec.Preemptible
+}
+
+// tenantsOf also gives what each GPU offers to them all together.
+func (a *attempts) tenantsOf(here []*attempt, overrun config.Overrun) ([]*trial.Tenant, map[string]config.Bytes) {
+	claimIDs := map[string]bool{}
+	tenants := make([]*trial.Tenant, len(here))
+	for i, running := range here {
+		claimIDs[running.tracker.ClaimID] = true
+		tenants[i] = a.updateTenant(running, overrun)
+	}
+	return tenants, a.meter.Offered(claimIDs)
+}
+
 // onGPUs lists the attempts that run on this machine's GPUs, the first to start first.
 func (a *attempts) onGPUs() []*attempt {
 	here := slices.DeleteFunc(slices.Collect(maps.Values(a.byJob)), func(running *attempt) bool {
@@ -76,10 +102,12 @@ func (a *attempts) updateTenant(running *attempt, overrun config.Overrun) *trial
 	t.GPUs = tracker.UUIDs
 	t.Auto = j.Spec.Memory.Auto
 	t.Floor = j.RaisedClaim
-	t.Movable = t.Auto && j.Spec.Restartable() && overrun == config.Requeue
+	t.Movable = t.Auto && (j.Spec.Restartable() || j.Spec.Preemptible) && overrun == config.Requeue
 	t.Claim = tracker.Memory
 	t.OnTrial = j.Last().OnTrial
 	t.Leaving = j.Stop != ""
+	t.KeepsGrace = keepsGrace(j)
+	t.Overloaded = t.OnTrial && a.meter.Overloaded(t.GPUs)
 	t.Use = tracker.LastUse
 	t.Peak = tracker.Usage.Peak.Value
 	t.Overruns = tracker.Overrun.Known
@@ -110,6 +138,8 @@ func whyStopped(stop trial.Stop) string {
 		return fmt.Sprintf("it took %s, where %s was spare", stop.Use, stop.Claim)
 	case trial.NeighbourGrew:
 		return fmt.Sprintf("job %d, which came first, grew to %s", stop.For, stop.Size)
+	case trial.TooBusy:
+		return fmt.Sprintf("it was busier than was guessed, and slowed job %d, which came first", stop.For)
 	default:
 		return fmt.Sprintf("a like job grew to %s, and job %d came first", stop.Size, stop.For)
 	}

@@ -68,6 +68,8 @@ const (
 	StopToMakeWay Stop = "make_way"
 	// StopPreempted is the only one that a supervisor also decides on by itself.
 	StopPreempted Stop = "preempted"
+	// StopAtOnce follows another, and ends its grace. It is never recorded.
+	StopAtOnce Stop = "at_once"
 )
 
 // An Attempt is one run of a job.

@@ -39,6 +39,7 @@ type Handle interface {
 	// same goroutine, when the attempt's status changes. It fails only when the context ends, which stops no job.
 	Run(ctx context.Context, report func(Status)) (Outcome, error)
 	// Stop asks the job to end, and does not wait. It may be called at any time and from any goroutine. The first cause counts.
+	// A later job.StopAtOnce ends the grace of a job on this machine.
 	Stop(cause job.Stop)
 	// Forget comes after the outcome has been recorded, or in place of Run if the launch could not be.
 	Forget()

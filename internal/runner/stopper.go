@@ -81,6 +81,11 @@ func (s *Stopper) Advance(living []proc.Process, now time.Time) (wait time.Durat
 	return wait
 }
 
+// EndGrace makes the next Advance kill all.
+func (s *Stopper) EndGrace(now time.Time) {
+	s.grace = min(s.grace, max(now.Sub(s.signalAt), 0))
+}
+
 // sendWave signals parents first, so that a shell has its signal before it can go on to its next command.
 func (s *Stopper) sendWave(living []proc.Process) {
 	s.rescue.cover(living)

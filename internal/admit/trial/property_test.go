@@ -91,10 +91,10 @@ func (r referee) checkStop(stop Stop) {
 	}
 }
 
-// checkHarm allows it where a claim was outgrown within one sample, or where no later job is there on a guess.
+// checkHarm allows it where the job outgrew its own claim within this very sample, or where no later job is there on a guess.
 func (r referee) checkHarm(run *simRun) {
 	beside := run.gpu.runs
-	if slices.ContainsFunc(beside, func(other *simRun) bool { return other.leapt }) {
+	if run.leaptAt.Equal(r.now) {
 		return
 	}
 	later := beside[slices.Index(beside, run)+1:]
@@ -105,12 +105,13 @@ func (r referee) checkHarm(run *simRun) {
 
 func TestTheJobThatCameFirstPaysForNoGuess(t *testing.T) {
 	t.Parallel()
-	seeds := uint64(20)
-	if os.Getenv("COTENANT_LONG") != "" {
-		seeds = 1000
-	}
+	const leapsDuringAGrace = 335
+	long := os.Getenv("COTENANT_LONG") != ""
 	var all tally
-	for seed := range seeds {
+	for seed := range uint64(1000) {
+		if !long && seed >= 20 && seed != leapsDuringAGrace {
+			continue
+		}
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			jobs := randomJobs(random)

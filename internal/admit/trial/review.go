@@ -20,6 +20,8 @@ const (
 	NeighbourGrew
 	// KindGrew: a like job has grown, and there is no room for all of them to follow.
 	KindGrew
+	// TooBusy: on trial, it turned out so much busier than was guessed that it slows an earlier job.
+	TooBusy
 )
 
 // A Stop sends a job back to the queue.
@@ -49,6 +51,7 @@ func Review(tenants []*Tenant, offered map[string]config.Bytes, window time.Dura
 	}
 	for i, t := range tenants {
 		r.undoTrialFor(i, t)
+		r.undoBusyTrial(i, t)
 	}
 	for i, t := range tenants {
 		if t.Auto && !t.Leaving {
@@ -65,6 +68,24 @@ func Review(tenants []*Tenant, offered map[string]config.Bytes, window time.Dura
 		}
 	}
 	return r.Decisions
+}
+
+// InTheWay gives the tenants whose grace must end now: they are leaving, and still hold memory that an earlier job may take
+// at any moment. It takes what Review does, once all stops have been decided.
+func InTheWay(tenants []*Tenant, offered map[string]config.Bytes) (inTheWay []*Tenant) {
+	r := review{tenants: tenants, spare: maps.Clone(offered)}
+	for _, t := range tenants {
+		r.take(t, max(t.holds(), t.Use))
+	}
+	isShort := func(gpu string) bool { return r.spare[gpu] < 0 }
+	for i, t := range slices.Backward(tenants) {
+		mayBeKilled := t.Leaving && !t.KeepsGrace && (t.OnTrial || t.Movable)
+		if mayBeKilled && t.Use > 0 && r.oldest(i) != nil && slices.ContainsFunc(t.GPUs, isShort) {
+			r.take(t, -t.Use)
+			inTheWay = append(inTheWay, t)
+		}
+	}
+	return inTheWay
 }
 
 type review struct {
@@ -105,6 +126,16 @@ func (r *review) youngest(i int, test func(*Tenant) bool) *Tenant {
 	return nil
 }
 
+// oldest gives the first to start of the tenants that are beside the one at i, came before it and stay. It may give nil.
+func (r *review) oldest(i int) *Tenant {
+	for _, earlier := range r.tenants[:i] {
+		if !earlier.Leaving && earlier.isBeside(r.tenants[i]) {
+			return earlier
+		}
+	}
+	return nil
+}
+
 func isOnTrial(t *Tenant) bool  { return t.OnTrial && !t.Leaving }
 func canMakeWay(t *Tenant) bool { return (t.OnTrial || t.Movable) && !t.Leaving }
 func isLeaving(t *Tenant) bool  { return t.Leaving }
@@ -127,6 +158,17 @@ func (r *review) undoTrialFor(i int, t *Tenant) {
 	}
 }
 
+// undoBusyTrial waits until the trial has settled, so that what it showed is learned.
+func (r *review) undoBusyTrial(i int, t *Tenant) {
+	if !isOnTrial(t) || !t.HasSettled() || !t.Overloaded || r.youngest(i, canMakeWay) != nil {
+		return
+	}
+	earlier := r.oldest(i)
+	if earlier != nil && !slices.ContainsFunc(r.tenants, func(other *Tenant) bool { return other.Leaving && other.isBeside(t) }) {
+		r.stop(Stop{Tenant: t, Cause: TooBusy, For: earlier.Job})
+	}
+}
+
 func (r *review) hasRoomComing(i int, t *Tenant) bool {
 	return t.Use <= t.Claim || r.youngest(i, isLeaving) != nil
 }
@@ -141,9 +183,9 @@ func (r *review) followNeeds(i int, t *Tenant) {
 	}
 	r.makeRoomFor(i, t)
 	if t.expected > max(t.Peak, r.most(t)) && canMakeWay(t) {
-		earlier := slices.IndexFunc(r.tenants[:i], func(other *Tenant) bool { return !other.Leaving && other.isBeside(t) })
-		if earlier >= 0 {
-			r.stop(Stop{Tenant: t, Cause: KindGrew, For: r.tenants[earlier].Job, Size: t.expected})
+		earlier := r.oldest(i)
+		if earlier != nil {
+			r.stop(Stop{Tenant: t, Cause: KindGrew, For: earlier.Job, Size: t.expected})
 			return
 		}
 	}

@@ -8,11 +8,12 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/admit/learn"
+	"cotenant/internal/job"
 	"cotenant/scheduler"
 )
 
 // The simulation joins the planner, learn and Review as the daemon does, with the default settings and a sample a second.
-// Its GPUs slice time ideally.
+// Its GPUs slice time ideally. A job that is stopped takes its whole grace, and one that is killed is gone by the next sample.
 
 // A phase is a second of a job's work.
 type phase struct {
@@ -47,11 +48,9 @@ type simRun struct {
 	counted  float64
 	guessed  bool
 	progress learn.Progress
-	// kept is the part of its claim that is there: a claim that was raised has the rest once its neighbours have left.
-	kept config.Bytes
-	// leapt is set when it outgrew that within one sample.
-	leapt  bool
-	goneAt time.Time
+	// leaptAt is the last sample within which it outgrew its claim.
+	leaptAt time.Time
+	goneAt  time.Time
 }
 
 type simGPU struct {
@@ -123,28 +122,40 @@ func (gpu *simGPU) free() config.Bytes {
 
 func (r *simRun) phase() phase { return r.job.phases[min(int(r.work), len(r.job.phases)-1)] }
 
-func (s *simulation) work(gpu *simGPU) {
-	var demand float64
+func (gpu *simGPU) demand() (demand float64) {
 	for _, r := range gpu.runs {
 		demand += r.phase().util
 	}
+	return demand
+}
+
+func (gpu *simGPU) load() (load float64) {
+	for _, r := range gpu.runs {
+		load += r.counted
+	}
+	return load
+}
+
+func (s *simulation) work(gpu *simGPU) {
+	for _, r := range slices.Clone(gpu.runs) {
+		if r.Leaving && s.now.After(r.goneAt) {
+			s.requeue(r)
+		}
+	}
+	demand := gpu.demand()
 	pace := 100 / max(demand, 100)
 	for _, r := range slices.Clone(gpu.runs) {
 		now := r.phase()
 		switch {
 		case r.Leaving:
-			if !s.now.Before(r.goneAt) {
-				s.requeue(r)
-			}
 			continue
 		case r.work >= float64(len(r.job.phases)):
 			s.finish(r)
 			continue
 		}
-		if r.kept == 0 || !slices.ContainsFunc(gpu.runs, func(other *simRun) bool { return other.Leaving }) {
-			r.kept = r.Claim
+		if r.Claim > 0 && r.Use <= r.Claim && now.memory > r.Claim {
+			r.leaptAt = s.now
 		}
-		r.leapt = r.leapt || r.kept > 0 && r.Use <= r.kept && now.memory > r.kept
 		if now.memory-r.Use > gpu.free() {
 			s.runOutOfMemory(r, now.memory)
 			continue
@@ -249,6 +260,7 @@ func (s *simulation) review() {
 		planned := s.planned(gpu)
 		for i, r := range gpu.runs {
 			_, r.Overruns = scheduler.Endangers(planned, i)
+			r.Overloaded = gpu.demand() >= 97 && Overloads(gpu.load(), s.settings.Admission.MaxUtil)
 			r.Estimate = s.estimates[r.Kind]
 		}
 	}
@@ -273,7 +285,16 @@ func (s *simulation) review() {
 		default:
 			continue
 		}
-		r.goneAt = s.now.Add(Grace)
+		r.goneAt = s.now.Add(job.DefaultGrace)
+		if r.OnTrial {
+			r.goneAt = s.now.Add(Grace)
+		}
+	}
+	inTheWay := InTheWay(s.tenants(), offered)
+	for _, r := range s.runs {
+		if slices.Contains(inTheWay, &r.Tenant) {
+			r.goneAt = s.now
+		}
 	}
 }
 

@@ -27,6 +27,8 @@ const (
 	leastReserve = 1.1
 	// A claim is not changed by less than a twentieth, unless it must be.
 	smallestChange = 20
+	// A trial is undone when its GPU's jobs count for this much more than max_util. One that needs half a GPU then loses a third of its speed.
+	mostOverload = 15
 	// No trial starts in less room than this.
 	smallestRoom = config.GiB
 )
@@ -39,6 +41,9 @@ func LeastRoom(guess learn.Guess, needed config.Bytes) config.Bytes {
 	}
 	return room
 }
+
+// Overloads reports whether the load that is counted on a saturated GPU is too much for a trial to stay.
+func Overloads(load, maxUtil float64) bool { return load > maxUtil+mostOverload }
 
 // A Tenant is one running job. Its owner keeps it from one Review to the next, and keeps the exported fields current.
 type Tenant struct {
@@ -55,10 +60,14 @@ type Tenant struct {
 	OnTrial bool
 	// Leaving is set while it is being stopped.
 	Leaving bool
+	// KeepsGrace is set when it was promised the whole grace of that stop.
+	KeepsGrace bool
 
 	Use, Peak config.Bytes
 	// Overruns is set while it takes memory that was promised to a neighbour.
 	Overruns bool
+	// Overloaded is set while the jobs on its GPU slow each other: see Overloads.
+	Overloaded bool
 	// Estimate is what like jobs have needed.
 	Estimate learn.Estimate
 

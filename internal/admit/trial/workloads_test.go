@@ -150,3 +150,14 @@ func TestFewRecordedRunsOutgrowTheirReserve(t *testing.T) {
 		t.Errorf("%d runs settle, of which %d outgrow the margin and %d the reserve", settled, pastMargin, pastReserve)
 	}
 }
+
+func TestATrialThatSlowsTheFirstJobIsUndone(t *testing.T) {
+	t.Parallel()
+	jobs := distinctJobs([][]phase{steady(600, config.GiB, 50), steady(600, config.GiB, 98)})
+	s := newSimulation(jobs, 24*config.GiB)
+	s.settings.Admission.AssumedUtil = 10
+	s.run(630 * time.Second)
+	if !jobs[0].done || s.undone != 1 {
+		t.Errorf("the first job is done: %t, after %d trials undone", jobs[0].done, s.undone)
+	}
+}

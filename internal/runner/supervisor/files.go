@@ -42,7 +42,9 @@ func tokenEntry(id runner.ID) string { return instance.TokenVariable + "=" + id.
 const (
 	stopByte = 's'
 	// trialByte comes before the stop of a trial, and shortens its grace. The first release skips it.
-	trialByte     = 't'
+	trialByte = 't'
+	// killByte comes after a stop, and ends its grace. The first release skips it too.
+	killByte      = 'k'
 	recordVersion = 1
 	// recordSize is set aside before the launch, so that a disk that fills later still takes the exit.
 	// The supervisor's own standard error follows it.

@@ -105,6 +105,10 @@ func (h *handle) waitWithRetries(ctx context.Context) (runner.Outcome, error) {
 }
 
 func (h *handle) Stop(cause job.Stop) {
+	if cause == job.StopAtOnce {
+		_ = askToStop(h.paths, h.launch.ID, cause) // the grace ends by itself too
+		return
+	}
 	if h.cause.CompareAndSwap(nil, &cause) {
 		h.keepAskingToStop()
 	}

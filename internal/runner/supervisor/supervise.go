@@ -155,7 +155,7 @@ func (s *supervisor) endUnstarted(kind runner.Kind) {
 
 // watch returns when the job's last process has gone.
 func (s *supervisor) watch(job *tree, limit *timeLimit) {
-	stopAsked := make(chan stopRequest, 1)
+	stopAsked := make(chan stopRequest, 2) // a stop, and the end of its grace
 	go readControl(s.control, stopAsked)
 	s.result.Kind = runner.Finished
 	stop := func(kind runner.Kind, detail string) (cutShort bool) {
@@ -179,6 +179,9 @@ func (s *supervisor) watch(job *tree, limit *timeLimit) {
 				job.order.Grace = min(job.order.Grace, trial.Grace)
 			}
 			stop(runner.Stopped, "")
+			if request.atOnce {
+				job.endGrace()
+			}
 		case <-limit.reached:
 			moved := limit.follow(s.entry)
 			if !moved {
@@ -231,10 +234,11 @@ func (s *supervisor) interruption(received os.Signal) string {
 	return "its supervisor got " + unix.SignalName(received.(syscall.Signal)) + ", as at a shutdown, or a logout that ends the user's processes"
 }
 
-type stopRequest struct{ ofTrial bool }
+type stopRequest struct{ ofTrial, atOnce bool }
 
 func readControl(control *os.File, stopAsked chan<- stopRequest) {
 	var request stopRequest
+	asked := false
 	for next := make([]byte, 1); ; {
 		if _, err := control.Read(next); err != nil {
 			return
@@ -243,7 +247,12 @@ func readControl(control *os.File, stopAsked chan<- stopRequest) {
 		case trialByte:
 			request.ofTrial = true
 		case stopByte:
-			stopAsked <- request
+			if !asked {
+				stopAsked <- request
+			}
+			asked = true
+		case killByte:
+			stopAsked <- stopRequest{atOnce: true}
 			return
 		}
 	}

@@ -50,6 +50,13 @@ func (t *tree) stop() (cutShort bool) {
 	return cutShort
 }
 
+func (t *tree) endGrace() {
+	if t.stopping() && !t.gone {
+		t.stopper.EndGrace(time.Now())
+		t.advance()
+	}
+}
+
 func (t *tree) stopping() bool { return t.stopper != nil }
 
 func (t *tree) advance() {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"cotenant/config"
+	"cotenant/internal/job"
 	"cotenant/internal/runner"
 	"cotenant/internal/testing/rig"
 )
@@ -117,4 +118,14 @@ func TestDeletedClaimComesBack(t *testing.T) {
 	l.check(os.Remove(l.paths.Ledger + "/" + files[0].Name()))
 	rig.Eventually(t, "the claim is back", func() bool { return len(l.claims()) == 1 })
 	l.stop().expect(runner.Stopped, 143)
+}
+
+func TestAGraceCanBeEndedEarly(t *testing.T) {
+	t.Parallel()
+	l := script(t, `trap 'echo signalled' TERM; echo ready; while :; do sleep 0.05; done`)
+	l.order.Grace = time.Hour
+	l.ready().stop().awaitLog("signalled")
+	l.stop() // the daemon goes on asking
+	l.check(askToStop(l.paths, l.id, job.StopAtOnce))
+	l.expect(runner.Stopped, 137)
 }

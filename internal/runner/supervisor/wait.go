@@ -22,7 +22,7 @@ import (
 	"cotenant/internal/runner"
 )
 
-// askToStop asks an attempt's supervisor to stop its job. It does not wait, and does nothing to one that is stopping or has ended.
+// askToStop asks an attempt's supervisor to stop its job. It does not wait, and does nothing to one that has ended.
 func askToStop(paths config.Paths, id runner.ID, cause job.Stop) error {
 	control, err := openControl(paths, id)
 	if control == nil {
@@ -31,8 +31,11 @@ func askToStop(paths config.Paths, id runner.ID, cause job.Stop) error {
 	defer control.Close()
 	_ = control.SetWriteDeadline(time.Now().Add(10 * time.Millisecond))
 	request := []byte{stopByte}
-	if cause == job.StopTrial {
+	switch cause {
+	case job.StopTrial:
 		request = []byte{trialByte, stopByte}
+	case job.StopAtOnce:
+		request = []byte{stopByte, killByte}
 	}
 	// It fails only if the supervisor has just ended, or has a pipe's worth of these to read.
 	_, _ = control.Write(request)
