@@ -209,7 +209,7 @@ func TestDashboardGivesTheTerminalBack(t *testing.T) {
 	term.Type("q")
 	term.AwaitGone("0/24G")
 	term.Type(`[ "$(stty -g)" = "$before" ] && echo "same $?"; cotenant | cat` + "\n")
-	term.Await("same 0", "ROOM")
+	term.Await("same 0", "#USED")
 	if _, err := os.Stat(filepath.Join(m.Home, "hosts")); err == nil {
 		t.Error("looking at the GPUs made a queue")
 	}
