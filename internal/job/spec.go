@@ -53,11 +53,19 @@ type Context struct {
 // A Spec is one job as the user described it.
 type Spec struct {
 	// Command may begin with VAR=value words. Under Shell it is one string.
-	Command Words `json:"command"`
-	Shell   bool  `json:"shell,omitzero"`
+	Command Words  `json:"command"`
+	Name    string `json:"name,omitzero"`
+
+	// The switches stand together, where they take one word of each job in a long queue.
+	Shell bool `json:"shell,omitzero"`
 	// Bash makes the shell bash, whatever the user's is. The jobs of a script have it.
-	Bash bool   `json:"bash,omitzero"`
-	Name string `json:"name,omitzero"`
+	Bash bool `json:"bash,omitzero"`
+	// MemoryUnset says that no --mem was given, not even whole. The queue puts its default in its place.
+	MemoryUnset bool `json:"memory_unset,omitzero"`
+	Hold        bool `json:"hold,omitzero"`
+	// Preemptible has it make way for every job that is not.
+	Preemptible bool `json:"preemptible,omitzero"`
+	Snapshot    bool `json:"snapshot,omitzero"`
 
 	GPUs         int                   `json:"gpus"`
 	On           []string              `json:"on,omitzero"`
@@ -68,15 +76,12 @@ type Spec struct {
 	RAM          config.Bytes          `json:"ram,omitzero"`
 	CPUs         config.Maybe[float64] `json:"cpus,omitzero"`
 	Cluster      string                `json:"cluster,omitzero"`
-	// MemoryUnset says that no --mem was given, not even whole. The queue puts its default in its place.
-	MemoryUnset bool `json:"memory_unset,omitzero"`
 
 	Priority int   `json:"priority,omitzero"`
 	After    []int `json:"after,omitzero"`
 	// AfterAny are the jobs that must have ended first, in any way.
 	AfterAny  []int     `json:"after_any,omitzero"`
 	NotBefore time.Time `json:"not_before,omitzero"`
-	Hold      bool      `json:"hold,omitzero"`
 
 	TimeLimit time.Duration `json:"time_limit,omitzero"`
 	// IdleTimeout is how long it may do no work, once it has worked on a GPU; 0 for ever.
@@ -86,11 +91,7 @@ type Spec struct {
 	StopSignal string                      `json:"stop_signal,omitzero"` // such as SIGINT
 	Grace      config.Maybe[time.Duration] `json:"grace,omitzero"`
 
-	// Preemptible has it make way for every job that is not.
-	Preemptible bool `json:"preemptible,omitzero"`
-
-	Output   Path `json:"output,omitzero"`
-	Snapshot bool `json:"snapshot,omitzero"`
+	Output Path `json:"output,omitzero"`
 
 	// Metrics are the numbers to follow in its output.
 	Metrics []metric.Rule `json:"metrics,omitzero"`

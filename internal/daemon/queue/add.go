@@ -112,6 +112,7 @@ func withPlaces(ids, places []int, firstID int) []int {
 
 func withID(spec job.Spec, id int) job.Spec {
 	fill := func(s string) string { return strings.ReplaceAll(s, job.IDMark, strconv.Itoa(id)) }
+	spec.Command = slices.Clone(spec.Command) // without the room to grow that decoding left
 	for i, word := range spec.Command {
 		spec.Command[i] = fill(word)
 	}
