@@ -79,12 +79,16 @@ func writeJSON[Reply any](w http.ResponseWriter, _ *http.Request, reply Reply) {
 }
 
 func writeListing(w http.ResponseWriter, r *http.Request, listing api.Listing) {
-	if r.Header.Get("Accept") != api.Compact {
+	switch r.Header.Get("Accept") {
+	case api.Compact:
+		w.Header().Set("Content-Type", api.Compact)
+		_ = listing.WriteCompact(w)
+	case api.FirstCompact:
+		w.Header().Set("Content-Type", api.FirstCompact)
+		_ = listing.WriteFirstCompact(w)
+	default:
 		writeJSON(w, r, listing)
-		return
 	}
-	w.Header().Set("Content-Type", api.Compact)
-	_ = listing.WriteCompact(w)
 }
 
 func handle[Request, Reply any](serve func(context.Context, Request) (Reply, error), write writeReply[Reply]) http.HandlerFunc {

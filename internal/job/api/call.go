@@ -35,13 +35,13 @@ var errHandingOver = errors.New("the daemon is handing over to a newer one")
 type exchange struct {
 	route  string
 	accept string
-	read   func(io.Reader) error
+	read   func(*http.Response) error
 }
 
 // call sends a request, and decodes the JSON that answers it.
 func call[Reply any](ctx context.Context, c *Client, route string, request any) (Reply, error) {
 	var reply Reply
-	read := func(body io.Reader) error { return json.NewDecoder(body).Decode(&reply) }
+	read := func(response *http.Response) error { return json.NewDecoder(response.Body).Decode(&reply) }
 	err := c.send(ctx, exchange{route: route, accept: "application/json", read: read}, request)
 	return reply, err
 }
@@ -118,7 +118,7 @@ func (c *Client) try(ctx context.Context, e exchange, body []byte) error {
 	defer response.Body.Close()
 	switch response.StatusCode {
 	case http.StatusOK:
-		return e.read(response.Body)
+		return e.read(response)
 	case http.StatusServiceUnavailable:
 		return errHandingOver
 	}

@@ -3,7 +3,9 @@ package api
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
+	"net/http"
 	"time"
 
 	"cotenant/config"
@@ -45,7 +47,13 @@ func (c *Client) list(ctx context.Context, query Query) (Listing, error) {
 		return call[Listing](ctx, c, RouteList, query)
 	}
 	var listing Listing
-	err := c.send(ctx, exchange{route: RouteList, accept: Compact, read: listing.readCompact}, query)
+	read := func(response *http.Response) error {
+		if response.Header.Get("Content-Type") == Compact {
+			return listing.readCompact(response.Body)
+		}
+		return json.NewDecoder(response.Body).Decode(&listing) // from a daemon of the first release
+	}
+	err := c.send(ctx, exchange{route: RouteList, accept: Compact, read: read}, query)
 	return listing, err
 }
 

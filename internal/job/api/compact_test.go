@@ -3,7 +3,9 @@ package api
 import (
 	"bytes"
 	"reflect"
+	"slices"
 	"testing"
+	"time"
 
 	"cotenant/config"
 	"cotenant/internal/job"
@@ -26,5 +28,35 @@ func TestACompactListingArrivesWholeOrNotAtAll(t *testing.T) {
 		if err := got.readCompact(&wire); err != nil || !reflect.DeepEqual(got, sent) {
 			t.Errorf("%d jobs: it arrived changed: %v", count, err)
 		}
+	}
+}
+
+func TestAJobThatHasYetToRunLosesNothingAsARow(t *testing.T) {
+	at := time.Unix(1_800_000_000, 123)
+	full := Job{
+		ID: 7, Name: "train", State: job.Queued, Reason: "waits", Command: []string{"caf\xe9"}, Memory: config.Known(config.GiB), Priority: -2,
+		SubmittedAt: at, Shell: true, GPUCount: 2, Asked: "1G", Sweep: 3, Cluster: "big", Params: []job.Param{{Name: "lr", Value: "1"}},
+		WaitingSince: config.Known(at.Add(time.Minute)), Position: config.Known(4), ExpectedStart: config.Known(time.Unix(99_000_000_000, 0)),
+	}
+	notInRows := []string{
+		"GPUs", "PeakMemory", "Energy", "Attempts", "ExitCode", "StartedAt", "EndedAt", "Metrics", "Curve", "UsedMemory", "LastLine", "Progress", "Detail",
+	}
+	for field, value := range reflect.ValueOf(full).Fields() {
+		if value.IsZero() != slices.Contains(notInRows, field.Name) {
+			t.Errorf("give %s a place in a row, unless only a job that has run has it", field.Name)
+		}
+	}
+
+	bare := Job{State: job.Held, SubmittedAt: at, WaitingSince: config.Known(at)}
+	ran := Job{Attempts: 1, Reason: full.Reason, GPUs: []int{1}}
+	sent := Listing{Jobs: slices.Repeat([]Job{full, full, bare, bare, ran, full, ran}, compactBatch)}
+	var wire bytes.Buffer
+	if err := sent.WriteCompact(&wire); err != nil {
+		t.Fatal(err)
+	}
+	var got Listing
+	err := got.readCompact(&wire)
+	if err != nil || !full.fitsRow() || !reflect.DeepEqual(got, sent) {
+		t.Errorf("it arrived changed, or not as a row: %v", err)
 	}
 }
