@@ -16,8 +16,8 @@ func (g *Gate) Remind(reminders []machine.Reminder) {
 
 // Reminders reads those for this user. A ledger that cannot be read has none.
 func Reminders(paths config.Paths) []machine.Reminder {
-	contents, _ := ledger.NewReader(paths.Ledger).Read()
-	return remindersFor(os.Geteuid(), contents.Queues)
+	queues, _ := ledger.QueuesWithReminders(paths.Ledger)
+	return remindersFor(os.Geteuid(), queues)
 }
 
 // remindersFor gives one for each process, and only a few, since any user can write them.

@@ -115,6 +115,8 @@ func (g *Gate) publish(plan scheduler.Result, line ledger.Line) {
 	if drain, draining := plan.Drain.Get(); draining {
 		queue.Drain = &ledger.Drain{Job: drain.Job, Since: drain.Since, GPUs: drain.GPUs}
 	}
+	// No plan goes by the count of further jobs, which each `add` to a long queue changes. It goes out with the next heartbeat.
+	g.published.Line.More = line.More
 	if !reflect.DeepEqual(queue, g.published) {
 		g.published = queue
 		g.Heartbeat()

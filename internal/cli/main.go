@@ -24,7 +24,7 @@ const (
 
 // Main runs the command line and returns its exit status.
 func Main(args []string) int {
-	root := newRoot()
+	root := newRoot(args...)
 	root.SetArgs(args)
 	// Whatever cobra refuses before a command's own code runs is wrong usage.
 	parsed := false

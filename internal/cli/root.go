@@ -6,7 +6,8 @@ import (
 	"cotenant/internal/job/instance"
 )
 
-func newRoot() *cobra.Command {
+// newRoot leaves out the commands that the arguments cannot reach.
+func newRoot(args ...string) *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:   "cotenant",
@@ -22,6 +23,10 @@ memory and occupancy allow. On its own it opens the dashboard; without a termina
 		SilenceErrors: true,
 	}
 	opensDashboard(root)
-	addCommands(root)
+	name := ""
+	if len(args) > 0 {
+		name = args[0]
+	}
+	addCommands(root, name)
 	return root
 }

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -116,6 +117,21 @@ func (r *Reader) Read() (Contents, error) {
 	return contents, nil
 }
 
+// QueuesWithReminders is for every command, so it spends nothing on decoding the other entries.
+func QueuesWithReminders(dir string) ([]Queue, error) {
+	names, err := NewReader(dir).Names()
+	if err != nil {
+		return nil, err
+	}
+	s := scan{files: map[string]parsedFile{}, perUser: map[int]int{}, onlyWith: []byte(`"reminders"`)}
+	for _, name := range withSuffix(names, entrySuffix) {
+		if err := s.readListed(dir, name, parsedFile{}); err != nil {
+			return nil, err
+		}
+	}
+	return contentsOf(s.files).Queues, nil
+}
+
 func contentsOf(files map[string]parsedFile) Contents {
 	var contents Contents
 	var notices []parsedFile
@@ -192,6 +208,8 @@ type scan struct {
 	files    map[string]parsedFile // by name
 	perUser  map[int]int
 	keptOpen int
+	// A file without this text is passed over.
+	onlyWith []byte
 }
 
 func (s *scan) readKept(name string, known parsedFile) {
@@ -257,7 +275,7 @@ func (s *scan) parse(fd int, path string, known parsedFile) (parsedFile, bool) {
 	}
 	content := make([]byte, file.size)
 	n, err := unix.Pread(fd, content, 0)
-	if err != nil {
+	if err != nil || !bytes.Contains(content[:n], s.onlyWith) {
 		return parsedFile{}, false
 	}
 	file.record, _ = lastRecord(content[:n])
