@@ -139,7 +139,9 @@ func (g *Gate) Heartbeat() {
 	case len(queue.Candidates)+len(queue.Line.Jobs)+len(queue.Peaks)+len(queue.Clearings)+len(queue.Reminders) == 0:
 		g.withdraw()
 	case g.entry != nil:
-		_ = g.entry.Update(queue)
+		if g.entry.Update(queue) == nil {
+			g.reader.Expect(g.entry)
+		}
 	default:
 		if entry, err := ledger.Join(g.paths.Ledger, queue); err == nil {
 			g.entry = entry

@@ -13,7 +13,7 @@ func (g *Gate) SetUnplanned(jobs int) { g.unplanned = jobs }
 
 // lineOf lists, for people, the jobs that a plan has left waiting for a GPU, with the times since when they really have.
 func (g *Gate) lineOf(planned []scheduler.Job, plan scheduler.Result) ledger.Line {
-	var line ledger.Line
+	line := ledger.NewLine(len(planned))
 	for _, j := range planned {
 		started := slices.ContainsFunc(plan.Starts, func(start scheduler.Start) bool { return start.Job == j.ID })
 		if started {
@@ -44,6 +44,7 @@ func (o *Observer) waiters() []machine.Waiter {
 		if len(jobs) == 0 {
 			jobs = queue.Candidates // the first release publishes only these
 		}
+		waiters = slices.Grow(waiters, len(jobs))
 		for _, c := range jobs {
 			waiters = append(waiters, machine.Waiter{
 				User:   userName(queue.UID),

@@ -38,6 +38,7 @@ func newJobTable(columns sweep.Columns, width int, now time.Time) *jobTable {
 
 // addInTurn puts each sweep where its first job belongs.
 func (t *jobTable) addInTurn(jobs []api.Job, sweeps []api.Sweep) {
+	t.rows = slices.Grow(t.rows, len(jobs)+len(sweeps))
 	addSweepsUpTo := func(id int) {
 		for ; len(sweeps) > 0 && sweeps[0].FirstID <= id; sweeps = sweeps[1:] {
 			t.addSweep(sweeps[0])

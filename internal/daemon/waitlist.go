@@ -22,6 +22,7 @@ type waitlist struct {
 	// The line-up is kept while nothing that it was chosen from has changed, so a long queue costs nothing while it waits.
 	line       lineUp
 	lineInputs lineInputs
+	asked      []admit.Request // reused, or it would be much of a plan's garbage
 
 	reasons map[int]scheduler.Reason
 	// laneReasons are for the jobs that stand behind those that were planned.
@@ -48,7 +49,7 @@ func (w *waitlist) setUrgent(id int, urgent bool) {
 
 // lineUp begins a plan. Its jobs must not be changed.
 func (w *waitlist) lineUp(now time.Time) lineUp {
-	w.reasons = map[int]scheduler.Reason{}
+	w.reasons = make(map[int]scheduler.Reason, len(w.reasons))
 	w.laneReasons = map[*queue.Lane]scheduler.Reason{}
 	inputs := lineInputs{valid: true, queue: w.queue.Version(), estimates: w.estimates.version}
 	expired := !w.line.until.IsZero() && !now.Before(w.line.until)
@@ -59,12 +60,13 @@ func (w *waitlist) lineUp(now time.Time) lineUp {
 	return w.line
 }
 
+// requests gives a list that lasts until the next call.
 func (w *waitlist) requests(jobs []*job.Job) []admit.Request {
-	requests := make([]admit.Request, len(jobs))
-	for i, j := range jobs {
-		requests[i] = w.estimates.request(j, w.urgent[j.ID])
+	w.asked = w.asked[:0]
+	for _, j := range jobs {
+		w.asked = append(w.asked, w.estimates.request(j, w.urgent[j.ID]))
 	}
-	return requests
+	return w.asked
 }
 
 // noteWaits keeps why some jobs of the line-up did not start.

@@ -80,6 +80,7 @@ func (q *Queue) bound() {
 		r.Waiter = boundText(r.Waiter)
 	}
 	if q.Drain != nil {
+		q.Drain = new(*q.Drain)
 		q.Drain.GPUs = boundGPUs(q.Drain.GPUs)
 	}
 }
@@ -104,7 +105,8 @@ func (c *Closure) bound() {
 
 func within[T ~int | ~int64 | ~float64](value, most T) T { return min(max(value, 0), most) }
 
-func firstOf[T any](items []T, most int) []T { return items[:min(len(items), most)] }
+// firstOf gives a copy, so that bounding never changes what its writer holds.
+func firstOf[T any](items []T, most int) []T { return slices.Clone(items[:min(len(items), most)]) }
 
 func boundText(s string) string {
 	head := s[:min(len(s), 4*longestText)]

@@ -19,6 +19,9 @@ const (
 	escapedByte = 6
 )
 
+// NewLine returns an empty line, for a queue that is about to offer it so many jobs.
+func NewLine(jobs int) Line { return Line{Jobs: make([]Candidate, 0, min(jobs, mostInLine))} }
+
 // Add puts a job in, with only what a person is shown of it.
 func (l *Line) Add(c Candidate) {
 	name := boundText(c.Name)

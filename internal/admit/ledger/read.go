@@ -64,6 +64,22 @@ func ownerID(uid int, id string) string { return strconv.Itoa(uid) + "-" + id }
 // NewReader returns a reader of the ledger in dir.
 func NewReader(dir string) *Reader { return &Reader{dir: dir} }
 
+// Expect spares the next Read from decoding a queue's entry that this process has just written.
+func (r *Reader) Expect(e *Entry) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	name := filepath.Base(e.file.path)
+	known, read := r.files[name]
+	if !read {
+		return
+	}
+	known.size = int64(e.file.size)
+	known.record = e.record
+	known.record.Queue = new(*e.record.Queue)
+	known.record.bound()
+	r.files[name] = known
+}
+
 // Names lists the ledger's files. It is much cheaper than Read, and changes when a claim is made or released,
 // and when a GPU is closed or opened again.
 func (r *Reader) Names() ([]string, error) {
