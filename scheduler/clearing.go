@@ -74,11 +74,14 @@ type clearer struct {
 	state *State
 	queue *queue
 	node  *node // nil where there are only clusters
+	// next is the first rank that this plan has yet to look at.
+	next int
 }
 
 // begin puts in force the clearings that stand from earlier plans, of all queues, the oldest first.
 func (cl *clearer) begin(nodes []node) {
 	cl.node = nil
+	cl.next = 0
 	if len(nodes) == 0 || nodes[0].Cluster != "" {
 		return
 	}
@@ -156,19 +159,27 @@ func (cl *clearer) noteStart(w waiter) bool {
 	return true
 }
 
-// extend makes room for this queue's jobs that did not fit, where stops would do that. started are the plan's starts.
-func (cl *clearer) extend(started []*Job) {
-	n := cl.node
-	if n == nil || len(n.clearings) == 0 && !slices.ContainsFunc(n.Tenants, func(t Tenant) bool { return t.Stoppable }) {
-		return
+// extend makes room for this queue's jobs before some rank that did not fit, where stops would do that. started are the plan's starts.
+func (cl *clearer) extend(started []*Job, before int) (extended bool) {
+	for cl.next < before && cl.queue.entries[cl.next].started {
+		cl.next++
 	}
-	then := newOutlook(cl.state, n, started)
+	from := cl.next
+	cl.next = max(from, before)
+	n := cl.node
+	if n == nil || from >= before {
+		return false
+	}
+	if len(n.clearings) == 0 && !slices.ContainsFunc(n.Tenants, func(t Tenant) bool { return t.Stoppable }) {
+		return false
+	}
+	then := newOutlook(cl.state, n, started).sparing(cl.unheeded())
 	for i := range n.clearings {
 		then = then.after(&n.clearings[i])
 	}
 	count := len(cl.published())
 	hopeless := map[*class]bool{}
-	for rank := 0; rank < len(cl.queue.entries) && count < MostClearings; rank++ {
+	for rank := from; rank < before && count < MostClearings; rank++ {
 		w := cl.queue.waiter(rank)
 		if w.Preemptible || w.Cluster != "" || !cl.queue.hasTurn(rank) || cl.clears(w) || hopeless[cl.queue.classOf(rank)] {
 			continue
@@ -181,7 +192,19 @@ func (cl *clearer) extend(started []*Job) {
 		n.clearings = append(n.clearings, c)
 		then = then.after(&c)
 		count++
+		extended = true
 	}
+	return extended
+}
+
+// unheeded lists the jobs that were asked to make way in a clearing that has run out, as a suspended `map` would be.
+func (cl *clearer) unheeded() (ids []string) {
+	for _, c := range cl.state.Clearings {
+		if c.Cleared.IsZero() && c.over(cl.queue.now) {
+			ids = append(ids, c.Stops...)
+		}
+	}
+	return ids
 }
 
 func (cl *clearer) choose(then outlook, w waiter) (c clearing, helps bool) {
@@ -189,7 +212,7 @@ func (cl *clearer) choose(then outlook, w waiter) (c clearing, helps bool) {
 	if !helps {
 		return clearing{}, false
 	}
-	cleared := then.without(stops).load()
+	cleared := then.onceGone(stops).load()
 	gpus := cleared.openTo(w, then.gpusOf(stops))
 	c = clearing{Clearing: Clearing{For: *w.Job, Stops: stops, GPUs: cleared.uuids(gpus), Since: cl.queue.now}, queueID: cl.state.ID, owner: w}
 	// It may count on room that is being made for another job, and must go on asking if that one gives up.
@@ -224,6 +247,11 @@ func (n *node) tenantsAmong(ids []string) (names []string) {
 	}
 	return names
 }
+
+// preempts reports whether a job can have others make way for it, which one of the first release cannot.
+func (w waiter) preempts() bool { return !w.Preemptible && (w.rival == nil || w.rival.Preempts) }
+
+func (r Rival) waitsOnFirstRelease() bool { return !r.Preempts && len(r.Candidates) > 0 }
 
 // lent reports whether a GPU has only preemptible jobs, so that anyone can have it back.
 func (g *gpu) lent() bool {

@@ -88,6 +88,43 @@ func TestOneStopServesAllThatFitItsRoom(t *testing.T) {
 	expect(t, s.end("young"), noon, "[1]", "[1]")
 }
 
+func TestALaterJobDoesNotTakeRoomThatAStopWouldComplete(t *testing.T) {
+	s := workstation(2, Need{GPUs: 2}, Need{GPUs: 1})
+	s.lend(0, "filler", 0, 1)
+	if r := expectStops(t, s, "filler"); len(r.Starts) > 0 || r.Clearings[0].For.ID != 1 {
+		t.Errorf("got %+v", r)
+	}
+}
+
+func TestADrainTakesLentGPUsBeforeBusyOnes(t *testing.T) {
+	s := workstation(3, Need{GPUs: 2})
+	s.claim(0, Claim{Whole: true})
+	s.claim(1, Claim{Whole: true})
+	s.lend(2, "filler", 0, 1)
+	if got := Plan(s, halfPast).Drain.Value.GPUs; !slices.Contains(got, "GPU-2") {
+		t.Errorf("it drains %v", got)
+	}
+}
+
+func TestNothingIsStoppedForAJobThatABookingWouldBarByThen(t *testing.T) {
+	s := workstation(1, Need{GPUs: 1, TimeLimit: time.Hour})
+	s.lend(0, "filler", 0, 1)
+	s.gpu(0).Bookings = []Booking{{User: "cat", BeginsIn: time.Hour + 5*time.Second, Lasts: time.Hour}}
+	expectStops(t, s)
+	s.gpu(0).Bookings[0].BeginsIn = time.Hour + time.Minute
+	expectStops(t, s, "filler")
+}
+
+func TestAJobThatNeverLeavesIsPassedOver(t *testing.T) {
+	s := workstation(2, Need{GPUs: 1})
+	s.lend(0, "old", 0, 60)
+	s.lend(1, "suspended", 0, 30)
+	s.Clearings = expectStops(t, s, "suspended").Clearings
+	if got := stopsOf(Plan(s, noon.Add(longestClearing+time.Second))); !slices.Equal(got, []string{"old"}) {
+		t.Errorf("it stops %q", got)
+	}
+}
+
 func TestTheRoomIsKeptForTheWaiter(t *testing.T) {
 	ann := workstation(2, Need{GPUs: 2})
 	ann.lend(0, "quick", 0, 1)

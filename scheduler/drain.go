@@ -36,7 +36,7 @@ func (d *drain) bars(w waiter) bool {
 	switch {
 	case w.Urgent || w.GPUs == 0:
 		return false
-	case w.Preemptible && (d.owner.rival == nil || d.owner.rival.Preempts):
+	case w.Preemptible && d.owner.preempts():
 		return false
 	case w.rival == d.owner.rival && w.rank <= d.owner.rank:
 		return false
@@ -66,7 +66,7 @@ func (d *drain) readyAt() time.Time {
 
 // fitsAt ends a GPU's claims at their deadlines until a job fits it. The time is zero if it fits already.
 func (n *node) fitsAt(g *gpu, w waiter) (at time.Time, ok bool) {
-	left := slices.Clone(g.claims)
+	left := slices.DeleteFunc(slices.Clone(g.claims), func(c Claim) bool { return c.Preemptible && w.preempts() })
 	for {
 		then := g.without(left, n.rules)
 		if n.gpuObstacle(&then, w) == none {
@@ -120,7 +120,7 @@ func (n *node) shortfall(i int, w waiter) float64 {
 	g := &n.gpus[i]
 	var short float64
 	switch {
-	case len(g.claims) == 0:
+	case len(g.claims) == 0, g.lent() && w.preempts():
 	case g.whole:
 		short = 1
 	case w.shares():

@@ -65,6 +65,37 @@ func (o outlook) without(ids []string) outlook {
 	return o
 }
 
+// onceGone is as without, at the end of the tenants' grace, when other queues' bookings are that much nearer.
+func (o outlook) onceGone(ids []string) outlook {
+	var takes time.Duration
+	for _, t := range o.machine.Tenants {
+		if t.Stoppable && slices.Contains(ids, t.ID) {
+			takes = max(takes, t.Grace+noticeWithin)
+		}
+	}
+	o = o.without(ids)
+	for i := range o.machine.GPUs {
+		g := &o.machine.GPUs[i]
+		g.Bookings = slices.Clone(g.Bookings)
+		for k := range g.Bookings {
+			if !g.Bookings[k].Own {
+				g.Bookings[k].BeginsIn -= takes
+			}
+		}
+	}
+	return o
+}
+
+// sparing keeps some tenants from being chosen.
+func (o outlook) sparing(ids []string) outlook {
+	o.machine.Tenants = slices.Clone(o.machine.Tenants)
+	for i := range o.machine.Tenants {
+		t := &o.machine.Tenants[i]
+		t.Sheltered = t.Sheltered || slices.Contains(ids, t.ID)
+	}
+	return o
+}
+
 func (g *GPU) dropClaims(ids []string) {
 	claims := g.Claims
 	g.Claims = nil
@@ -136,9 +167,9 @@ const mostSetsTried = 4096
 // fewestStops gives the fewest preemptible jobs without which a job would fit, and of equally few the youngest.
 // Among very many, it gives a set from which none can be spared.
 func (o outlook) fewestStops(w waiter, now time.Time) (stops []string, helps bool) {
-	enough := func(ids []string) bool { return o.without(ids).load().fits(w) }
+	enough := func(ids []string) bool { return o.onceGone(ids).load().fits(w) }
 	all := o.stoppableFor(w, now)
-	if !enough(all) {
+	if !o.without(all).load().fits(w) {
 		return nil, false
 	}
 	tried := 0
@@ -160,7 +191,7 @@ func (o outlook) fewestStops(w waiter, now time.Time) (stops []string, helps boo
 			stops = rest
 		}
 	}
-	return stops, true
+	return stops, enough(stops)
 }
 
 // stoppableFor lists the jobs that would be gone before a job gives up, the youngest first.

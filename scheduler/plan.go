@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"slices"
 	"sort"
 	"time"
 )
@@ -17,6 +18,10 @@ func Plan(s State, now time.Time) Result {
 	explainer := explainer{nodes: p.nodes, queue: &p.queue, drains: &p.drains, clearer: &p.clearer, firstYield: p.turns.firstYield}
 	result.Waits = explainer.waits()
 	result.Candidates = candidates(&p.queue, p.nodes, p.drains.own, result.Served)
+	// The first release would leave room for a preemptible job, which in turn waits for it.
+	if slices.ContainsFunc(s.Rivals, Rival.waitsOnFirstRelease) {
+		result.Candidates = slices.DeleteFunc(result.Candidates, func(j Job) bool { return j.Preemptible })
+	}
 	return result
 }
 
@@ -65,7 +70,7 @@ func (p *Planner) Plan(now time.Time) Result {
 	entries := p.queue.entries
 	firstPreemptible := sort.Search(len(entries), func(rank int) bool { return entries[rank].Preemptible })
 	p.tryEach(0, firstPreemptible)
-	p.clearer.extend(p.started)
+	p.clearer.extend(p.started, firstPreemptible)
 	p.tryEach(firstPreemptible, len(entries))
 	result := Result{Starts: p.starts, Served: p.served(), Clearings: p.clearer.published()}
 	result.Drain = p.drains.published(result.Served)
@@ -96,6 +101,11 @@ func (p *Planner) try(rank int) bool {
 		first := p.find(rank)
 		if first.node == nil {
 			return false
+		}
+		// A job ahead of it may need this room together with what preemptible jobs hold.
+		roomKept := p.clearer.extend(p.started, rank)
+		if roomKept {
+			continue
 		}
 		best := p.lookAhead(first)
 		p.start(best.rank, best.node)
