@@ -1,11 +1,11 @@
 package preempt
 
 import (
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -33,7 +33,7 @@ type weekJob struct {
 	stopping bool
 }
 
-func (j *weekJob) id() string { return fmt.Sprint(j.ID) }
+func (j *weekJob) id() string { return strconv.Itoa(j.ID) }
 
 // A weekQueue is one user's, with what its last plan left.
 type weekQueue struct {
@@ -42,8 +42,16 @@ type weekQueue struct {
 	last    scheduler.Result
 }
 
+// A trial is what a week is replayed under.
+type trial struct {
+	policy config.Policy
+	// wholeGrace makes every job take all of its grace to leave. Otherwise each leaves at a random moment of it.
+	wholeGrace bool
+}
+
 type simulatedWeek struct {
-	policy        config.Policy
+	trial
+	settings      config.Settings
 	now           time.Time
 	firm, filling weekQueue
 	running       []*weekJob
@@ -67,9 +75,11 @@ func arrivals(seed uint64) (jobs []*weekJob) {
 	return jobs
 }
 
-func replayWeek(seed uint64, policy config.Policy, backfillJobs int) *simulatedWeek {
+func replayWeek(seed uint64, under trial, backfillJobs int) *simulatedWeek {
 	w := &simulatedWeek{now: noon, firm: weekQueue{name: "ann"}, filling: weekQueue{name: "bob"}, random: rand.New(rand.NewPCG(seed, 1))}
-	w.policy = policy
+	w.trial = under
+	w.settings = config.Default()
+	w.settings.Queue.Policy = under.policy
 	for i := range backfillJobs {
 		need := scheduler.Need{GPUs: 1, Util: 100, Preemptible: true, Grace: job.DefaultGrace}
 		w.filling.waiting = append(w.filling.waiting, &weekJob{Job: scheduler.Job{ID: -1 - i, Since: noon, Need: need}, left: backfillWork})
@@ -82,7 +92,9 @@ func replayWeek(seed uint64, policy config.Policy, backfillJobs int) *simulatedW
 		}
 		w.endDue()
 		w.plan(&w.firm, &w.filling)
-		w.plan(&w.filling, &w.firm)
+		if w.hasIdleGPU() {
+			w.plan(&w.filling, &w.firm)
+		}
 		w.stopAsked()
 		next := w.now.Truncate(time.Minute).Add(time.Minute)
 		if len(w.firm.waiting) == 0 {
@@ -94,6 +106,14 @@ func replayWeek(seed uint64, policy config.Policy, backfillJobs int) *simulatedW
 		w.advance(next)
 	}
 	return w
+}
+
+func (w *simulatedWeek) hasIdleGPU() bool {
+	taken := 0
+	for _, j := range w.running {
+		taken += j.GPUs
+	}
+	return taken < gpusInWeek
 }
 
 func (w *simulatedWeek) advance(next time.Time) {
@@ -120,11 +140,17 @@ func (w *simulatedWeek) endDue() {
 	})
 }
 
-// stopAsked gives each job any time up to its grace to save its work.
+func (w *simulatedWeek) timeToLeave() time.Duration {
+	if w.wholeGrace {
+		return job.DefaultGrace
+	}
+	return time.Duration(w.random.Int64N(int64(job.DefaultGrace)))
+}
+
 func (w *simulatedWeek) stopAsked() {
 	for _, c := range w.firm.last.Clearings {
 		for _, j := range w.running {
-			gone := w.now.Add(noticeTime + time.Duration(w.random.Int64N(int64(job.DefaultGrace))))
+			gone := w.now.Add(noticeTime + w.timeToLeave())
 			if slices.Contains(c.Stops, j.id()) && !j.stopping && gone.Before(j.ends) {
 				j.left -= w.now.Sub(j.started)
 				j.ends = gone
@@ -136,9 +162,9 @@ func (w *simulatedWeek) stopAsked() {
 }
 
 func (w *simulatedWeek) node(q *weekQueue) scheduler.Node {
-	var node scheduler.Node
+	node := scheduler.Node{GPUs: make([]scheduler.GPU, 0, gpusInWeek), Tenants: make([]scheduler.Tenant, 0, gpusInWeek)}
 	for i := range gpusInWeek {
-		node.GPUs = append(node.GPUs, scheduler.GPU{UUID: fmt.Sprint(i), Usable: 24 * config.GiB, Free: 24 * config.GiB})
+		node.GPUs = append(node.GPUs, scheduler.GPU{UUID: strconv.Itoa(i), Usable: 24 * config.GiB, Free: 24 * config.GiB})
 	}
 	for _, j := range w.running {
 		owner := &w.firm
@@ -151,12 +177,25 @@ func (w *simulatedWeek) node(q *weekQueue) scheduler.Node {
 			node.GPUs[i].Claims = []scheduler.Claim{{User: owner.name, Own: owner == q, Whole: true, ID: j.id(), Preemptible: j.Preemptible}}
 		}
 	}
+	slices.SortStableFunc(node.GPUs, func(a, b scheduler.GPU) int { return w.firmJobOn(a) - w.firmJobOn(b) })
 	return node
 }
 
+func numberOf(gpu scheduler.GPU) int { return int(gpu.UUID[0] - '0') }
+
+// firmJobOn is 0 for none. The GPUs are alike, and a drain takes the first of equals. Listed by their jobs, they pair the two
+// weeks: the same jobs are drained in both, whichever GPUs they happened to get.
+func (w *simulatedWeek) firmJobOn(gpu scheduler.GPU) int {
+	for _, j := range w.running {
+		if !j.Preemptible && slices.Contains(j.gpus, numberOf(gpu)) {
+			return j.ID
+		}
+	}
+	return 0
+}
+
 func (w *simulatedWeek) plan(q, other *weekQueue) {
-	settings := config.Default()
-	settings.Queue.Policy = w.policy
+	settings := &w.settings
 	s := scheduler.State{
 		Admission: settings.Admission, Queue: settings.Queue, ID: q.name, User: q.name, Nodes: []scheduler.Node{w.node(q)},
 		Drain: q.last.Drain, Served: q.last.Served, Clearings: q.last.Clearings,
@@ -165,7 +204,11 @@ func (w *simulatedWeek) plan(q, other *weekQueue) {
 		theirs := other.last
 		s.Rivals = []scheduler.Rival{{ID: other.name, User: other.name, Preempts: true, Candidates: theirs.Candidates, Drain: theirs.Drain, Clearings: theirs.Clearings}}
 	}
-	for _, j := range q.waiting[:min(len(q.waiting), 64)] {
+	offered := q.waiting
+	if q == &w.filling {
+		offered = offered[:min(len(offered), gpusInWeek+1)] // they are all alike
+	}
+	for _, j := range offered {
 		s.Waiting = append(s.Waiting, j.Job)
 	}
 	q.last = scheduler.Plan(s, w.now)
@@ -173,7 +216,10 @@ func (w *simulatedWeek) plan(q, other *weekQueue) {
 		i := slices.IndexFunc(q.waiting, func(j *weekJob) bool { return j.ID == start.Job })
 		j := q.waiting[i]
 		q.waiting = slices.Delete(q.waiting, i, i+1)
-		j.gpus = start.GPUs
+		j.gpus = nil
+		for _, i := range start.GPUs {
+			j.gpus = append(j.gpus, numberOf(s.Nodes[0].GPUs[i]))
+		}
 		j.started = w.now
 		j.ends = w.now.Add(j.left)
 		w.running = append(w.running, j)
@@ -190,51 +236,65 @@ func (w *simulatedWeek) allocatedShare() float64 {
 	return w.allocated.Seconds() / (gpusInWeek * w.now.Sub(noon).Seconds())
 }
 
-// In strict order, nothing but the stops differs between the two weeks.
-func TestBackfillFillsAWeekAndCostsOthersAtMostTheGrace(t *testing.T) {
-	weeks := 1
+func weeksOf(long int) int {
 	if os.Getenv("COTENANT_LONG") != "" {
-		weeks = 30
+		return long
 	}
-	growth, _ := growthOfWait(t, config.FIFO, weeks)
-	if growth > job.DefaultGrace {
-		t.Error("that is more than the grace")
+	return 1
+}
+
+// Under the default policy a delay of seconds now and then changes which job fits first, and that week's mean by minutes.
+// So it takes more weeks, and the median is held to the bound too.
+func TestBackfillCostsAtMostTheGraceIfJobsLeaveWithinIt(t *testing.T) {
+	for policy, weeks := range map[config.Policy]int{config.FIFO: 30, config.Default().Queue.Policy: 300} {
+		t.Run(string(policy), func(t *testing.T) {
+			t.Parallel()
+			mean, median := growthOfWait(t, trial{policy: policy}, weeksOf(weeks))
+			if max(mean, median) > job.DefaultGrace {
+				t.Error("that is more than the grace")
+			}
+		})
 	}
 }
 
-// Under the default policy, the GPUs that jobs happen to get move one week's mean wait by minutes, either way.
-// So the short form can show only that the week is full, and the long one only that the wait does not clearly grow.
-func TestBackfillFillsAWeekUnderTheDefaultPolicy(t *testing.T) {
-	weeks := 1
-	if os.Getenv("COTENANT_LONG") != "" {
-		weeks = 30
-	}
-	growth, standardError := growthOfWait(t, config.Default().Queue.Policy, weeks)
-	if weeks > 1 && growth-2*standardError > job.DefaultGrace {
-		t.Error("that is clearly more than the grace")
+// A job that finds the machine full waits for the notice and the grace, and so delays those that wait for it in turn.
+func TestBackfillCostsMoreThanTheGraceIfJobsTakeAllOfIt(t *testing.T) {
+	for _, policy := range []config.Policy{config.FIFO, config.Default().Queue.Policy} {
+		t.Run(string(policy), func(t *testing.T) {
+			t.Parallel()
+			_, median := growthOfWait(t, trial{policy: policy, wholeGrace: true}, weeksOf(30))
+			if median <= job.DefaultGrace || median > 2*job.DefaultGrace {
+				t.Error("docs/turns.md says that the median week's is between one grace and two")
+			}
+		})
 	}
 }
 
 // growthOfWait replays weeks without backfill and with it, and wants the latter over 95% allocated.
-func growthOfWait(t *testing.T, policy config.Policy, weeks int) (mean, standardError time.Duration) {
+func growthOfWait(t *testing.T, under trial, weeks int) (mean, median time.Duration) {
+	var growths []time.Duration
 	var sum, squares float64
 	for seed := range uint64(weeks) {
-		alone := replayWeek(seed, policy, 0)
-		filled := replayWeek(seed, policy, 1000)
+		alone := replayWeek(seed, under, 0)
+		filled := replayWeek(seed, under, 1000)
 		t.Logf("week %d: %d jobs and %d stops; allocated %.1f%%, then %.2f%%; mean wait %s, then %s", seed, filled.starts, filled.stops,
 			100*alone.allocatedShare(), 100*filled.allocatedShare(), alone.meanWait().Round(time.Second/10), filled.meanWait().Round(time.Second/10))
 		if filled.allocatedShare() <= 0.95 {
 			t.Errorf("week %d is not full", seed)
 		}
 		growth := float64(filled.meanWait() - alone.meanWait())
+		growths = append(growths, time.Duration(growth))
 		sum += growth
 		squares += growth * growth
 	}
 	n := float64(weeks)
 	mean = time.Duration(sum / n)
+	slices.Sort(growths)
+	median = growths[weeks/2]
+	var standardError time.Duration
 	if weeks > 1 {
 		standardError = time.Duration(math.Sqrt((squares - sum*sum/n) / (n - 1) / n))
 	}
-	t.Logf("the mean wait grew by %s, with a standard error of %s", mean, standardError)
-	return mean, standardError
+	t.Logf("the mean wait grew by %s, with a standard error of %s; in the median week by %s", mean, standardError, median)
+	return mean, median
 }
