@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"cotenant/config"
-	"cotenant/internal/admit/booking"
 	"cotenant/internal/admit/learn"
 	"cotenant/internal/admit/ledger"
 	"cotenant/scheduler"
@@ -93,7 +92,7 @@ func (o *Observer) checkTimeLimit(claim *ledger.Claim, limit time.Duration) erro
 		return nil
 	}
 	for _, b := range o.bookings.judged {
-		counts := b.Flaw == booking.None && b.Until.After(claim.Deadline) && !o.owns(b.Owner, b.Queue)
+		counts := b.KeepsOff() && b.Until.After(claim.Deadline) && !o.owns(b.Owner, b.Queue)
 		onItsGPU := slices.ContainsFunc(claim.GPUs, func(gpu string) bool { return slices.Contains(b.GPUs, gpu) })
 		if counts && onItsGPU && (limit == 0 || claim.Since.Add(limit).After(b.From)) {
 			return fmt.Errorf("%s has booked its GPU from %s, so its time limit must end by then", userName(b.UID), o.SpellTime(b.From))

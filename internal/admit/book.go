@@ -35,6 +35,12 @@ func (o *Observer) OwnBookings() ([]booking.Judged, error) {
 	return slices.DeleteFunc(slices.Clone(o.bookings.judged), func(b booking.Judged) bool { return !o.owns(b.Owner, b.Queue) }), nil
 }
 
+// BookedOver reports whether another user's booking that counts overlaps one, as they were last read.
+func (o *Observer) BookedOver(b *booking.Judged) bool {
+	others := slices.DeleteFunc(slices.Clone(o.bookings.judged), func(other booking.Judged) bool { return other.Mine || !other.KeepsOff() })
+	return booking.InTheWay(&b.Booking, others) != nil
+}
+
 // BookingRules are those by which the bookings were last judged.
 func (o *Observer) BookingRules() config.Booking { return o.bookings.rules }
 

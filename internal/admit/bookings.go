@@ -17,7 +17,7 @@ const rereadRulesEvery = time.Second
 
 // bookings are the ledger's, judged by the machine's rules.
 type bookings struct {
-	judged    []booking.Judged // in order of publication
+	judged    []booking.Judged
 	rules     config.Booking
 	rulesRead time.Time
 }
@@ -68,7 +68,7 @@ func (o *Observer) plannerBookings(uuid string) (planned []scheduler.Booking) {
 	now := time.Now()
 	for i := range o.bookings.judged {
 		b := &o.bookings.judged[i]
-		if b.Flaw != booking.None || !slices.Contains(b.GPUs, uuid) || !b.Until.After(now) {
+		if !b.KeepsOff() || !slices.Contains(b.GPUs, uuid) || !b.Until.After(now) {
 			continue
 		}
 		planned = append(planned, scheduler.Booking{

@@ -150,6 +150,8 @@ func (b *bookings) tend(now time.Time) {
 			b.putBack(record, now)
 		case published[i].Flaw == booking.Lapsed:
 			b.end(record, api.BookingLapsed, booking.Lapsed.Explain(b.observer.BookingRules()), now)
+		case published[i].Flaw != booking.None && b.observer.BookedOver(&published[i]):
+			b.end(record, api.BookingLost, "another user booked its time while it did not count", now)
 		default:
 			b.noteFlaw(record, published[i].Flaw)
 		}

@@ -38,9 +38,17 @@ func (w *world) publish(b ledger.Booking) {
 	w.published = append(w.published, b)
 }
 
+func (w *world) readAs(user int) []Judged {
+	for i := range w.published {
+		w.published[i].Mine = w.published[i].UID == user
+	}
+	return Judge(w.published, rules, w.now)
+}
+
 func (w *world) book() {
 	wish := Wish{Among: gpus, GPUs: 1 + w.random.IntN(3), From: w.now.Add(hours(w.random.IntN(20))), Length: hours(1 + w.random.IntN(6))}
-	judged := Judge(w.published, rules, w.now)
+	user := w.random.IntN(forger)
+	judged := w.readAs(user)
 	if Choose(wish, judged) == nil {
 		next := NextFree(wish, judged)
 		for wish.From.Before(next) {
@@ -52,7 +60,7 @@ func (w *world) book() {
 		wish.From = next
 	}
 	b := ledger.Booking{GPUs: Choose(wish, judged), From: wish.From, Until: wish.From.Add(wish.Length)}
-	b.UID = w.random.IntN(forger)
+	b.UID = user
 	switch flaw := Check(b, judged, rules, w.now); flaw {
 	case None:
 		w.publish(b)
@@ -80,39 +88,41 @@ func (w *world) step() {
 		w.forge()
 	case action < 8 || len(w.published) == 0:
 		w.now = w.now.Add(time.Hour)
-		for _, j := range Judge(w.published, rules, w.now) {
-			if j.InForce(w.now) && w.random.IntN(2) == 0 {
-				i := slices.IndexFunc(w.published, func(b ledger.Booking) bool { return b.Key == j.Key })
-				w.published[i].Used = w.now
-			}
+		for user := range forger + 1 {
+			w.useSome(user)
 		}
 	default:
 		w.published = slices.Delete(w.published, some, some+1)
 	}
 }
 
+// useSome lets the forger also revive what has lapsed.
+func (w *world) useSome(user int) {
+	for _, j := range w.readAs(user) {
+		if j.Mine && (j.InForce(w.now) || user == forger) && w.random.IntN(2) == 0 {
+			i := slices.IndexFunc(w.published, func(b ledger.Booking) bool { return b.Key == j.Key })
+			w.published[i].Used = w.now
+		}
+	}
+}
+
 // check goes hour by hour, and uses none of the package's own sums.
-func (w *world) check() {
+func (w *world) check(reader int) {
 	type place struct {
 		gpu  string
 		hour time.Time
 	}
 	taken := map[place]bool{}
 	held := map[int]float64{}
-	var forged []Judged // that count
-	for _, j := range Judge(w.published, rules, w.now) {
+	for _, j := range w.readAs(reader) {
 		w.seen[j.Flaw]++
-		if j.UID == forger && j.Flaw == None {
-			forged = append(forged, j)
-		}
-		// One that was past its user's total comes to count when that user's others end, and was still published first.
-		displaced := j.Flaw == Overlaps && InTheWay(&j.Booking, forged) != nil
+		honoured := j.Flaw == None || !j.Mine && j.KeepsOff()
 		switch {
-		case j.Flaw != None && j.Flaw != Lapsed && j.UID != forger && !displaced:
+		case !honoured && j.Flaw != Lapsed && j.UID != forger:
 			w.Fatalf("a booking that was granted no longer counts: %+v", j)
 		case j.Flaw != None && j.Flaw.Explain(rules) == "":
 			w.Fatalf("flaw %d has no words", j.Flaw)
-		case j.Flaw != None:
+		case !j.KeepsOff():
 			continue
 		case j.Until.Sub(j.From) > rules.MaxLength || j.From.Sub(w.now) > rules.MaxLead:
 			w.Fatalf("it is past the limits, and counts: %+v", j)
@@ -120,10 +130,11 @@ func (w *world) check() {
 		for hour := j.From; hour.Before(j.Until); hour = hour.Add(time.Hour) {
 			for _, gpu := range j.GPUs {
 				held[j.UID]++
-				if taken[place{gpu, hour}] || held[j.UID] > rules.MaxGPUHours {
+				inForce := j.Flaw == None
+				if inForce && taken[place{gpu, hour}] || held[j.UID] > rules.MaxGPUHours {
 					w.Fatalf("GPU %s is booked twice at %v, or user %d holds too much (%v)", gpu, hour, j.UID, held[j.UID])
 				}
-				taken[place{gpu, hour}] = true
+				taken[place{gpu, hour}] = taken[place{gpu, hour}] || inForce
 			}
 		}
 	}
@@ -136,13 +147,31 @@ func TestNoTwoAreInForceAndForgeriesAreBounded(t *testing.T) {
 		w := world{T: t, random: rand.New(rand.NewPCG(seed, 0)), now: noon, seen: seen}
 		for range 200 {
 			w.step()
-			w.check()
+			for reader := range forger {
+				w.check(reader)
+			}
 		}
 	}
-	for _, flaw := range []Flaw{None, Empty, TooLong, TooFarAhead, Lapsed, OverTotal, Overlaps} {
+	for _, flaw := range []Flaw{None, Empty, TooLong, TooFarAhead, Lapsed, OverTotal, Overlaps, Disputed} {
 		if seen[flaw] == 0 {
 			t.Errorf("no booking had flaw %d", flaw)
 		}
+	}
+}
+
+func TestABookingThatWasIgnoredDisplacesNoneThatWasGranted(t *testing.T) {
+	t.Parallel()
+	w := world{T: t, now: noon, seen: map[Flaw]int{}}
+	for i, user := range []int{forger, forger, 0} {
+		from := noon.Add(hours(1 + 5*min(i, 1)))
+		w.publish(ledger.Booking{Owner: ledger.Owner{UID: user}, GPUs: gpus, From: from, Until: from.Add(hours(5))})
+	}
+	w.check(0)
+	w.published = w.published[1:]
+	w.check(0)
+	w.check(1)
+	if w.seen[OverTotal] != 1 || w.seen[Overlaps] != 1 || w.seen[Disputed] != 1 {
+		t.Errorf("the flaws were %v", w.seen)
 	}
 }
 

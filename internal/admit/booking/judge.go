@@ -1,4 +1,4 @@
-// Package booking has the rules by which every reader of the ledger comes to the same bookings. It does no I/O and reads no clock.
+// Package booking has the rules by which every reader of the ledger judges its bookings. It does no I/O and reads no clock.
 package booking
 
 import (
@@ -26,6 +26,8 @@ const (
 	TooMany
 	OverTotal
 	Overlaps
+	// Disputed is Overlaps between other users, of whom the reader cannot tell which is in the right.
+	Disputed
 )
 
 // Explain gives a clause about the booking.
@@ -44,7 +46,9 @@ func (f Flaw) Explain(rules config.Booking) string {
 	case OverTotal:
 		return fmt.Sprintf("it takes its user's bookings past %g GPU-hours (max_gpu_hours)", rules.MaxGPUHours)
 	case Overlaps:
-		return "it overlaps a booking that was published before it"
+		return "it overlaps a booking that was granted before it"
+	case Disputed:
+		return "it overlaps a booking that was published before it; other users' jobs keep off both"
 	}
 	return ""
 }
@@ -60,18 +64,35 @@ func (j *Judged) InForce(now time.Time) bool {
 	return j.Flaw == None && !j.From.After(now) && j.Until.After(now)
 }
 
+// KeepsOff reports whether other queues' jobs must keep off its GPUs.
+func (j *Judged) KeepsOff() bool { return j.Flaw == None || j.Flaw == Disputed }
+
 // takesRoom is also true of one that overlaps, which would count if the other were withdrawn.
-func (j *Judged) takesRoom() bool { return j.Flaw == None || j.Flaw == Overlaps }
+func (j *Judged) takesRoom() bool { return j.KeepsOff() || j.Flaw == Overlaps }
 
 // Judge takes bookings in order of publication, and leaves out those that have ended.
+//
+// The reader's own come first. Each overlapped none that counted when it was published, so an older one that does now
+// was ignored then: past its user's total, lapsed, or unread. Nobody else can know that, since a file can say anything.
 func Judge(bookings []ledger.Booking, rules config.Booking, now time.Time) []Judged {
 	var judged []Judged
-	for _, b := range bookings {
-		if b.Until.After(now) {
-			judged = append(judged, Judged{Booking: b, Flaw: flawOf(&b, judged, rules, now)})
+	for _, mine := range []bool{true, false} {
+		for _, b := range bookings {
+			if b.Mine == mine && b.Until.After(now) {
+				judged = append(judged, judge(b, judged, rules, now))
+			}
 		}
 	}
 	return judged
+}
+
+func judge(b ledger.Booking, earlier []Judged, rules config.Booking, now time.Time) Judged {
+	flaw := flawOf(&b, earlier, rules, now)
+	overlapsMine := func(other Judged) bool { return other.Mine && other.Flaw == None && overlap(&other.Booking, &b) }
+	if flaw == Overlaps && !slices.ContainsFunc(earlier, overlapsMine) {
+		flaw = Disputed
+	}
+	return Judged{Booking: b, Flaw: flaw}
 }
 
 func flawOf(b *ledger.Booking, earlier []Judged, rules config.Booking, now time.Time) Flaw {

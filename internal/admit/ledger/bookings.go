@@ -45,6 +45,8 @@ type Booking struct {
 	Published time.Time `json:"-"`
 	Used      time.Time `json:"-"`
 	Deleted   bool      `json:"-"`
+	// Mine is set if the file is the reading user's own.
+	Mine bool `json:"-"`
 }
 
 // Same reports whether two are one booking, which may have been published twice.
@@ -214,6 +216,7 @@ func readBookingFile(path, key string) *bookingFile {
 		file.booking = r.Booking
 		file.booking.Owner = Owner{ID: ownerID(uid, r.ID), UID: uid}
 		file.booking.Key = key
+		file.booking.Mine = uid == os.Geteuid()
 		file.booking.Published = changedAt(&file.status)
 	}
 	return file

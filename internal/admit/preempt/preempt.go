@@ -27,7 +27,7 @@ func Why(claim *ledger.Claim, queues []ledger.Queue, bookings []booking.Judged, 
 	}
 	for i := range bookings {
 		b := &bookings[i]
-		if b.Flaw == booking.None && endsFor(claim, &b.Booking, now) {
+		if b.KeepsOff() && endsFor(claim, &b.Booking, now) {
 			return fmt.Sprintf("%s has booked its GPU", userName(b.UID))
 		}
 	}
