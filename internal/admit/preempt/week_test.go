@@ -249,8 +249,8 @@ func TestBackfillCostsAtMostTheGraceIfJobsLeaveWithinIt(t *testing.T) {
 	for policy, weeks := range map[config.Policy]int{config.FIFO: 30, config.Default().Queue.Policy: 300} {
 		t.Run(string(policy), func(t *testing.T) {
 			t.Parallel()
-			mean, median := growthOfWait(t, trial{policy: policy}, weeksOf(weeks))
-			if max(mean, median) > job.DefaultGrace {
+			atMost, median := growthOfWait(t, trial{policy: policy}, weeksOf(weeks))
+			if max(atMost, median) > job.DefaultGrace {
 				t.Error("that is more than the grace")
 			}
 		})
@@ -271,7 +271,8 @@ func TestBackfillCostsMoreThanTheGraceIfJobsTakeAllOfIt(t *testing.T) {
 }
 
 // growthOfWait replays weeks without backfill and with it, and wants the latter over 95% allocated.
-func growthOfWait(t *testing.T, under trial, weeks int) (mean, median time.Duration) {
+// atMost is two standard errors above the mean, so that doubt counts against a bound.
+func growthOfWait(t *testing.T, under trial, weeks int) (atMost, median time.Duration) {
 	var growths []time.Duration
 	var sum, squares float64
 	for seed := range uint64(weeks) {
@@ -288,7 +289,7 @@ func growthOfWait(t *testing.T, under trial, weeks int) (mean, median time.Durat
 		squares += growth * growth
 	}
 	n := float64(weeks)
-	mean = time.Duration(sum / n)
+	mean := time.Duration(sum / n)
 	slices.Sort(growths)
 	median = growths[weeks/2]
 	var standardError time.Duration
@@ -296,5 +297,5 @@ func growthOfWait(t *testing.T, under trial, weeks int) (mean, median time.Durat
 		standardError = time.Duration(math.Sqrt((squares - sum*sum/n) / (n - 1) / n))
 	}
 	t.Logf("the mean wait grew by %s, with a standard error of %s; in the median week by %s", mean, standardError, median)
-	return mean, median
+	return mean + 2*standardError, median
 }
