@@ -63,7 +63,7 @@ func readClaim(file *os.File) (r record, size int, err error) {
 	if err != nil {
 		return record{}, 0, err
 	}
-	r, _ = lastRecord(content)
+	r, _ = lastParsed(content, parseClaim)
 	if r.Claim == nil {
 		return record{}, 0, errors.New("it is not a claim")
 	}

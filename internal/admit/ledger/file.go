@@ -74,7 +74,11 @@ func (f lockedFile) deleted() bool {
 
 // appendRecord begins with a newline, which ends any stray bytes that a job wrote to its inherited descriptor.
 func appendRecord(file *os.File, r record) (int, error) {
-	line, err := json.Marshal(r)
+	var encoded any = r
+	if r.Claim != nil {
+		encoded = claimRecord{Version: r.Version, ID: r.ID, Claim: r.Claim}
+	}
+	line, err := json.Marshal(encoded)
 	if err != nil {
 		return 0, err
 	}
@@ -82,7 +86,9 @@ func appendRecord(file *os.File, r record) (int, error) {
 }
 
 // lastRecord gives the last whole line of a file, within bounds.
-func lastRecord(content []byte) (record, bool) {
+func lastRecord(content []byte) (record, bool) { return lastParsed(content, parseRecord) }
+
+func lastParsed(content []byte, parse func([]byte) (record, bool)) (record, bool) {
 	const mostLinesTried = 16
 	for tried := 0; len(content) > 0 && tried < mostLinesTried; {
 		start := bytes.LastIndexByte(content, '\n') + 1
@@ -92,7 +98,7 @@ func lastRecord(content []byte) (record, bool) {
 			continue
 		}
 		tried++
-		if r, ok := parseRecord(line); ok {
+		if r, ok := parse(line); ok {
 			return r, true
 		}
 	}
@@ -102,6 +108,17 @@ func lastRecord(content []byte) (record, bool) {
 func parseRecord(line []byte) (record, bool) {
 	var r record
 	err := json.Unmarshal(line, &r)
+	return accept(r, err)
+}
+
+func parseClaim(line []byte) (record, bool) {
+	var c claimRecord
+	err := json.Unmarshal(line, &c)
+	return accept(record{Version: c.Version, ID: c.ID, Claim: c.Claim}, err)
+}
+
+// accept takes what was decoded, and the decoder's error.
+func accept(r record, err error) (record, bool) {
 	// A later release may have given another type to a field that this one could do without.
 	if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); mistyped && r.Version > version {
 		err = nil

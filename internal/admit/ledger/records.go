@@ -34,6 +34,13 @@ type record struct {
 	Booking *Booking `json:"booking,omitzero"`
 }
 
+// A claimRecord is a claim's record. It spares each supervisor the memory in which encoding/json describes all the other types.
+type claimRecord struct {
+	Version int    `json:"version"`
+	ID      string `json:"id"`
+	Claim   *Claim `json:"claim"`
+}
+
 // Owner is the reader's knowledge of an entry, as opposed to what the entry says of itself.
 type Owner struct {
 	ID  string // unique among all users' entries, and the same after the file is put back

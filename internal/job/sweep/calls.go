@@ -4,18 +4,22 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"mvdan.cc/sh/v3/syntax"
 
 	"cotenant/internal/base/text"
 )
 
-func setOf(names string) map[string]bool {
-	set := map[string]bool{}
-	for name := range strings.FieldsSeq(names) {
-		set[name] = true
-	}
-	return set
+// setOf makes its set at the first use, so that other commands do not pay for it.
+func setOf(names string) func() map[string]bool {
+	return sync.OnceValue(func() map[string]bool {
+		set := map[string]bool{}
+		for name := range strings.FieldsSeq(names) {
+			set[name] = true
+		}
+		return set
+	})
 }
 
 var (
@@ -67,7 +71,7 @@ func (r *reader) readCall(words []word, inShell bool) call {
 		return r.distrust(words)
 	case r.functions[name.text]:
 		return call{keeps: true}
-	case builtins[name.text] && (inShell || name.text == "eval"):
+	case builtins()[name.text] && (inShell || name.text == "eval"):
 		return r.readBuiltin(name.text, words[1:])
 	}
 	r.run = append(r.run, name.text)
@@ -185,7 +189,7 @@ func (r *reader) readProgram(words []word) call {
 			if ownedByShell().MatchString(match[1]) && !w.fixed() {
 				c = r.distrust(words[i : i+1])
 			}
-		case shells[filepath.Base(w.text)]:
+		case shells()[filepath.Base(w.text)]:
 			shell := r.readShell(rest)
 			shell.program = shell.program && c.program
 			return shell

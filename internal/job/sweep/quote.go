@@ -25,7 +25,7 @@ type programName struct{ before, after string }
 // readsCode reports whether a value would make this the name of something that may run its arguments.
 func (p programName) readsCode(value string) bool {
 	name := p.before + value + p.after
-	return builtins[name] || shells[filepath.Base(name)] || text.HasAnyPrefix(name, "-", "+")
+	return builtins()[name] || shells()[filepath.Base(name)] || text.HasAnyPrefix(name, "-", "+")
 }
 
 // In arithmetic a word is a variable, and these hold other commands' words.
