@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -37,8 +36,6 @@ func runDaemon(ctx context.Context, paths config.Paths, detached bool) error {
 		options.Ready = func() error { return instance.Ready(paths) }
 		options.LeaveAfter = 12 * time.Hour
 	}
-	// Most of a long queue's memory lives on, so the default would let the heap double for little gain.
-	debug.SetGCPercent(40)
 	// The client that started it may be gone before it hears how that went.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)

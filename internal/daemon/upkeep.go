@@ -8,6 +8,7 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/daemon/queue"
+	"cotenant/internal/job"
 	"cotenant/internal/job/worktree"
 	"cotenant/internal/runner"
 )
@@ -37,6 +38,7 @@ type cleaner struct {
 	pruning periodic
 	// changes counts those since memory was last given back, and changesSeen is that count as of the last tick.
 	changes, changesSeen int
+	gcPercent            int
 }
 
 func newCleaner(l *loop, paths config.Paths, q *queue.Queue) *cleaner {
@@ -46,6 +48,7 @@ func newCleaner(l *loop, paths config.Paths, q *queue.Queue) *cleaner {
 // afterCommit removes the logs of the jobs that were removed.
 func (c *cleaner) afterCommit(changes []queue.Change) {
 	c.changes += len(changes)
+	c.paceCollector(true)
 	var removed []int
 	for _, change := range changes {
 		if change.After == nil && len(change.Before.Attempts) > 0 {
@@ -70,12 +73,26 @@ func (c *cleaner) tick(settings *settings, now time.Time) {
 	if settings.err == nil && c.pruning.due(now) {
 		c.prune(settings.Keep, now)
 	}
+	c.paceCollector(c.changes != c.changesSeen)
 	const changesWorthFreeing = 2000
 	if c.changes > changesWorthFreeing && c.changes == c.changesSeen {
 		c.changes = 0
 		debug.FreeOSMemory()
 	}
 	c.changesSeen = c.changes
+}
+
+// paceCollector keeps the heap tight, since most of it lives on. But a small one would then be collected after every few launches.
+func (c *cleaner) paceCollector(busy bool) {
+	const smallUpTo = 2000 // waiting jobs
+	percent := 40
+	if busy && c.queue.Count(job.Queued)+c.queue.Count(job.Held) <= smallUpTo {
+		percent = 150
+	}
+	if percent != c.gcPercent {
+		c.gcPercent = percent
+		debug.SetGCPercent(percent)
+	}
 }
 
 func (c *cleaner) prune(keep config.Keep, now time.Time) {
