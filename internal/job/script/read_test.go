@@ -215,7 +215,7 @@ func TestSbatchLinesBecomeFlags(t *testing.T) {
 }
 
 func FuzzScript(f *testing.F) {
-	for _, seed := range []string{"for i in {1..3}; do a $i $(b) & done; wait", "f() { local a=($@); b ${a[1]} <<E\n$1\nE\n}; f 1 || exit"} {
+	for _, seed := range []string{"for i in {1..3}; do a $i $(b) & done; wait", "f() { local a=($@); b ${a[1]} <<E\n$1\nE\n}; f 1 || exit", "()l"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, script string) {

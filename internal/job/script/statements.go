@@ -119,6 +119,9 @@ func (r *reader) command(s *syntax.Stmt) error {
 		}
 		return r.statement(cmd.Stmt)
 	case *syntax.FuncDecl:
+		if cmd.Name == nil {
+			return errors.New("this function has no name: write one before the ()")
+		}
 		r.functions[cmd.Name.Value] = cmd
 		r.status = status{}
 		return nil
