@@ -85,7 +85,7 @@ func (c *cleaner) tick(settings *settings, now time.Time) {
 // paceCollector keeps the heap tight, since most of it lives on. But a small one would then be collected after every few launches.
 func (c *cleaner) paceCollector(busy bool) {
 	const smallUpTo = 2000 // waiting jobs
-	percent := 40
+	percent := 30
 	if busy && c.queue.Count(job.Queued)+c.queue.Count(job.Held) <= smallUpTo {
 		percent = 150
 	}
