@@ -1,6 +1,8 @@
 package admit
 
 import (
+	"time"
+
 	"cotenant/config"
 	"cotenant/internal/admit/learn"
 	"cotenant/monitor"
@@ -19,8 +21,10 @@ type Usage struct {
 
 // A meter follows one claim on one GPU.
 type meter struct {
-	// busiest is the highest utilisation while it was settled. Memory that rises late, as for an evaluation, does not erase it.
+	// busiest is the highest utilisation over a whole window, also while its memory rises.
 	busiest float64
+	// firstSample is when its utilisation was first known.
+	firstSample time.Time
 	Usage
 	progress learn.Progress
 	samples  series
@@ -68,6 +72,17 @@ func (m *meter) observe(gpu monitor.GPU, a account, s share, rules config.Admiss
 	if util.Known {
 		m.samples.add(gpu.ReadAt, min(util.Value, 100), rules.UtilWindow)
 		m.count(s.claim, reliable, gpu.Util.Value >= saturated && len(gpu.Processes) > 1, old)
+		m.keepBusiest(gpu.ReadAt, rules.UtilWindow)
+	}
+}
+
+// keepBusiest notes the busiest window, which is what a like job should expect. Until one has passed, the latest is all there is.
+func (m *meter) keepBusiest(now time.Time, window time.Duration) {
+	if m.firstSample.IsZero() {
+		m.firstSample = now
+	}
+	if m.Settled || now.Sub(m.firstSample) >= window {
+		m.busiest = m.Util.Value
 	}
 }
 
@@ -85,10 +100,6 @@ func (m *meter) count(claim *knownClaim, reliable, lowerBound, old bool) {
 	}
 	if lowerBound {
 		measured = max(measured, m.counted)
-	}
-	// The busiest window is what a like job should expect. Before it has settled, the latest is all there is.
-	if m.Settled {
-		m.busiest = max(measured, m.Util.Value)
 	}
 	m.Util = config.Known(max(measured, m.busiest))
 }
