@@ -44,11 +44,16 @@ var Tools = sync.OnceValues(func() (string, error) {
 	})
 })
 
+// Even a build that changes nothing touches its output, and other tests' daemons would hand over to that "newer" binary.
+const binaryRecipe = `set -euo pipefail
+go build "$2" -o "$1/built" .
+cmp -s "$1/built" "$1/cotenant" || cp --remove-destination "$1/built" "$1/cotenant"`
+
 // Binary builds cotenant, with the race detector if the test has it, and returns its path.
 var Binary = sync.OnceValues(func() (string, error) {
 	name := fmt.Sprintf("bin-%.6x-race-%t", sha256.Sum256([]byte(Root())), raceDetector)
 	folder, err := buildInto(name, func(folder string) *exec.Cmd {
-		return exec.Command("go", "build", fmt.Sprintf("-race=%t", raceDetector), "-o", filepath.Join(folder, "cotenant"), ".")
+		return exec.Command("bash", "-c", binaryRecipe, "bash", folder, RaceFlag)
 	})
 	return filepath.Join(folder, "cotenant"), err
 })
