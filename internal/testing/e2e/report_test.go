@@ -40,6 +40,8 @@ func TestEnergyAddsUpToTheCounter(t *testing.T) {
 	m.Exec("gpurig", "job", "--util", "10", "--work", "2")
 	m.Run("wait")
 	after := counter()
+	// The jobs' energy runs to their ends, and the history only to its last reading, which comes once a second.
+	rig.Eventually(t, "the history has passed the jobs' ends", func() bool { return counter().At.Sub(after.At) > 2*time.Second })
 	m.Run("daemon", "stop") // which writes the last of the history
 	r := rig.JSON[reportAnswer](m, "report")
 
