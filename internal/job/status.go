@@ -74,6 +74,22 @@ func programOf(s *syntax.Stmt) string {
 	return filepath.Base(call.Args[0].Lit())
 }
 
+// isTee looks past the programs that people put before it, to keep it from buffering or to let it write.
+func isTee(s *syntax.Stmt) bool {
+	call, ok := s.Cmd.(*syntax.CallExpr)
+	if !ok {
+		return false
+	}
+	for _, word := range call.Args {
+		name := filepath.Base(word.Lit())
+		isWrapper := slices.Contains([]string{"stdbuf", "unbuffer", "sudo", "command", "nohup"}, name)
+		if !isWrapper && !strings.HasPrefix(name, "-") {
+			return name == "tee"
+		}
+	}
+	return false
+}
+
 // teeEdits give a pipeline that ends in tee the status that it would have without it.
 func teeEdits(script *syntax.File, line string) (edits []edit) {
 	if strings.Contains(line, "pipefail") {
@@ -86,7 +102,7 @@ func teeEdits(script *syntax.File, line string) (edits []edit) {
 		case *syntax.Stmt:
 			return !node.Negated
 		case *syntax.BinaryCmd:
-			if (node.Op != syntax.Pipe && node.Op != syntax.PipeAll) || programOf(node.Y) != "tee" {
+			if (node.Op != syntax.Pipe && node.Op != syntax.PipeAll) || !isTee(node.Y) {
 				break
 			}
 			pipe := edit{node.OpPos.Offset(), uint(len(node.Op.String())), aroundPipe}
