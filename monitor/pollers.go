@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"cotenant/internal/base/times"
 )
 
 const (
@@ -43,18 +45,11 @@ func (p *poller) hungAt() time.Time {
 	if !p.read {
 		return p.wakingSince().Add(startTimeout)
 	}
-	return later(p.answered.Add(hungSilence), p.asked.Add(hungCall))
+	return times.Later(p.answered.Add(hungSilence), p.asked.Add(hungCall))
 }
 
 // A cold driver wakes its cards one after another, so record moves answered on for those that wait.
-func (p *poller) wakingSince() time.Time { return later(p.asked, p.answered) }
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
+func (p *poller) wakingSince() time.Time { return times.Later(p.asked, p.answered) }
 
 type answer struct {
 	index int
@@ -167,9 +162,9 @@ func (ps *pollers) roundEnd(began time.Time) (until time.Time) {
 		switch {
 		case !p.busy || !p.asked.Equal(began):
 		case !p.read:
-			until = later(until, p.wakingSince().Add(ps.waitForWaking())) // there is no earlier reading to carry
+			until = times.Later(until, p.wakingSince().Add(ps.waitForWaking())) // there is no earlier reading to carry
 		default:
-			until = later(until, began.Add(roundTimeout))
+			until = times.Later(until, began.Add(roundTimeout))
 		}
 	}
 	return until

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"cotenant/internal/base/times"
 )
 
 const maxCandidates = 8
@@ -14,7 +16,7 @@ func candidates(q *queue, nodes []node, own *drain, served time.Time) []Job {
 	for _, rank := range candidateRanks(q, nodes, own) {
 		job := *q.entries[rank].Job
 		job.Need = *q.classOf(rank).candidate
-		job.Since = later(job.Since, served)
+		job.Since = times.Later(job.Since, served)
 		jobs = append(jobs, job)
 	}
 	return jobs

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"cotenant/config"
+	"cotenant/internal/base/times"
 )
 
 // drains chooses which GPUs are kept for jobs that have waited too long, and marks them on the nodes.
@@ -67,14 +68,7 @@ func (ds *drains) published(served time.Time) config.Maybe[Drain] {
 	if d == nil {
 		return config.Maybe[Drain]{}
 	}
-	return config.Known(Drain{Job: d.owner.ID, Since: later(d.since, served), GPUs: d.node.uuids(d.gpus)})
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
+	return config.Known(Drain{Job: d.owner.ID, Since: times.Later(d.since, served), GPUs: d.node.uuids(d.gpus)})
 }
 
 // enforce puts the oldest drain of all queues in force, and those of the clusters.
@@ -163,7 +157,7 @@ func (ds *drains) forFirstStarving(from int, served time.Time) *drain {
 			continue
 		}
 		// Against other queues a job's wait counts from its queue's last turn, or a long sweep would always own the oldest drain.
-		since := later(e.Since, served)
+		since := times.Later(e.Since, served)
 		starving := q.starves(since) || alone && q.starves(e.Since)
 		if starving && ds.couldHelp(rank) {
 			return ds.choose(q.waiter(rank), since)

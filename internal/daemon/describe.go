@@ -52,7 +52,7 @@ func (r describer) job(j *job.Job, detail bool) api.Job {
 	}
 	described := api.Job{
 		ID: j.ID, Name: j.Spec.Name, State: j.State, Reason: r.reason(j), Command: j.Spec.Command, Shell: j.Spec.Shell,
-		GPUs: []int{}, Priority: j.Spec.Priority, Attempts: len(j.Attempts), SubmittedAt: j.SubmittedAt, EndedAt: unlessZero(j.EndedAt),
+		GPUs: []int{}, Priority: j.Spec.Priority, Attempts: len(j.Attempts), SubmittedAt: j.SubmittedAt, EndedAt: api.UnlessZero(j.EndedAt),
 		GPUCount: j.Spec.GPUs, Asked: j.Spec.Memory.String(), Sweep: j.Sweep, Cluster: j.Spec.Cluster,
 	}
 	for _, attempt := range j.Attempts {
@@ -65,7 +65,7 @@ func (r describer) job(j *job.Job, detail bool) api.Job {
 		described.PeakMemory = last.Peak
 	}
 	if last == nil || j.State.Waiting() {
-		described.Memory = unlessZero(r.nextClaim(j))
+		described.Memory = api.UnlessZero(r.nextClaim(j))
 	} else {
 		addLastAttempt(&described, last)
 	}
@@ -96,11 +96,11 @@ func waitingSince(j *job.Job, now time.Time) time.Time {
 func addLastAttempt(described *api.Job, last *job.Attempt) {
 	described.GPUs = append(described.GPUs, last.GPUs...)
 	described.Cluster = last.Cluster
-	described.Memory = unlessZero(last.Memory)
+	described.Memory = api.UnlessZero(last.Memory)
 	described.ExitCode = last.ExitCode
 	described.StartedAt = config.Known(last.StartedAt)
 	if described.State == job.Succeeded || described.State == job.Failed {
-		described.EndedAt = unlessZero(last.EndedAt) // which is earlier than its recording, if no daemon ran
+		described.EndedAt = api.UnlessZero(last.EndedAt) // which is earlier than its recording, if no daemon ran
 	}
 }
 
@@ -149,7 +149,7 @@ func (r describer) detail(j *job.Job) *api.Detail {
 	if last != nil && !j.State.Waiting() {
 		detail.MemoryFrom = last.MemoryFrom
 		detail.Util = last.Util
-		detail.Port = unlessZero(last.Port)
+		detail.Port = api.UnlessZero(last.Port)
 		detail.OnTrial = last.OnTrial && j.State == job.Running
 		detail.CodeAtStart = unlessNil(last.Code)
 		detail.CodeChanged = last.CodeChanged
@@ -160,7 +160,7 @@ func (r describer) detail(j *job.Job) *api.Detail {
 		}
 		detail.History[i] = api.Attempt{
 			Number: i + 1, GPUs: append([]int{}, a.GPUs...), UUIDs: append([]string{}, a.UUIDs...),
-			Memory: unlessZero(a.Memory), PeakMemory: a.Peak, Energy: a.Energy, StartedAt: a.StartedAt, EndedAt: unlessZero(a.EndedAt),
+			Memory: api.UnlessZero(a.Memory), PeakMemory: a.Peak, Energy: a.Energy, StartedAt: a.StartedAt, EndedAt: api.UnlessZero(a.EndedAt),
 			ExitCode: a.ExitCode, Outcome: a.Outcome, Log: job.Path(runner.IDOf(j, i+1).Log(r.paths)),
 			Cluster: a.Cluster, SlurmID: a.SlurmID, Node: a.Node, Setback: a.Setback,
 		}
@@ -206,9 +206,9 @@ func (r describer) sweeps(sweeps []*queue.Sweep) []api.Sweep {
 			ID: sweep.ID, Name: sweep.Name, Limit: sweep.Limit, FirstID: sweep.FirstID, Total: sweep.Total(),
 			Counts: maps.Clone(sweep.Counts), EstimatedEnd: r.estimateEnd(sweep),
 		}
-		described[i].SubmittedAt = unlessZero(sweep.SubmittedAt)
+		described[i].SubmittedAt = api.UnlessZero(sweep.SubmittedAt)
 		if sweep.Unfinished() == 0 {
-			described[i].EndedAt = unlessZero(sweep.LastEnd)
+			described[i].EndedAt = api.UnlessZero(sweep.LastEnd)
 		}
 		maps.DeleteFunc(described[i].Counts, func(_ job.State, count int) bool { return count == 0 })
 		if j := next[sweep.ID]; j != nil {
@@ -237,11 +237,6 @@ func (r describer) estimateEnd(sweep *queue.Sweep) config.Maybe[time.Time] {
 		}
 	}
 	return config.Known(r.now.Add(max(work/time.Duration(atOnce), longest)))
-}
-
-func unlessZero[T comparable](value T) config.Maybe[T] {
-	var zero T
-	return config.Maybe[T]{Value: value, Known: value != zero}
 }
 
 func unlessNil[T any](value *T) config.Maybe[T] {

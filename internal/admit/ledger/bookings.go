@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"cotenant/internal/base/times"
 )
 
 // A booking is a file that needs no lock and is never changed, so that the kernel's date on it says which came first.
@@ -67,7 +69,7 @@ func boundTime(t time.Time) time.Time {
 	if t.Before(first) {
 		return first
 	}
-	return earlier(t, first.AddDate(7000, 0, 0)).Local()
+	return times.Earlier(t, first.AddDate(7000, 0, 0)).Local()
 }
 
 // PublishBooking returns the booking's Key. The booking outlasts this process.

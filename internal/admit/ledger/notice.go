@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"cotenant/internal/base/proc"
+	"cotenant/internal/base/times"
 )
 
 // LongestClosure is how long after its fault a closure can last, whatever it says.
@@ -55,20 +56,13 @@ func (r record) asNotice(written time.Time) record {
 	switch {
 	case r.Closure != nil:
 		closure := *r.Closure
-		closure.Since = earlier(closure.Since, written)
-		closure.Until = earlier(closure.Until, closure.Since.Add(LongestClosure))
+		closure.Since = times.Earlier(closure.Since, written)
+		closure.Until = times.Earlier(closure.Until, closure.Since.Add(LongestClosure))
 		notice.Closure = &closure
 	case r.Reopening != nil:
-		notice.Reopening = &reopening{GPU: r.Reopening.GPU, At: earlier(r.Reopening.At, written)}
+		notice.Reopening = &reopening{GPU: r.Reopening.GPU, At: times.Earlier(r.Reopening.At, written)}
 	}
 	return notice
-}
-
-func earlier(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
-	}
-	return a
 }
 
 // addNotices adds those that are in force, and deletes this user's others.

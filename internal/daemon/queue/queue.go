@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"cotenant/internal/base/times"
 	"cotenant/internal/daemon/store"
 	"cotenant/internal/job"
 )
@@ -89,7 +90,7 @@ func (q *Queue) loadSweeps() error {
 		if sweep := q.sweeps[ending.Sweep]; sweep != nil {
 			sweep.Counts[ending.State]++
 			sweep.RanFor += ending.RanFor
-			sweep.LastEnd = later(sweep.LastEnd, ending.At)
+			sweep.LastEnd = times.Later(sweep.LastEnd, ending.At)
 		}
 	}
 	return err
@@ -190,7 +191,7 @@ func (q *Queue) install(c Change, now time.Time) {
 		if c.Before != nil && c.Before.State != job.Running {
 			sweep.LastStart = time.Time{} // this one is the last, even if the clock was set back
 		}
-		sweep.LastStart = later(sweep.LastStart, j.Last().StartedAt)
+		sweep.LastStart = times.Later(sweep.LastStart, j.Last().StartedAt)
 	}
 	if j.State.Ended() {
 		return
@@ -223,15 +224,8 @@ func (q *Queue) tally(j *job.Job, sign int) {
 	if sweep := q.sweeps[j.Sweep]; sweep != nil {
 		sweep.Counts[j.State] += sign
 		sweep.RanFor += time.Duration(sign) * j.RanFor()
-		sweep.LastEnd = later(sweep.LastEnd, j.EndedAt)
+		sweep.LastEnd = times.Later(sweep.LastEnd, j.EndedAt)
 	}
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }
 
 func byID(a, b *job.Job) int   { return a.ID - b.ID }

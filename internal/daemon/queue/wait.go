@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"cotenant/internal/base/times"
 	"cotenant/internal/daemon/store"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
@@ -28,7 +29,7 @@ func (q *Queue) Await(awaited api.Awaited, now time.Time) (w *Wait, err error) {
 		return nil, api.UsageErrorf("a wait takes ids and sweeps, since names and states change while it lasts")
 	case !w.Since.IsZero(): // it goes on, and its jobs were there when it began
 	case w.targets.Empty():
-		w.Since = later(q.meta.WaitedUntil, time.Unix(0, 1))
+		w.Since = times.Later(q.meta.WaitedUntil, time.Unix(0, 1))
 	default:
 		w.Since = now
 		_, err = q.Select(w.targets, false)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"cotenant/config"
+	"cotenant/internal/base/times"
 )
 
 // Read returns the records that overlap a span, in order and without overlapping each other. They are as long
@@ -87,7 +88,7 @@ func (t tier) fill(dir string, have []Record, from, to time.Time) ([]Record, err
 	records := slices.Clip(have)
 	for _, s := range segments {
 		// A record is filed under its end, so it can begin in the segment before.
-		start := later(from, s.start.Add(-2*t.step-longestRest))
+		start := times.Later(from, s.start.Add(-2*t.step-longestRest))
 		end := s.start.Add(t.segment)
 		if to.Before(end) {
 			end = to
@@ -125,11 +126,4 @@ func covered(records []Record, from, to time.Time) (sum time.Duration) {
 		sum += r.Overlap(from, to)
 	}
 	return sum
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }

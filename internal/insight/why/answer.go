@@ -7,6 +7,7 @@ import (
 	"cotenant/internal/insight/diagnose"
 	"cotenant/internal/insight/history"
 	"cotenant/internal/job"
+	"cotenant/internal/job/api"
 	"cotenant/monitor"
 )
 
@@ -76,16 +77,12 @@ func (a *Answer) addGPU(recorded history.GPU) {
 	gpu := GPU{Label: recorded.Label, Util: config.Maybe[float64]{Value: util, Known: measured}, Processes: []Process{}}
 	for _, t := range recorded.Tenants {
 		gpu.Processes = append(gpu.Processes, Process{
-			PID:    unlessZero(t.PID),
+			PID:    api.UnlessZero(t.PID),
 			User:   monitor.Text(t.User),
 			Name:   monitor.Text(t.Name),
-			JobID:  unlessZero(t.JobID),
-			Memory: unlessZero(t.Memory),
+			JobID:  api.UnlessZero(t.JobID),
+			Memory: api.UnlessZero(t.Memory),
 		})
 	}
 	a.GPUs = append(a.GPUs, gpu)
-}
-
-func unlessZero[T int | config.Bytes](value T) config.Maybe[T] {
-	return config.Maybe[T]{Value: value, Known: value != 0}
 }

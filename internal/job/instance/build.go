@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"golang.org/x/mod/semver"
+
+	"cotenant/internal/base/wholefile"
 )
 
 // release is set by the linker in a release build.
@@ -25,7 +27,7 @@ func Version() string {
 
 // Executable is a path that runs this program: the installed one, or, once that is deleted, the one in memory.
 func Executable() string {
-	if path, err := os.Executable(); err == nil && exists(path) {
+	if path, err := os.Executable(); err == nil && wholefile.Exists(path) {
 		return path
 	}
 	return "/proc/self/exe"

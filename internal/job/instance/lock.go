@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cotenant/config"
+	"cotenant/internal/base/wholefile"
 )
 
 // ErrRunning means that the state folder has a daemon already.
@@ -167,10 +168,12 @@ func Running(paths config.Paths) bool {
 }
 
 // Used reports whether a daemon has ever run here.
-func Used(paths config.Paths) bool { return exists(lockPath(paths)) || exists(queuePath(paths)) }
+func Used(paths config.Paths) bool {
+	return wholefile.Exists(lockPath(paths)) || wholefile.Exists(queuePath(paths))
+}
 
 // Stopped reports whether the user stopped the daemon, so that only the user starts it again.
-func Stopped(paths config.Paths) bool { return exists(stoppedPath(paths)) }
+func Stopped(paths config.Paths) bool { return wholefile.Exists(stoppedPath(paths)) }
 
 // SetStopped records or withdraws the user's wish for no daemon.
 func SetStopped(paths config.Paths, stopped bool) error {
@@ -181,9 +184,4 @@ func SetStopped(paths config.Paths, stopped bool) error {
 		return err
 	}
 	return nil
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }

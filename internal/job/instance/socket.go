@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cotenant/config"
+	"cotenant/internal/base/wholefile"
 )
 
 const socketName = "daemon.sock"
@@ -53,7 +54,9 @@ func Listen(paths config.Paths) (net.Listener, error) {
 }
 
 // SocketExists reports whether clients can still find the socket.
-func SocketExists(paths config.Paths) bool { return exists(filepath.Join(paths.State, socketName)) }
+func SocketExists(paths config.Paths) bool {
+	return wholefile.Exists(filepath.Join(paths.State, socketName))
+}
 
 type privateListener struct{ net.Listener }
 

@@ -171,7 +171,7 @@ func (s Snapshots) storeContent(ctx context.Context, root job.Path, f *file) err
 	}
 	f.Size = int64(len(data))
 	f.Content = fmt.Sprintf("%x", sha256.Sum256(data))
-	if path := filepath.Join(s.contents, f.Content); !exists(path) {
+	if path := filepath.Join(s.contents, f.Content); !wholefile.Exists(path) {
 		return wholefile.Write(path, data)
 	}
 	return nil

@@ -78,7 +78,7 @@ func (s Snapshots) planCopy(id string, jobID int) (*jobCopy, error) {
 	c.addFolder(c.root)
 	for _, f := range snapshot.Files {
 		name := filepath.Join(c.root, string(f.Name))
-		if !isPlaceholder(name) || !exists(filepath.Join(c.real, filepath.Dir(name))) {
+		if !isPlaceholder(name) || !wholefile.Exists(filepath.Join(c.real, filepath.Dir(name))) {
 			c.addFolder(filepath.Dir(name))
 		}
 		c.files[name] = f

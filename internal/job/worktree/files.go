@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cotenant/config"
+	"cotenant/internal/base/wholefile"
 )
 
 // renameToFree renames, but gives fs.ErrExist where that would replace something.
@@ -22,7 +23,7 @@ func renameToFree(from, to string) error {
 	err := unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_NOREPLACE)
 	if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOSYS) { // NFS lacks the flag
 		err = unix.EEXIST
-		if !exists(to) {
+		if !wholefile.Exists(to) {
 			err = unix.Rename(from, to)
 		}
 	}
@@ -166,11 +167,6 @@ func syncPath(path string) error {
 		return err
 	}
 	return errors.Join(file.Sync(), file.Close())
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }
 
 // below gives a path relative to a folder that holds it.

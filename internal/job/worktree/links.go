@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"cotenant/internal/base/wholefile"
 )
 
 //go:embed cp.sh
@@ -106,7 +108,7 @@ func (d *delivery) settleCopies() (moved []stray, err error) {
 	}
 	for name := range d.links {
 		wasMoved := slices.ContainsFunc(moved, func(s stray) bool { return s.from == name })
-		if !wasMoved && !exists(d.copyPath(name)) && exists(d.realPath(name)) {
+		if !wasMoved && !wholefile.Exists(d.copyPath(name)) && wholefile.Exists(d.realPath(name)) {
 			d.stayed = append(d.stayed, d.fromRoot(name))
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"cotenant/internal/base/text"
+	"cotenant/internal/base/wholefile"
 	"cotenant/internal/job"
 )
 
@@ -63,7 +64,7 @@ func (s Snapshots) openCopy(jobID int) (*usedCopy, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !exists(planned.via) {
+	if !wholefile.Exists(planned.via) {
 		planned.via = planned.real
 	}
 	c := &usedCopy{jobCopy: planned, links: map[string]bool{}, made: info.ModTime()}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"cotenant/internal/base/wholefile"
 	"cotenant/internal/job"
 )
 
@@ -30,7 +31,7 @@ func (c *jobCopy) turn(word string) string {
 
 // pathEnd finds the end of the path that a word begins with. The root's own name may hold any character.
 func pathEnd(word, root string) int {
-	if filepath.IsAbs(word) && exists(word) {
+	if filepath.IsAbs(word) && wholefile.Exists(word) {
 		return len(word)
 	}
 	rest := strings.TrimPrefix(word, root)

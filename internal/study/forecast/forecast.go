@@ -9,6 +9,7 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/admit"
+	"cotenant/internal/base/times"
 	"cotenant/internal/job"
 	"cotenant/scheduler"
 )
@@ -68,8 +69,8 @@ func Run(state State) Forecast {
 		if !known {
 			endless[j.Sweep] = true
 		}
-		end = later(end, jobEnd)
-		forecast.SweepEnds[j.Sweep] = later(forecast.SweepEnds[j.Sweep], jobEnd)
+		end = times.Later(end, jobEnd)
+		forecast.SweepEnds[j.Sweep] = times.Later(forecast.SweepEnds[j.Sweep], jobEnd)
 	}
 	delete(forecast.SweepEnds, 0)
 	for sweep := range endless {
@@ -79,11 +80,4 @@ func Run(state State) Forecast {
 		forecast.End = config.Known(end)
 	}
 	return forecast
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

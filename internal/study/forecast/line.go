@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"cotenant/internal/base/times"
 	"cotenant/internal/job"
 	"cotenant/scheduler"
 )
@@ -128,7 +129,7 @@ func (l *line) makeOffer(now time.Time) []scheduler.Job {
 	return l.jobs
 }
 
-func readyFrom(j *job.Job) time.Time { return later(j.ReadyAt, j.Spec.NotBefore) }
+func readyFrom(j *job.Job) time.Time { return times.Later(j.ReadyAt, j.Spec.NotBefore) }
 
 // take removes a job of the last offer. It reports whether jobs that were not offered might now start too.
 func (l *line) take(id int) (w *waiter, more bool) {

@@ -9,6 +9,7 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/admit"
+	"cotenant/internal/base/times"
 	"cotenant/internal/job"
 	"cotenant/scheduler"
 )
@@ -175,7 +176,7 @@ func (sim *simulation) runJob(j *job.Job, occupant *admit.Occupant, until time.T
 	if until.IsZero() {
 		return
 	}
-	sim.ends[j.ID] = later(until, sim.now)
+	sim.ends[j.ID] = times.Later(until, sim.now)
 	sim.schedule(until, func() {
 		_, stillEnds := sim.ends[j.ID]
 		if !stillEnds {
@@ -235,7 +236,7 @@ func (sim *simulation) run() {
 		if len(sim.events) == 0 {
 			return
 		}
-		next := later(sim.now, sim.events[0].at)
+		next := times.Later(sim.now, sim.events[0].at)
 		sim.machine.pass(next.Sub(sim.now))
 		sim.now = next
 	}
