@@ -14,7 +14,7 @@ func ParseGPUs(s string) ([]string, error) {
 		return nil, nil
 	}
 	var gpus []string
-	for _, name := range strings.FieldsFunc(s, func(r rune) bool { return r == ',' || r == ' ' }) {
+	for _, name := range strings.FieldsFunc(s, separatesItems) {
 		if !namesGPU(name) {
 			return nil, fmt.Errorf("%q is not a GPU: give indices, such as 0,2, or UUIDs", name)
 		}

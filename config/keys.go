@@ -51,6 +51,7 @@ func (s *Settings) keys() []key {
 		textKey("hooks.on_drain", &s.Hooks.OnDrain),
 		textKey("hooks.on_finding", &s.Hooks.OnFinding),
 		durationKey("hooks.timeout", &s.Hooks.Timeout, 100*time.Millisecond),
+		newKey("remote.hosts", &s.Remote.Hosts, parseHosts, showHosts),
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Clusters)) {
 		keys = append(keys,

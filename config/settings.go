@@ -10,6 +10,7 @@ type Settings struct {
 	Diagnose  Diagnose
 	Keep      Keep
 	Hooks     Hooks
+	Remote    Remote
 	Clusters  map[string]Cluster
 }
 
