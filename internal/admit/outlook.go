@@ -18,6 +18,7 @@ type Outlook struct {
 // An Occupant is any user's running job.
 type Occupant struct {
 	Job      int // 0 unless it is this queue's
+	Since    time.Time
 	Deadline time.Time
 	Tenant   scheduler.Tenant
 	Claims   map[int]scheduler.Claim // by the index of the GPU in the node
@@ -58,6 +59,7 @@ func (o *Observer) occupants(node *scheduler.Node) []Occupant {
 		}
 		occupant := Occupant{
 			Job:      o.jobID(claim.Owner, claim.Queue, claim.Job).Or(0),
+			Since:    claim.Since,
 			Deadline: claim.Deadline,
 			Tenant:   node.Tenants[len(occupants)],
 			Claims:   map[int]scheduler.Claim{},

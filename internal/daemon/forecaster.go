@@ -126,7 +126,7 @@ func (f *forecaster) takeSamples(q *queue.Queue) {
 // forecastState shares only jobs with the queue, and those never change.
 func forecastState(d *daemon) forecast.State {
 	state := forecast.State{Now: d.now(), Machine: d.gate.Outlook(), Unfinished: d.queue.UnfinishedInAnyOrder(), Sweeps: map[int]forecast.Pace{}}
-	if d.queue.Paused() || d.whyUnplanned() != "" {
+	if !d.startsJobs() {
 		return state
 	}
 	lanes := d.queue.Lanes()
@@ -143,6 +143,8 @@ func forecastState(d *daemon) forecast.State {
 	}
 	return state
 }
+
+func (d *daemon) startsJobs() bool { return !d.queue.Paused() && d.whyUnplanned() == "" }
 
 func readBarEnds(paths config.Paths, jobs []*job.Job, now time.Time) map[int]time.Time {
 	ends := map[int]time.Time{}

@@ -40,6 +40,8 @@ func (s *service) routes() http.Handler {
 		api.RouteWait:   handle(s.wait, writeJSON),
 		api.RouteStatus: handle(s.status, writeJSON),
 
+		api.RouteProspect: handle(s.prospect, writeJSON),
+
 		api.RouteBook:          handle(s.book, writeJSON),
 		api.RouteCancelBooking: handle(s.cancelBooking, writeJSON),
 		api.RouteBookings:      handle(s.listBookings, writeJSON),

@@ -75,8 +75,8 @@ func (q *Queue) Add(a Addition, refuse Refuse, now time.Time) (receipt api.Recei
 		j.Spec.After = given.After
 		j.Spec.AfterAny = given.AfterAny
 		if a.Waits != nil {
-			j.Spec.After = withPlaces(given.After, a.Waits[i].After, firstID)
-			j.Spec.AfterAny = withPlaces(given.AfterAny, a.Waits[i].AfterAny, firstID)
+			j.Spec.After = WithPlaces(given.After, a.Waits[i].After, firstID)
+			j.Spec.AfterAny = WithPlaces(given.AfterAny, a.Waits[i].AfterAny, firstID)
 		}
 		tx.record(j.ID, Change{After: j})
 		switch {
@@ -101,8 +101,8 @@ func sameDependencies(a, b job.Spec) bool {
 	return slices.Equal(a.After, b.After) && slices.Equal(a.AfterAny, b.AfterAny)
 }
 
-// withPlaces adds the ids of jobs that are named by their places in a submission.
-func withPlaces(ids, places []int, firstID int) []int {
+// WithPlaces adds the ids of jobs that are named by their places in a submission.
+func WithPlaces(ids, places []int, firstID int) []int {
 	ids = slices.Clip(ids)
 	for _, place := range places {
 		ids = append(ids, firstID+place)

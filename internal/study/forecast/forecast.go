@@ -52,8 +52,8 @@ type Forecast struct {
 
 // Run makes a forecast. The same state always gives the same one, and is not changed.
 func Run(state State) Forecast {
-	sim := newSimulation(state)
-	sim.run()
+	sim := newSimulation(state, false)
+	sim.runUntil(func() bool { return false })
 	for id := range sim.unsure {
 		delete(sim.starts, id)
 		delete(sim.ends, id)

@@ -37,6 +37,8 @@ type simulation struct {
 	starts, ends map[int]time.Time
 	// unsure has the jobs that a trial may start long before that.
 	unsure map[int]bool
+	// guesses gives an end to every job, and guessed is set once such an end has come.
+	guesses, guessed bool
 }
 
 type event struct {
@@ -44,9 +46,10 @@ type event struct {
 	happen func()
 }
 
-func newSimulation(state State) *simulation {
+func newSimulation(state State, guesses bool) *simulation {
 	sim := &simulation{
 		now:        state.Now,
+		guesses:    guesses,
 		machine:    newMachine(state.Machine),
 		line:       line{sweeps: map[int]*sweep{}},
 		dependents: map[int][]*waiter{},
@@ -98,7 +101,7 @@ func (sim *simulation) addRunning(state State, running map[int]*job.Job) {
 		if running[occupant.Job] != nil {
 			byJob[occupant.Job] = &occupant
 		} else {
-			sim.occupy(&occupant, occupant.Deadline)
+			sim.occupy(&occupant, sim.orGuessed(occupant.Deadline, occupant.Since))
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(running)) {
@@ -154,7 +157,7 @@ func (sim *simulation) endOf(j *job.Job, started, barEnd time.Time) time.Time {
 	if j.Spec.TimeLimit > 0 && (end.IsZero() || deadline.Before(end)) {
 		return deadline
 	}
-	return end
+	return sim.orGuessed(end, started)
 }
 
 // occupy takes the zero time for never.
@@ -223,14 +226,19 @@ func (sim *simulation) schedule(at time.Time, happen func()) {
 	sim.events = slices.Insert(sim.events, place, event{at, happen})
 }
 
-func (sim *simulation) run() {
+// runUntil stops after the first plan that satisfies done, if one does.
+func (sim *simulation) runUntil(done func() bool) {
 	for sim.work < mostWork {
 		for len(sim.events) > 0 && !sim.events[0].at.After(sim.now) {
 			next := sim.events[0]
 			sim.events = sim.events[1:]
 			next.happen()
 		}
-		if more := sim.plan(); more {
+		more := sim.plan()
+		if done() {
+			return
+		}
+		if more {
 			continue
 		}
 		if len(sim.events) == 0 {
@@ -259,7 +267,7 @@ func (sim *simulation) plan() (more bool) {
 	for _, yield := range result.Yielded {
 		more = true
 		if occupant := sim.machine.startOfRival(yield, sim.now); occupant != nil {
-			sim.occupy(occupant, occupant.Deadline)
+			sim.occupy(occupant, sim.orGuessed(occupant.Deadline, sim.now))
 		}
 	}
 	return more
