@@ -61,6 +61,7 @@ var commandGroups = []struct {
 		{"reopen", reopenCommand},
 		{"config", configCommand},
 		{"version", versionCommand},
+		{"link", linkCommand},
 		{"demo-job", demoJobCommand},
 		{"demo-daemon", demoDaemonCommand},
 	}},

@@ -16,10 +16,12 @@ import (
 	"cotenant/config"
 	"cotenant/internal/admit"
 	"cotenant/internal/admit/machine"
+	"cotenant/internal/base/hostname"
 	"cotenant/internal/insight/remote"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
 	"cotenant/internal/job/instance"
+	"cotenant/internal/job/link"
 	"cotenant/monitor"
 	"cotenant/ui"
 )
@@ -29,7 +31,7 @@ func opensDashboard(root *cobra.Command) {
 	hosts := root.Flags().StringArray("host", nil, "also show the machine `NAME`, through ssh; repeatable")
 	root.RunE = func(cmd *cobra.Command, _ []string) error {
 		for _, host := range *hosts {
-			if err := remote.CheckHost(host); err != nil {
+			if err := hostname.Check(host); err != nil {
 				return usageErrorf("--host: %w", err)
 			}
 		}
@@ -83,7 +85,7 @@ func (d dashboard) run(ctx context.Context) error {
 	}
 	machines := []ui.Machine{d.thisMachine(ctx, queue.observe)}
 	for _, host := range d.hosts {
-		machines = append(machines, ui.Machine{Name: host, Views: remote.Watch(ctx, host, settings.Current().Monitor.Interval)})
+		machines = append(machines, ui.Machine{Name: host, Views: remote.Watch(ctx, link.To(d.paths, host), settings.Current().Monitor.Interval)})
 	}
 	return ui.Run(ctx, ui.Options{
 		Label:    d.label,

@@ -15,12 +15,14 @@ import (
 	"cotenant/config"
 	"cotenant/internal/admit"
 	"cotenant/internal/admit/machine"
+	"cotenant/internal/base/hostname"
 	"cotenant/internal/base/text"
 	"cotenant/internal/insight/remote"
 	"cotenant/internal/insight/status"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
 	"cotenant/internal/job/instance"
+	"cotenant/internal/job/link"
 	"cotenant/monitor"
 )
 
@@ -63,7 +65,7 @@ SM activity, occupancy, PCIe traffic and CPU use need two samples, so they come 
 		o.json = *asJSON
 		o.watch = *watch
 		for _, host := range o.hosts {
-			if err := remote.CheckHost(host); err != nil {
+			if err := hostname.Check(host); err != nil {
 				return usageErrorf("--host: %w", err)
 			}
 		}
@@ -94,7 +96,7 @@ func statusOnce(ctx context.Context, o statusOptions) error {
 	others := make([]machine.View, len(o.hosts))
 	var reading sync.WaitGroup
 	for i, host := range o.hosts {
-		reading.Go(func() { others[i] = remote.Read(ctx, host, o.sample) })
+		reading.Go(func() { others[i] = remote.Read(ctx, link.To(paths, host), o.sample) })
 	}
 	here := admit.NewObserver(paths, settings).Observe(takeSnapshot(o.sample))
 	reading.Wait()

@@ -11,6 +11,7 @@ import (
 	"cotenant/internal/admit/machine"
 	"cotenant/internal/insight/remote"
 	"cotenant/internal/insight/status"
+	"cotenant/internal/job/link"
 	"cotenant/monitor"
 )
 
@@ -26,7 +27,7 @@ func watchStatus(ctx context.Context, o statusOptions) error {
 
 	var hosts sync.WaitGroup
 	for _, host := range o.hosts {
-		hosts.Go(func() { w.followHost(ctx, host) })
+		hosts.Go(func() { w.followHost(ctx, link.To(paths, host)) })
 	}
 	w.followHere(ctx, admit.NewObserver(paths, settings))
 	hosts.Wait()
@@ -62,7 +63,7 @@ func (w *statusWatch) print(view machine.View) {
 	}
 }
 
-func (w *statusWatch) followHost(ctx context.Context, host string) {
+func (w *statusWatch) followHost(ctx context.Context, host *link.Host) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	var printed uint

@@ -113,19 +113,6 @@ func TestWhatElseAHostMayAnswer(t *testing.T) {
 	}
 }
 
-func TestHostNames(t *testing.T) {
-	for _, host := range []string{"lab-02", "me@lab.example.org", "ssh://me@lab:2222", "fe80::1%eth0"} {
-		if err := CheckHost(host); err != nil {
-			t.Error(err)
-		}
-	}
-	for _, host := range []string{"", "-oProxyCommand=id", "me@-J", "a b", "a,b", "a;id", "$(id)", "`id`", "a\n"} {
-		if CheckHost(host) == nil {
-			t.Errorf("%q was accepted", host)
-		}
-	}
-}
-
 func FuzzDecode(f *testing.F) {
 	f.Add(`{"gpus":[{"memory_total_bytes":100,"memory_used_bytes":-5,"memory_promised_bytes":-9,"util_percent":37100}]}`)
 	f.Add(`{"gpus":[{"memory_total_bytes":100,"memory_reserved_bytes":100,"memory_used_bytes":90,"memory_promised_bytes":9000000000000000000}]}`)

@@ -41,26 +41,39 @@ type exchange struct {
 // call sends a request, and decodes the JSON that answers it.
 func call[Reply any](ctx context.Context, c *Client, route string, request any) (Reply, error) {
 	var reply Reply
+	if c.relay != nil {
+		err := c.carry(ctx, route, request, &reply)
+		return reply, err
+	}
 	read := func(response *http.Response) error { return json.NewDecoder(response.Body).Decode(&reply) }
 	err := c.send(ctx, exchange{route: route, accept: "application/json", read: read}, request)
 	return reply, err
 }
 
-// send repeats a request until a daemon answers it. That is safe, because the requests that change the queue carry a key.
 func (c *Client) send(ctx context.Context, e exchange, request any) error {
-	body, err := json.Marshal(request)
+	body, err := encodeRequest(request)
 	if err != nil {
 		return err
 	}
+	return c.repeat(ctx, e, body)
+}
+
+func encodeRequest(request any) ([]byte, error) {
+	body, err := json.Marshal(request)
 	if len(body) > LargestRequest {
-		return fmt.Errorf("the request is %s, and the limit is %s: queue fewer jobs at once", config.Bytes(len(body)), config.Bytes(LargestRequest))
+		return nil, fmt.Errorf("the request is %s, and the limit is %s: queue fewer jobs at once", config.Bytes(len(body)), config.Bytes(LargestRequest))
 	}
+	return body, err
+}
+
+// repeat sends a request until a daemon answers it. That is safe, because the requests that change the queue carry a key.
+func (c *Client) repeat(ctx context.Context, e exchange, body []byte) error {
 	var giveUp, startFrom time.Time
 	for pause := time.Millisecond; ; pause = min(2*pause, longestPause) {
 		err := c.try(ctx, e, body)
 		_, answered := errors.AsType[*Error](err)
 		switch {
-		case err == nil || answered:
+		case err == nil || answered || errors.Is(err, ErrNoRoute):
 			return err
 		case ctx.Err() != nil:
 			return ctx.Err()
@@ -121,6 +134,8 @@ func (c *Client) try(ctx context.Context, e exchange, body []byte) error {
 		return e.read(response)
 	case http.StatusServiceUnavailable:
 		return errHandingOver
+	case http.StatusNotFound:
+		return ErrNoRoute
 	}
 	message, err := io.ReadAll(response.Body)
 	if err != nil {

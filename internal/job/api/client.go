@@ -29,10 +29,13 @@ var ErrNoDaemon = errors.New("the daemon is not running: `cotenant daemon start`
 type Client struct {
 	paths    config.Paths
 	starting Starting
+	relay    Relay // set in place of those for another machine's daemon
 }
 
 // NewClient connects to nothing yet.
-func NewClient(paths config.Paths, starting Starting) *Client { return &Client{paths, starting} }
+func NewClient(paths config.Paths, starting Starting) *Client {
+	return &Client{paths: paths, starting: starting}
+}
 
 // List gives the jobs that a query chooses.
 func (c *Client) List(ctx context.Context, query Query) (Listing, error) {
@@ -42,8 +45,8 @@ func (c *Client) List(ctx context.Context, query Query) (Listing, error) {
 }
 
 func (c *Client) list(ctx context.Context, query Query) (Listing, error) {
-	// Only listings in detail are printed as JSON, where an empty list must stay one.
-	if query.Detail || query.CountsOnly {
+	// Only listings in detail are printed as JSON, where an empty list must stay one. And gob is not for untrusted input.
+	if query.Detail || query.CountsOnly || c.relay != nil {
 		return call[Listing](ctx, c, RouteList, query)
 	}
 	var listing Listing

@@ -20,6 +20,7 @@ type SSHServer struct {
 	mu          sync.Mutex
 	down        bool
 	connections []*os.File
+	accepted    int
 }
 
 // SSH makes `ssh NAME` on m log in to target, which may be m itself. Any other name fails without touching the network.
@@ -51,6 +52,24 @@ func (m *Machine) SSH(name string, target *Machine) *SSHServer {
 	go server.serve(listener, config, target.Env)
 	m.t.Cleanup(func() { _ = listener.Close(); server.SetDown(true) })
 	return server
+}
+
+// A Host is a machine that another reaches by a name.
+type Host struct {
+	*Machine
+	Name   string
+	Server *SSHServer
+}
+
+// Hosts makes a machine for each name, with a GPU of this size in MiB, and lets m log in to it.
+func (m *Machine) Hosts(gpu int, names ...string) []Host {
+	m.t.Helper()
+	hosts := make([]Host, len(names))
+	for i, name := range names {
+		target := New(m.t, gpu)
+		hosts[i] = Host{Machine: target, Name: name, Server: m.SSH(name, target)}
+	}
+	return hosts
 }
 
 // installSSH puts an ssh on the PATH that reads the rig's configuration, because the real one ignores $HOME.
@@ -102,6 +121,7 @@ func (s *SSHServer) serve(listener *net.TCPListener, config string, env []string
 				go func() { _ = sshd.Wait() }()
 			}
 			s.connections = append(s.connections, socket)
+			s.accepted++
 		}
 		s.mu.Unlock()
 		_ = connection.Close()
@@ -113,9 +133,26 @@ func (s *SSHServer) SetDown(down bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.down = down
-	if !down {
-		return
+	if down {
+		s.cut()
 	}
+}
+
+// Cut ends every connection, and lets new ones in.
+func (s *SSHServer) Cut() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cut()
+}
+
+// Accepted counts the connections that have been let in.
+func (s *SSHServer) Accepted() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.accepted
+}
+
+func (s *SSHServer) cut() {
 	for _, socket := range s.connections {
 		_ = unix.Shutdown(int(socket.Fd()), unix.SHUT_RDWR) // it may have ended already
 		_ = socket.Close()

@@ -1,0 +1,58 @@
+package link
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"cotenant/internal/base/hostname"
+	"cotenant/internal/base/text"
+)
+
+// ID spells a job's id as the other commands take it: 7 here, and lab-02:7 there.
+func (h *Host) ID(id int) string { return h.Spell(strconv.Itoa(id)) }
+
+// Spell is ID for a range, a list or a sweep.
+func (h *Host) Spell(target string) string {
+	if !h.Remote() {
+		return target
+	}
+	return h.Name + ":" + target
+}
+
+var numbered = text.Pattern(`^(?i)(s?\d+|\d+-\d+|last)$`)
+
+// CutRef reads NAME:ID, where ID may also be a range, a sweep or last.
+func CutRef(word string) (host, target string, ok bool) {
+	colon := strings.LastIndexByte(word, ':')
+	if colon < 0 || !numbered().MatchString(word[colon+1:]) || hostname.Check(word[:colon]) != nil {
+		return "", word, false
+	}
+	return word[:colon], word[colon+1:], true
+}
+
+// Commands are those that take --host.
+var Commands = []string{
+	"add", "sweep", "run", "ls", "show", "logs", "wait", "why", "report", "book", "status",
+	"cancel", "hold", "release", "retry", "requeue", "start", "set", "rm", "pause", "resume",
+}
+
+var advisedCommand = text.Pattern("`cotenant [a-z]+( --host )?")
+
+// Hint makes the commands that a sentence advises act on the host, which does not know what it is called here.
+func (h *Host) Hint(sentence string) string {
+	if !h.Remote() || !strings.Contains(sentence, "`cotenant ") {
+		return sentence
+	}
+	name := text.Command([]string{h.Name})
+	return advisedCommand().ReplaceAllStringFunc(sentence, func(advised string) string {
+		command := strings.TrimPrefix(advised, "`cotenant ")
+		switch {
+		case strings.HasSuffix(advised, " --host "):
+			return advised
+		case slices.Contains(Commands, command):
+			return advised + " --host " + name
+		}
+		return "`ssh " + name + " cotenant " + command
+	})
+}

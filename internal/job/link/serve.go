@@ -1,0 +1,144 @@
+package link
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"strconv"
+
+	"cotenant/config"
+	"cotenant/internal/base/proc"
+	"cotenant/internal/job/api"
+)
+
+// greeting begins a line, and the queue's identity ends it.
+const greeting = "cotenant link 1 "
+
+const statusNoDaemon = http.StatusFailedDependency
+
+// identity is the same for two processes only if they use one queue.
+func identity(paths config.Paths) string {
+	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(proc.Boot()+paths.State)))
+}
+
+// A Service is something that a host does for another. Each Question is one.
+type Service interface {
+	register(*http.ServeMux, config.Paths)
+}
+
+// Serve is the far end of a link. It returns when the near end has gone, or has been silent for a minute.
+func Serve(in io.Reader, out io.Writer, paths config.Paths, services ...Service) error {
+	routes := http.NewServeMux()
+	routes.HandleFunc("POST /v1/", func(w http.ResponseWriter, r *http.Request) { forward(w, r, paths) })
+	for _, service := range services {
+		service.register(routes, paths)
+	}
+	// What the shell's start-up files have printed may lack its newline.
+	if _, err := fmt.Fprintf(out, "\n%s%s\n", greeting, identity(paths)); err != nil {
+		return err
+	}
+	server := http.Server{
+		Handler:   routes,
+		Protocols: protocols(),
+		ErrorLog:  log.New(io.Discard, "", 0),
+		HTTP2: &http.HTTP2Config{
+			SendPingTimeout: Timeout,
+			PingTimeout:     3 * Timeout,
+			// Input that a command does not read must leave room for its signals.
+			MaxReceiveBufferPerStream:     1 << 20,
+			MaxReceiveBufferPerConnection: 3 << 20,
+		},
+	}
+	err := server.Serve(listenOn(in, out))
+	if errors.Is(err, net.ErrClosed) {
+		return nil
+	}
+	return err
+}
+
+// A pipeListener has one connection, and is closed when that has ended.
+type pipeListener chan net.Conn
+
+func listenOn(in io.Reader, out io.Writer) pipeListener {
+	served, carried := net.Pipe()
+	listener := make(pipeListener, 1)
+	listener <- served
+	go func() {
+		_, _ = io.Copy(carried, in) // any end of the input is the end of the link
+		close(listener)
+	}()
+	go func() {
+		_, _ = io.Copy(out, carried)
+		carried.Close()
+	}()
+	return listener
+}
+
+func (l pipeListener) Accept() (net.Conn, error) {
+	conn, open := <-l
+	if !open {
+		return nil, net.ErrClosed
+	}
+	return conn, nil
+}
+
+func (pipeListener) Close() error   { return nil }
+func (pipeListener) Addr() net.Addr { return &net.UnixAddr{Name: "ssh"} }
+
+// forward calls the daemon as any command here would, so it starts one, and rides out one that is replaced.
+func forward(w http.ResponseWriter, r *http.Request, paths config.Paths) {
+	starting, _ := strconv.Atoi(r.URL.Query().Get("starting")) // without it, none is started
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, api.LargestRequest))
+	if err != nil {
+		writeError(w, err)
+		return
+	}
+	reply, err := api.NewClient(paths, api.Starting(starting)).Forward(r.Context(), r.URL.Path, body)
+	if err != nil {
+		writeError(w, err)
+		return
+	}
+	_, _ = w.Write(reply) // a client that has gone asks again
+}
+
+func (q Question[Request, Reply]) register(routes *http.ServeMux, paths config.Paths) {
+	routes.HandleFunc("POST /ask/"+q.Name, func(w http.ResponseWriter, r *http.Request) {
+		var asked Request
+		decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, api.LargestRequest))
+		// A newer cotenant has asked for something that this one would leave out.
+		decoder.DisallowUnknownFields()
+		if decoder.Decode(&asked) != nil {
+			http.NotFound(w, r)
+			return
+		}
+		reply, err := q.Answer(r.Context(), paths, asked)
+		if err == nil {
+			err = json.NewEncoder(w).Encode(reply)
+		}
+		if err != nil {
+			writeError(w, err)
+		}
+	})
+}
+
+func writeError(w http.ResponseWriter, err error) {
+	refusal, refused := errors.AsType[*api.Error](err)
+	status := http.StatusConflict
+	switch {
+	case errors.Is(err, context.Canceled):
+		panic(http.ErrAbortHandler) // it is no refusal, and the request may yet have been carried out
+	case errors.Is(err, api.ErrNoDaemon):
+		status = statusNoDaemon
+	case errors.Is(err, api.ErrNoRoute):
+		status = http.StatusNotFound
+	case refused && refusal.Usage:
+		status = http.StatusBadRequest
+	}
+	http.Error(w, err.Error(), status)
+}

@@ -1,0 +1,102 @@
+package link
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"cotenant/internal/base/wholefile"
+	"cotenant/internal/job/instance"
+)
+
+// A sharing is how a session gets onto the one connection to its host.
+type sharing struct {
+	options []string
+	folder  string // where ssh runs
+	unlock  func()
+}
+
+// share prefers the user's own shared connection, which may have taken a password to make.
+// It leaves the making of that one to an ssh that will outlive the session, since others of the user's could come to depend on it.
+func (h *Host) share(ctx context.Context) (sharing, error) {
+	shared := sharing{unlock: func() {}}
+	printed, err := sshCommand(ctx, []string{"-G", "--", h.Name}).Output()
+	_, ran := errors.AsType[*exec.ExitError](err)
+	switch {
+	case ctx.Err() != nil:
+		return shared, context.Cause(ctx)
+	case ran:
+		return shared, nil // the session's own ssh will say what is wrong with the settings
+	case err != nil:
+		return shared, cannotRunSSH(err)
+	}
+	settings := parseSettings(string(printed))
+	if settings["controlpath"] != "" && settings["controlmaster"] == "auto" && settings["controlpersist"] != "no" {
+		return shared, nil
+	}
+	shared.options = []string{"-a", "-x"}
+	folder := filepath.Join(h.paths.State, "ssh")
+	if wholefile.Exists(settings["controlpath"]) || h.makeFolder(folder) != nil {
+		shared.options = append(shared.options, "-o", "ControlMaster=no")
+		return shared, nil
+	}
+	// A socket's path may have only 107 bytes, so it is given from within its folder. Other settings get another connection.
+	socket := fmt.Sprintf("%.8x", sha256.Sum256(printed))
+	shared.folder = folder
+	shared.options = append(shared.options, "-o", "ControlMaster=auto", "-o", "ControlPath=./"+socket,
+		"-o", fmt.Sprintf("ControlPersist=%.0f", sharedFor.Seconds()))
+	shared.unlock, err = awaitTurn(ctx, filepath.Join(folder, socket))
+	return shared, err
+}
+
+func (h *Host) makeFolder(folder string) error {
+	if err := instance.MakeState(h.paths); err != nil {
+		return err
+	}
+	return os.MkdirAll(folder, 0o700)
+}
+
+// parseSettings reads what `ssh -G` prints.
+func parseSettings(printed string) map[string]string {
+	settings := map[string]string{}
+	for line := range strings.Lines(printed) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), " ")
+		settings[name] = value
+	}
+	return settings
+}
+
+// awaitTurn lets one session make the socket, where several that begin together would each make a connection.
+func awaitTurn(ctx context.Context, socket string) (unlock func(), err error) {
+	for !wholefile.Exists(socket) {
+		lock, err := os.OpenFile(socket+".lock", os.O_RDWR|os.O_CREATE, 0o600)
+		if err != nil {
+			break
+		}
+		err = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		if !errors.Is(err, syscall.EWOULDBLOCK) {
+			return func() { lock.Close() }, nil
+		}
+		lock.Close()
+		if err := pause(ctx, 20*time.Millisecond); err != nil {
+			return nil, err
+		}
+	}
+	return func() {}, nil
+}
+
+func pause(ctx context.Context, length time.Duration) error {
+	select {
+	case <-time.After(length):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
