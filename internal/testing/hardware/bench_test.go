@@ -56,7 +56,6 @@ func TestTheSameScenariosOnTheRig(t *testing.T) {
 			t.Parallel()
 			m := rig.New(t, 24576)
 			tools, _ := rig.Tools() // New has checked it
-			m.Env = append(m.Env, "LD_LIBRARY_PATH="+tools+":"+tools+"/cuda")
 			scenario.run(newBench(t, m, 0, tools+"/cuda/nvidia-smi", load, time.Second))
 		})
 	}

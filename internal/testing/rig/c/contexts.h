@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { TICK_US = 10000 };
+enum { TICK_US = 10000, CONTEXT_MIB = 300 };
 
 static inline int lock_byte(int command, int type, int offset) {
 	struct flock range = {.l_type = type, .l_start = offset, .l_len = 1};
@@ -15,7 +15,8 @@ static inline int lock_byte(int command, int type, int offset) {
 static inline int visible_gpus(int *gpus) {
 	const char *list = getenv("CUDA_VISIBLE_DEVICES"), *order = getenv("CUDA_DEVICE_ORDER");
 	int by_bus = order && !strcmp(order, "PCI_BUS_ID"), count = 0;
-	char *rest = strdup(list ? list : "0");
+	char copy[MAX_GPUS * 64], *rest = copy;
+	snprintf(copy, sizeof copy, "%s", list ? list : "0");
 	for (char *word; count < MAX_GPUS && (word = strsep(&rest, ","));) {
 		unsigned id;
 		if (sscanf(word, "GPU-%8x", &id) == 1 || sscanf(word, "MIG-%8x", &id) == 1) id -= UUID_BASE;
@@ -51,6 +52,13 @@ static inline int open_context(struct context wanted) {
 	return slot;
 }
 
+static inline void close_context(int slot) {
+	lock_byte(F_OFD_SETLKW, F_WRLCK, 0);
+	machine->contexts[slot].pid = 0;
+	lock_byte(F_OFD_SETLK, F_UNLCK, 1 + slot);
+	lock_byte(F_OFD_SETLK, F_UNLCK, 0);
+}
+
 static inline int64_t free_on(int gpu) {
 	return machine->gpus[gpu].total_mib - reserved_on(gpu) - load_on(gpu).mib;
 }
@@ -59,7 +67,7 @@ static inline int64_t free_on(int gpu) {
 static inline int resize(int slot, int64_t mib) {
 	volatile struct context *context = &machine->contexts[slot];
 	lock_byte(F_OFD_SETLKW, F_WRLCK, 0);
-	int fits = mib - context->mib <= free_on(context->gpu);
+	int fits = mib <= context->mib || mib - context->mib <= free_on(context->gpu);
 	if (fits) context->mib = mib;
 	else machine->ooms++;
 	lock_byte(F_OFD_SETLK, F_UNLCK, 0);

@@ -1,22 +1,19 @@
 // `gpurig job` and `gpurig mps`: the processes that use the simulated GPUs.
 #pragma once
-#include "contexts.h"
+#include "runtime.h"
 #include <getopt.h>
 #include <signal.h>
 #include <sys/prctl.h>
 
-static void die(int status, const char *message) {
-	fprintf(stderr, "%s\n", message);
-	exit(status);
-}
-
 static struct {
 	double mem, delay, util, dram, work, grow_to, grow_at, graphics, exit;
 	double util_rest, sm, occupancy, encoder, decoder, leak, burst, stall, loader, hold, speed, first;
+	double cache, fraction, unseen;
 	const char *play;
 } asked = {.mem = 1024, .util = 20, .dram = 10, .work = 1, .util_rest = -1, .sm = 90, .occupancy = 40, .burst = 0.3, .speed = 1, .first = 1e18};
 
 static int slots[MAX_GPUS], slot_count;
+static struct heap heaps[MAX_GPUS];
 
 static void parse_options(int argc, char **argv) {
 	static const struct { const char *name; double *value; } names[] = {
@@ -25,7 +22,7 @@ static void parse_options(int argc, char **argv) {
 		{"util-rest", &asked.util_rest}, {"sm", &asked.sm}, {"occupancy", &asked.occupancy}, {"encoder", &asked.encoder},
 		{"decoder", &asked.decoder}, {"leak", &asked.leak}, {"burst", &asked.burst}, {"stall", &asked.stall},
 		{"loader", &asked.loader}, {"hold", &asked.hold}, {"speed", &asked.speed}, {"first", &asked.first}, {"play", NULL},
-		{"pair-speed", &pair_speed},
+		{"pair-speed", &pair_speed}, {"cache", &asked.cache}, {"fraction", &asked.fraction}, {"unseen", &asked.unseen},
 	};
 	enum { COUNT = sizeof names / sizeof *names };
 	struct option options[COUNT + 1] = {0};
@@ -38,14 +35,6 @@ static void parse_options(int argc, char **argv) {
 	if (asked.speed <= 0) die(2, "gpurig: --speed must be above 0");
 }
 
-static void take(int slot, int64_t mib) {
-	if (resize(slot, mib)) return;
-	volatile struct context *context = &machine->contexts[slot];
-	fprintf(stderr, "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate %ld.00 MiB. %ld.00 MiB is free.\n",
-	        mib - context->mib, free_on(context->gpu));
-	exit(1);
-}
-
 static double util_on(int nth) { return nth > 0 && asked.util_rest >= 0 ? asked.util_rest : asked.util; }
 
 static void set_busy(int busy) {
@@ -56,12 +45,10 @@ static void burn(double seconds) {
 	for (int64_t until = now_us() + seconds * 1e6; now_us() < until;) continue;
 }
 
-// A data loader's worker. It closes the machine's file, whose locks must end with the job.
+// A data loader's worker.
 static void start_loader(void) {
 	pid_t parent = getpid();
 	if (fork() != 0) return;
-	munmap((void *)machine, sizeof *machine);
-	close(machine_fd);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	while (getppid() == parent) burn(1);
 	_exit(0);
@@ -71,7 +58,7 @@ static void run(double seconds, double mib) {
 	double step = asked.stall > 0 ? asked.burst : asked.leak > 0 ? 0.05 : seconds;
 	for (int64_t began = now_us(); seconds > 0; seconds -= step) {
 		work(slots, slot_count, step < seconds ? step : seconds);
-		for (int i = 0; asked.leak > 0 && i < slot_count; i++) take(slots[i], mib + asked.leak * (now_us() - began) / 1e6);
+		for (int i = 0; asked.leak > 0 && i < slot_count; i++) take(&heaps[i], mib + asked.leak * (now_us() - began) / 1e6);
 		if (asked.stall <= 0) continue;
 		set_busy(0);
 		if (asked.loader) usleep(asked.stall * 1e6);
@@ -118,7 +105,7 @@ static void play(void) {
 		asked.util = samples[n].util;
 		set_busy(1);
 		for (int i = 0; i < slot_count; i++) {
-			take(slots[i], samples[n].mib);
+			take(&heaps[i], samples[n].mib);
 			machine->contexts[slots[i]].dram = samples[n].dram;
 		}
 		int next = n + 1 < sample_count ? n + 1 : n;
@@ -126,29 +113,51 @@ static void play(void) {
 	}
 }
 
+// A job's memory includes its context, so one that is ever smaller than a context gets a smaller one.
+static int64_t context_mib(void) {
+	int64_t mib = asked.mem < CONTEXT_MIB ? asked.mem : CONTEXT_MIB;
+	if (asked.grow_to && asked.grow_to < mib) mib = asked.grow_to;
+	for (int n = 0; n < sample_count; n++)
+		if (samples[n].mib < mib) mib = samples[n].mib;
+	return mib;
+}
+
+static void start_on(int device, int gpu) {
+	struct heap *heap = &heaps[device];
+	struct context description = {.pid = getpid(), .gpu = gpu, .mib = context_mib(), .util = util_on(device), .dram = asked.dram,
+	                              .lists = asked.graphics ? GRAPHICS : COMPUTE,
+	                              .sm = asked.sm, .occupancy = asked.occupancy, .encoder = asked.encoder, .decoder = asked.decoder};
+	slots[device] = open_heap(heap, device, description, asked.mem);
+	if (asked.unseen > 0) load_module(asked.unseen);
+	if (asked.fraction > 0) {
+		int64_t total = total_mib();
+		asked.mem = (int64_t)(asked.fraction * total);
+		printf("taking %.0f of %ld MiB\n", asked.mem, total);
+	}
+	heap->opening_mib = description.mib;
+	take(heap, asked.mem);
+	heap->opening_mib = 0;
+	if (asked.cache > 0) heap->cache = allocate(heap, asked.cache);
+	if (is_slice(gpu)) printf("running on GPU %d:%d\n", card_of(gpu), gpu - slice_of(card_of(gpu), 0));
+	else printf("running on GPU %d\n", gpu);
+}
+
 static int job(int argc, char **argv) {
 	parse_options(argc, argv);
 	if (asked.play) read_recording();
 	int gpus[MAX_GPUS];
-	slot_count = visible_gpus(gpus);
-	if (slot_count == 0) die(1, "CUDA error: no CUDA-capable device is detected");
+	if (visible_gpus(gpus) == 0) die_without_device();
 	if (asked.loader) start_loader();
 	usleep(asked.delay * 1e6);
-	for (int i = 0; i < slot_count; i++) {
-		slots[i] = open_context((struct context){.pid = getpid(), .gpu = gpus[i], .util = util_on(i), .dram = asked.dram,
-		                                         .lists = asked.graphics ? GRAPHICS : COMPUTE,
-		                                         .sm = asked.sm, .occupancy = asked.occupancy, .encoder = asked.encoder, .decoder = asked.decoder});
-		if (slots[i] < 0) die(1, "CUDA error: CUDA-capable device(s) is/are busy or unavailable");
-		take(slots[i], asked.mem);
-		if (is_slice(gpus[i])) printf("running on GPU %d:%d\n", card_of(gpus[i]), gpus[i] - slice_of(card_of(gpus[i]), 0));
-		else printf("running on GPU %d\n", gpus[i]);
-	}
+	slot_count = open_driver();
+	for (int device = 0; device < slot_count; device++) start_on(device, gpus[device]);
+	own_pid = getpid(); // which spares each tick a look at its own locks
 	fflush(stdout);
 	if (asked.play) {
 		play();
 	} else if (asked.grow_to) {
 		run(asked.grow_at, asked.mem);
-		for (int i = 0; i < slot_count; i++) take(slots[i], asked.grow_to);
+		for (int i = 0; i < slot_count; i++) take(&heaps[i], asked.grow_to);
 		run(asked.work - asked.grow_at, asked.grow_to);
 	} else {
 		run(asked.work, asked.mem);
@@ -173,7 +182,7 @@ static int mps(int gpu, char **argv) {
 	machine->gpus[card_of(gpu)].exclusive = 1;
 	int slot = open_context((struct context){.pid = getpid(), .gpu = gpu, .lists = COMPUTE, .mps_server = 1});
 	if (slot < 0) die(1, "gpurig: the GPU is busy");
-	take(slot, 26);
+	if (!resize(slot, 26)) die_without(26, free_on(gpu));
 	printf("serving GPU %d\n", gpu);
 	fflush(stdout);
 	return pause();
