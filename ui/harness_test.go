@@ -127,7 +127,7 @@ func (s *session) observe(view machine.View) { s.hosts[0].Observe(view, time.Now
 
 // poll lists the queue anew.
 func (s *session) poll() {
-	s.queue.Hurry()
+	s.queues.Here().Hurry()
 	s.send(pane.Outcome(s.window.RefreshNow))
 }
 

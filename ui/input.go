@@ -31,7 +31,7 @@ func (m *model) globalActions() []pane.Action {
 	digits[0].SetHelp("1-"+strconv.Itoa(len(m.views)), "go to a view")
 	first := []pane.Action{
 		pane.Bind("queue a command", m.forms.Add, "a").HintedIf(inView, addHint),
-		pane.Bind("pause or resume the queue", m.queue.TogglePause, "p").HintedIf(m.queue.Listing.Paused, "resume"),
+		pane.Bind("pause or resume the queue", m.queues.TogglePause, "p").HintedIf(len(m.queues.Paused()) > 0, "resume"),
 		pane.Bind("change the thresholds", func() { form.OpenThresholds(m.window, m.settings) }, "t"),
 		pane.Bind("next view", func() { m.turnView(+1) }, "tab"),
 		pane.Bind("previous view", func() { m.turnView(-1) }, "shift+tab"),

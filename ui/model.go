@@ -28,7 +28,7 @@ type display interface {
 type model struct {
 	window   *pane.Window
 	hosts    hosts.All
-	queue    *queue.Queue
+	queues   queue.All
 	forms    form.Opener
 	settings Settings
 	views    []view
@@ -47,8 +47,8 @@ func newModel(ctx context.Context, options Options, display display) *model {
 	for _, machine := range options.Machines {
 		m.hosts = append(m.hosts, &hosts.Host{Name: machine.Name})
 	}
-	m.queue = queue.New(m.window, options.Queue)
-	m.forms = form.Opener{Window: m.window, Queue: m.queue, Client: options.Queue, Context: options.Context}
+	m.queues = queuesOf(m.window, options)
+	m.forms = form.Opener{Window: m.window, Queues: m.queues, Route: options.Route, Context: options.Context}
 	m.views = m.makeViews(options)
 	m.window.Show(m.views[0].Pane)
 	return m
@@ -100,7 +100,7 @@ func (m *model) handle(msg tea.Msg) {
 func (m *model) tick() {
 	period := tickPeriod
 	_, live := m.window.Top().(pane.LiveRefresher)
-	if live || m.queue.Settling() {
+	if live || m.queues.Settling() {
 		period = fastTickPeriod
 	}
 	m.window.Run(tea.Tick(period, func(time.Time) tea.Msg { return tick{} }))
@@ -113,7 +113,7 @@ func (m *model) tick() {
 
 // refresh polls the queue, the page, and the dialog over it.
 func (m *model) refresh() {
-	m.queue.Refresh()
+	m.queues.Refresh()
 	page := m.window.Page()
 	if refresher, ok := page.(pane.Refresher); ok {
 		refresher.Refresh()

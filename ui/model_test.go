@@ -319,7 +319,7 @@ func TestHistoryScrollsBack(t *testing.T) {
 func TestAStuckDaemonIsAskedOnceAndReported(t *testing.T) {
 	t.Parallel()
 	s := sessionOf(t, busyMachine(1, 1, "train"), queueOf(2, "train"))
-	s.queue.Hurry()
+	s.queues.Here().Hurry()
 	_, first := s.Update(keyMessage("j")) // whose request is never answered
 	_, second := s.Update(keyMessage("j"))
 	if first == nil || second != nil {

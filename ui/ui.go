@@ -52,6 +52,8 @@ type Options struct {
 	Reopen func(index int) error
 	// Booker may be nil, and bookings are then only shown.
 	Booker views.Booker
+	// Route takes a job to one of the Machines, or to "auto", and queues nothing. Without it, jobs are added only here.
+	Route func(ctx context.Context, host string, submission job.Submission) (Route, error)
 }
 
 // A Machine is a workstation to show.
@@ -61,6 +63,8 @@ type Machine struct {
 	Views <-chan machine.View
 	// Past, oldest first, is what the charts and findings start from.
 	Past []machine.View
+	// Queue is nil for this machine, and for one that is only watched.
+	Queue RemoteQueue
 }
 
 // A Queue is the user's own. List answers api.ErrNoDaemon when there is none.

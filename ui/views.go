@@ -18,19 +18,24 @@ type view struct {
 // makeViews hands each view what it needs. A new one is a file in package views, and a line here.
 func (m *model) makeViews(options Options) []view {
 	window := m.window
-	logs := jobs.Logs{Window: window, Show: options.Queue.Show}
-	gpus := &panel.Panel{Hosts: m.hosts, Now: window.Now, Clusters: func() []api.Cluster { return m.queue.Listing.Clusters }}
+	logs := jobs.Logs{Window: window}
+	gpus := &panel.Panel{Hosts: m.hosts, Now: window.Now, Clusters: func() []api.Cluster { return m.queues.Here().Listing.Clusters }}
 	gpuView := views.NewGPU(window, m.hosts, gpus, options.Reopen)
 	gpus.Clicked = gpuView.Show
-	processView := processes.NewView(window, m.hosts, gpus, logs.Open)
+	openLog := func(host string, j api.Job) {
+		if q := m.queues.On(host); q != nil {
+			logs.Open(q, j)
+		}
+	}
+	processView := processes.NewView(window, m.hosts, gpus, openLog)
 	return []view{
-		{"Jobs", jobs.NewView(window, m.queue, logs, m.forms, gpus, processView.Preview())},
+		{"Jobs", jobs.NewView(window, m.queues, logs, m.forms, gpus, processView.Preview())},
 		{"Processes", processView},
 		{"GPU", gpuView},
 		{"Users", views.NewUsers(m.hosts, gpus, window.Now)},
-		{"Why", views.NewWhy(m.hosts, m.queue, gpus)},
+		{"Why", views.NewWhy(m.hosts, m.queues, gpus)},
 		{"History", views.NewHistory(window, options.Paths)},
-		{"Report", views.NewReport(window, options.Paths, options.Queue.List)},
+		{"Report", views.NewReport(window, reportersOf(options))},
 		{"Book", views.NewBookings(window, m.hosts, options.Booker)},
 	}
 }

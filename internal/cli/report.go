@@ -50,10 +50,7 @@ ran, their peak against their claimed memory, their energy, and how busy each GP
 				return err
 			}
 		}
-		r := report.Gather(paths, listing, since, time.Now())
-		if settings, err := config.Load(paths); err == nil { // a bad file is among the report's remarks
-			r.SetSoonerWithAuto(replay.SoonerWithAuto(listing, r.GPUSizes(), settings))
-		}
+		r := replay.Report(paths, listing, since, time.Now())
 		if *asJSON {
 			return printJSON(r)
 		}

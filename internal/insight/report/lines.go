@@ -20,27 +20,34 @@ const (
 // Lines lays the report out as plain text for a width, or with no line cut when that is 0.
 // With ascii, the timeline is drawn without block characters.
 func (r Report) Lines(width int, ascii bool) []string {
-	p := page{width: width}
-	for _, section := range r.Sections() {
+	return r.Page(TimelineWidth(width), ascii).Lines(width)
+}
+
+// TimelineWidth is what Lines of some width leave for the timeline.
+func TimelineWidth(width int) int { return cmp.Or(width, widthWithoutTerminal) - len(indent) }
+
+// Lines is as for a Report.
+func (pg Page) Lines(width int) []string {
+	p := layout{width: width}
+	for _, section := range pg.Sections {
 		p.section(section)
 	}
-	timeline, ok := r.Timeline(cmp.Or(width, widthWithoutTerminal)-len(indent), ascii)
-	if ok {
-		p.heading(timeline.Title)
-		for _, lane := range timeline.Lanes {
+	if len(pg.Timeline.Lanes) > 0 {
+		p.heading(pg.Timeline.Title)
+		for _, lane := range pg.Timeline.Lanes {
 			p.line(indent + lane.Margin + lane.Cells)
 		}
 	}
 	return p.lines
 }
 
-// A page collects lines that fit its width, or lines of any length when that is 0.
-type page struct {
+// A layout collects lines that fit its width, or lines of any length when that is 0.
+type layout struct {
 	width int
 	lines []string
 }
 
-func (p *page) section(s Section) {
+func (p *layout) section(s Section) {
 	margin := ""
 	if s.Title != "" {
 		p.heading(s.Title)
@@ -57,25 +64,25 @@ func (p *page) section(s Section) {
 	}
 }
 
-func (p *page) line(s string) {
+func (p *layout) line(s string) {
 	if p.width > 0 {
 		s = text.Shorten(s, p.width)
 	}
 	p.lines = append(p.lines, strings.TrimRight(s, " "))
 }
 
-func (p *page) heading(title string) {
+func (p *layout) heading(title string) {
 	p.line("")
 	p.line(title)
 }
 
-func (p *page) prose(first, rest, s string) {
+func (p *layout) prose(first, rest, s string) {
 	for _, line := range text.Wrap(s, first, rest, p.width) {
 		p.line(line)
 	}
 }
 
-func (p *page) table(columns []Column, rows [][]string) {
+func (p *layout) table(columns []Column, rows [][]string) {
 	var titles []string
 	for _, column := range columns {
 		titles = append(titles, column.Title)
@@ -91,10 +98,10 @@ func (p *page) table(columns []Column, rows [][]string) {
 	}
 }
 
-func (p *page) shrunk(columns []Column, row []string) []string {
+func (p *layout) shrunk(columns []Column, row []string) []string {
 	row = slices.Clone(row)
 	for i, column := range columns {
-		if column.Shrinks && p.width > 0 {
+		if column.Shrinks && p.width > 0 && i < len(row) {
 			row[i] = text.Shorten(row[i], max(p.width-otherColumns, shortestName))
 		}
 	}

@@ -20,6 +20,7 @@ const (
 	priorityField
 	nameField
 	flagsField
+	hostField // only where there is a choice
 )
 
 // fieldFlags give the job flag behind a field, and what an empty field means.
@@ -53,6 +54,7 @@ func fieldTexts(spec job.Spec) []string {
 type draft struct {
 	api.Source
 	line       string
+	host       string
 	newCommand bool
 	options    map[string]string // the job flags that the user has changed
 	err        error
@@ -65,6 +67,8 @@ func (f *jobForm) draft() draft {
 	if d.err != nil {
 		return d
 	}
+	d.host = f.typedHost()
+	d.err = f.checkHost()
 	for i := memoryField; i <= nameField; i++ {
 		if field := &f.Fields[i]; field.Changed() {
 			d.options[fieldFlags[i].name] = cmp.Or(strings.TrimSpace(field.Value()), fieldFlags[i].whenEmpty)

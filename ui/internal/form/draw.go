@@ -17,10 +17,10 @@ const (
 func (f *jobForm) Draw(a canvas.Area) {
 	width := min(max(a.Width*3/5, 74), a.Width-4)
 	commandLines := max(f.Fields[commandField].Rows(width-2-labelWidth), 2)
-	commandLines = min(commandLines, max(a.Height-16, 1))
+	commandLines = min(commandLines, max(a.Height-9-len(f.Fields), 1))
 	widget.DrawDialog(a, f.title, width, theme.Accent, func(s *widget.Sheet) {
 		f.DrawField(s.Take(commandLines), commandField, labelWidth)
-		for i := memoryField; i <= flagsField; i++ {
+		for i := memoryField; i < len(f.Fields); i++ {
 			f.DrawField(s.Take(1), i, labelWidth)
 		}
 		s.Gap()
@@ -35,6 +35,9 @@ func (f *jobForm) Draw(a canvas.Area) {
 func (f *jobForm) whereItRuns() canvas.Line {
 	context := f.source.Context
 	line := theme.Faint.Text("Runs in   ").Add(theme.Plain, tildePath(string(context.Dir), context.Getenv("HOME")))
+	if !f.queue.Local() {
+		line = line.Add(theme.Faint, "  on ").Add(theme.Plain, f.queue.Host)
+	}
 	if environment := context.Environment(); environment != "" {
 		line = line.Add(theme.Faint, "  with ").Add(theme.Plain, environment)
 	}
@@ -52,8 +55,10 @@ func (f *jobForm) writeVerdict(s *widget.Sheet) {
 		say(theme.Bad, "Error", "✗ "+problem.Error())
 	case v.Refused:
 		say(theme.Bad, "Preview", "✗ "+v.Sentence)
+	case v.Sentence == "" && f.typedHost() != "" && f.Fields[commandField].Value() != "":
+		say(theme.Faint, "Preview", "asking…")
 	case v.Sentence == "":
-	case f.queue.Listing.Paused:
+	case f.queue.Listing.Paused && f.queue.Local() && f.typedHost() == "":
 		say(theme.Warning, "Preview", "○ the queue is paused; otherwise it "+v.Sentence)
 	case v.Starts:
 		say(theme.Good, "Preview", "● "+v.Sentence)

@@ -16,44 +16,42 @@ import (
 	"cotenant/ui/internal/widget"
 )
 
-// A Client says what a job was made from, and what would become of a new one.
-type Client interface {
-	Source(ctx context.Context, id int) (api.Source, error)
-	Preview(job.Spec, job.Context) api.Preview
-}
-
 // An Opener opens forms for jobs.
 type Opener struct {
 	Window *pane.Window
-	Queue  *queue.Queue
-	Client Client
+	Queues queue.All
+	Route  Router
 	// Context is where added jobs run.
 	Context job.Context
 }
 
 // Add opens an empty form.
 func (o Opener) Add() {
-	o.Window.Open(o.newForm("Queue a command", api.Source{Spec: job.NewSpec(), Context: o.Context}))
+	f := o.newForm(o.Queues.Here(), "Queue a command", api.Source{Spec: job.NewSpec(), Context: o.Context})
+	f.offerHosts(o.Route)
+	o.Window.Open(f)
 }
 
 // Duplicate opens a form for a copy of a job.
-func (o Opener) Duplicate(id int, title string) {
-	o.openFrom(id, func(source api.Source) pane.Dialog {
+func (o Opener) Duplicate(q *queue.Queue, id int, title string) {
+	o.openFrom(q, id, func(source api.Source) pane.Dialog {
 		source.Spec.Hold = false
 		source.Spec.Params = nil
 		source.Spec.After = nil
 		source.Spec.AfterAny = nil
-		return o.newForm("Queue a copy of "+title, source)
+		f := o.newForm(q, "Queue a copy of "+title, source)
+		f.offerHosts(o.Route)
+		return f
 	})
 }
 
 // Edit opens a form that starts from one job, and changes the targets.
-func (o Opener) Edit(id int, title string, targets api.Targets) {
-	o.openFrom(id, func(source api.Source) pane.Dialog {
+func (o Opener) Edit(q *queue.Queue, id int, title string, targets api.Targets) {
+	o.openFrom(q, id, func(source api.Source) pane.Dialog {
 		if len(targets.Sweeps) > 0 && source.Template != nil {
 			source.Spec.Command = source.Template
 		}
-		f := o.newForm("Edit "+title, source)
+		f := o.newForm(q, "Edit "+title, source)
 		f.editing = targets
 		if f.editsSweep() {
 			f.Focus = memoryField
@@ -62,16 +60,18 @@ func (o Opener) Edit(id int, title string, targets api.Targets) {
 	})
 }
 
-func (o Opener) openFrom(id int, build func(api.Source) pane.Dialog) {
-	pane.OpenWhenReady(o.Window, func(ctx context.Context) (api.Source, error) { return o.Client.Source(ctx, id) }, build)
+func (o Opener) openFrom(q *queue.Queue, id int, build func(api.Source) pane.Dialog) {
+	pane.OpenWhenReady(o.Window, func(ctx context.Context) (api.Source, error) { return q.Client.Source(ctx, id) }, build)
 }
 
 // A jobForm queues a command, or edits a job or a sweep.
 type jobForm struct {
 	widget.Fieldset
 	window *pane.Window
-	queue  *queue.Queue
-	client Client
+	queues queue.All
+	// queue is that of the source, and route is nil unless the job may go to another.
+	queue *queue.Queue
+	route Router
 
 	title   string
 	source  api.Source  // what the fields start from
@@ -80,9 +80,10 @@ type jobForm struct {
 	key    string
 	recall recall
 
-	checking  pane.Poller
-	verdict   verdict
-	rejection error // stands until something is typed
+	checking    *pane.Poller
+	checkedHost string
+	verdict     verdict
+	rejection   error // stands until something is typed
 }
 
 // A verdict is what would become of the job as it is typed.
@@ -93,11 +94,15 @@ type verdict struct {
 	problem error
 }
 
-const defaultName = "from the command"
+const (
+	defaultName = "from the command"
+	// A preview on another host reads the work tree on both.
+	remotePreviewPause = 5 * time.Second
+)
 
-func (o Opener) newForm(title string, source api.Source) *jobForm {
+func (o Opener) newForm(q *queue.Queue, title string, source api.Source) *jobForm {
 	texts := fieldTexts(source.Spec)
-	f := &jobForm{window: o.Window, queue: o.Queue, client: o.Client, title: title, source: source, key: rand.Text()}
+	f := &jobForm{window: o.Window, queues: o.Queues, queue: q, title: title, source: source, key: rand.Text(), checking: new(pane.Poller)}
 	f.Fields = []widget.Field{
 		commandField:  widget.NewField("Command", texts[commandField], "python train.py --lr 3e-4"),
 		memoryField:   widget.NewField("Memory", texts[memoryField], "the default; or auto, 8G, 50%, whole"),
@@ -113,23 +118,38 @@ func (o Opener) newForm(title string, source api.Source) *jobForm {
 func (f *jobForm) editsSweep() bool { return len(f.editing.Sweeps) > 0 }
 
 func (f *jobForm) Refresh() {
+	f.followHost()
 	draft := f.draft()
-	check := func(context.Context) (verdict, error) {
-		spec, remarks, err := draft.prepare(time.Now())
-		if err != nil {
-			return verdict{}, err
+	checking := f.checking
+	check := func(ctx context.Context) (verdict, error) { return f.check(ctx, draft) }
+	pane.Poll(f.window, checking, check, func(v verdict, err error) time.Duration {
+		if checking != f.checking {
+			return 0
 		}
-		return verdict{Preview: f.client.Preview(spec, draft.Context), name: spec.Name, remarks: remarks}, nil
-	}
-	pane.Poll(f.window, &f.checking, check, func(v verdict, err error) time.Duration {
 		f.verdict = v
 		if draft.line != "" {
 			f.verdict.problem = err
 		}
 		f.Fields[nameField].Placeholder = cmp.Or(v.name, defaultName)
+		if draft.host != "" || !f.queue.Local() {
+			return remotePreviewPause
+		}
 		return pane.NextTick
 	})
 	f.loadRecall()
+}
+
+// check runs off the loop.
+func (f *jobForm) check(ctx context.Context, draft draft) (verdict, error) {
+	spec, remarks, err := draft.prepare(time.Now())
+	if err != nil {
+		return verdict{}, err
+	}
+	if draft.host == "" {
+		return verdict{Preview: f.queue.Client.Preview(spec, draft.Context), name: spec.Name, remarks: remarks}, nil
+	}
+	route, err := f.route(ctx, draft.host, job.Submission{Context: draft.Context, Specs: []job.Spec{spec}})
+	return verdict{Preview: route.Preview, name: spec.Name, remarks: append(remarks, route.Remarks...)}, err
 }
 
 func (f *jobForm) edited() {
@@ -164,6 +184,7 @@ func (f *jobForm) Actions() []pane.Action {
 	return []pane.Action{
 		pane.Bind("", f.submit, "enter", "ctrl+j").Hinted(submit),
 		pane.Bind("", f.takeSuggestion, "ctrl+t").HintedIf(f.suggests(), "take the suggestion"),
+		pane.Bind("", f.nextHost, "ctrl+o").HintedIf(f.route != nil, "next host"),
 		up,
 		down,
 		pane.Bind("", f.Next, "tab").Hinted("next field"),
@@ -193,8 +214,13 @@ func (f *jobForm) submit() {
 		return
 	}
 	f.window.Close(f)
+	submission := job.Submission{Key: f.key, Context: draft.Context, Specs: []job.Spec{spec}}
+	if draft.host != "" {
+		f.submitElsewhere(submission, remarks)
+		return
+	}
 	if f.editing.Empty() {
-		f.queue.Submit(job.Submission{Key: f.key, Context: draft.Context, Specs: []job.Spec{spec}}, remarks, f.reopen)
+		f.queue.Submit(submission, remarks, f.reopen)
 		return
 	}
 	change := api.Change{Verb: api.Set, Targets: f.editing, Options: draft.options}

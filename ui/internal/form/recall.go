@@ -46,7 +46,7 @@ func (f *jobForm) loadRecall() {
 	// A listing does not say whether a command is for the shell, so each one's source is needed.
 	readSpecs := func(ctx context.Context) (specs []job.Spec, _ error) {
 		for _, j := range latest {
-			source, err := f.client.Source(ctx, j.ID)
+			source, err := f.queue.Client.Source(ctx, j.ID)
 			if err == nil {
 				specs = append(specs, source.Spec)
 			}

@@ -12,6 +12,7 @@ import (
 	"cotenant/internal/job/api"
 	"cotenant/ui/internal/canvas"
 	"cotenant/ui/internal/pane"
+	"cotenant/ui/internal/queue"
 	"cotenant/ui/internal/spell"
 	"cotenant/ui/internal/theme"
 	"cotenant/ui/internal/widget"
@@ -22,6 +23,7 @@ const detailsLogLines = 60
 // detailsPage is all that is known of one job.
 type detailsPage struct {
 	keys     jobKeys
+	queue    *queue.Queue
 	job      api.Job
 	output   []string
 	err      error
@@ -29,8 +31,10 @@ type detailsPage struct {
 	scroller widget.Scroller
 }
 
+func (p *detailsPage) row() row { return row{Job: &p.job, queue: p.queue} }
+
 func (p *detailsPage) Refresh() {
-	p.keys.logs.poll(&p.poller, p.job.ID, 0, detailsLogLines, func(t tail, err error) {
+	p.keys.logs.poll(&p.poller, p.queue, p.job.ID, 0, detailsLogLines, func(t tail, err error) {
 		p.err = err
 		if err == nil {
 			p.job = t.Job
@@ -40,25 +44,25 @@ func (p *detailsPage) Refresh() {
 }
 
 func (p *detailsPage) Actions() []pane.Action {
-	common, rare := p.keys.actions(row{Job: &p.job}, func() {})
+	common, rare := p.keys.actions(p.row(), func() {})
 	return slices.Concat(common, rare, p.scroller.Actions())
 }
 
-func jobTitle(kind string, j *api.Job) canvas.Line {
-	title := theme.Strong.Text(kind + " " + strconv.Itoa(j.ID))
-	return title.Add(theme.Plain, "  "+text.Shorten(j.Name, 40)+"  ").Add(theme.State(j.State), string(j.State))
+func jobTitle(kind string, r row) canvas.Line {
+	title := theme.Strong.Text(kind + " " + r.id())
+	return title.Add(theme.Plain, "  "+text.Shorten(r.Name, 40)).Then("  ", r.state())
 }
 
 func (p *detailsPage) Draw(a canvas.Area) {
 	j := &p.job
 	now := p.keys.window.Now()
-	a.Rule(jobTitle("Job", j), nil)
+	a.Rule(jobTitle("Job", p.row()), nil)
 	body := a.Below(1)
 	p.scroller.Show(body, func(s *widget.Sheet) {
 		if p.err != nil {
 			s.Failure(p.err.Error())
 		}
-		writeFacts(s, j, now)
+		writeFacts(s, p.row(), now)
 		if j.Detail != nil && len(j.History) > 1 {
 			s.Gap()
 			s.Heading(theme.Strong.Text("Attempts"), nil)
@@ -74,7 +78,8 @@ func (p *detailsPage) Draw(a canvas.Area) {
 	})
 }
 
-func writeFacts(s *widget.Sheet, j *api.Job, now time.Time) {
+func writeFacts(s *widget.Sheet, r row, now time.Time) {
+	j := r.Job
 	detail := j.Detail
 	if detail == nil {
 		detail = &api.Detail{}
@@ -94,7 +99,7 @@ func writeFacts(s *widget.Sheet, j *api.Job, now time.Time) {
 	s.Fact("Priority", strconv.Itoa(j.Priority))
 	s.Fact("Time", timeFact(j, now))
 	s.Fact("Exit status", text.IfKnown(j.ExitCode, strconv.Itoa))
-	s.Fact("Sweep", sweepFact(j))
+	s.Fact("Sweep", sweepFact(r))
 	if j.Progress.Known {
 		s.Fact("Progress", j.Progress.Value.Describe(now))
 	}
@@ -150,12 +155,12 @@ func timeFact(j *api.Job, now time.Time) string {
 	)
 }
 
-func sweepFact(j *api.Job) string {
-	if j.Sweep == 0 {
+func sweepFact(r row) string {
+	if r.Sweep == 0 {
 		return ""
 	}
-	fact := "s" + strconv.Itoa(j.Sweep) + " "
-	for _, param := range j.Params {
+	fact := r.queue.SweepID(r.Sweep) + " "
+	for _, param := range r.Params {
 		fact += " " + param.Name + "=" + param.Value
 	}
 	return fact

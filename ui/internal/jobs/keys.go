@@ -10,7 +10,6 @@ import (
 	"cotenant/internal/job/api"
 	"cotenant/ui/internal/form"
 	"cotenant/ui/internal/pane"
-	"cotenant/ui/internal/queue"
 	"cotenant/ui/internal/spell"
 	"cotenant/ui/internal/widget"
 )
@@ -18,7 +17,6 @@ import (
 // jobKeys act on a job, or on all of a sweep. The daemon decides what suits a job's state, and says why not.
 type jobKeys struct {
 	window *pane.Window
-	queue  *queue.Queue
 	logs   Logs
 	forms  form.Opener
 }
@@ -61,7 +59,7 @@ func (k *jobKeys) actions(r row, acting func()) (common, rare []pane.Action) {
 
 func (k *jobKeys) change(r row, change api.Change, did string) {
 	change.Targets = r.targets()
-	k.queue.Change(change, did, k.window.Fail)
+	r.queue.Change(change, did, k.window.Fail)
 }
 
 func (k *jobKeys) verb(verb api.Verb, did string) func(row) {
@@ -123,13 +121,13 @@ func (k *jobKeys) limit(r row) {
 		k.window.Warn("Only a sweep has a limit. For the whole queue, press t and set max_running.")
 		return
 	}
-	label := fmt.Sprintf("Most jobs of s%d at once (0 for any)", r.Sweep)
+	label := fmt.Sprintf("Most jobs of %s at once (0 for any)", r.queue.SweepID(r.Sweep))
 	k.window.Open(widget.NewPrompt(k.window, label, func(typed string) error {
 		limit, err := strconv.Atoi(strings.TrimSpace(typed))
 		if err != nil || limit < 0 {
 			return fmt.Errorf("%q is not a whole number of 0 or more", typed)
 		}
-		k.queue.SetLimit(r.Sweep, limit)
+		r.queue.SetLimit(r.Sweep, limit)
 		return nil
 	}))
 }
@@ -139,9 +137,9 @@ func (k *jobKeys) openLog(r row) {
 		k.window.Warn("Each job of a sweep has its own log: press enter to list them.")
 		return
 	}
-	k.logs.Open(*r.Job)
+	k.logs.Open(r.queue, *r.Job)
 }
 
-func (k *jobKeys) edit(r row) { k.forms.Edit(r.ID, r.title(), r.targets()) }
+func (k *jobKeys) edit(r row) { k.forms.Edit(r.queue, r.ID, r.title(), r.targets()) }
 
-func (k *jobKeys) duplicate(r row) { k.forms.Duplicate(r.ID, r.title()) }
+func (k *jobKeys) duplicate(r row) { k.forms.Duplicate(r.queue, r.ID, r.title()) }

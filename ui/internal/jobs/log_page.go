@@ -11,6 +11,7 @@ import (
 	"cotenant/internal/job/api"
 	"cotenant/ui/internal/canvas"
 	"cotenant/ui/internal/pane"
+	"cotenant/ui/internal/queue"
 	"cotenant/ui/internal/theme"
 	"cotenant/ui/internal/widget"
 )
@@ -24,6 +25,7 @@ const (
 // logPage follows a job's output until the user scrolls up.
 type logPage struct {
 	logs    Logs
+	queue   *queue.Queue
 	job     api.Job
 	earlier int // attempts before the last
 	lines   []string
@@ -56,7 +58,7 @@ func (p *logPage) Refresh() {
 		lines = keptLines
 	}
 	earlier := p.earlier
-	p.logs.poll(&p.poller, p.job.ID, earlier, lines, func(t tail, err error) {
+	p.logs.poll(&p.poller, p.queue, p.job.ID, earlier, lines, func(t tail, err error) {
 		same := t.State == p.job.State && slices.Equal(t.lines, p.lines)
 		if same && err == nil && p.err == nil {
 			p.logs.Window.SkipFrame()
@@ -141,7 +143,7 @@ func (p *logPage) Draw(a canvas.Area) {
 		p.width = body.Width
 		p.layOut(height)
 	}
-	a.Rule(jobTitle("Log of job", &p.job), p.attemptNote().Then("  ", p.placeNote()))
+	a.Rule(jobTitle("Log of job", row{Job: &p.job, queue: p.queue}), p.attemptNote().Then("  ", p.placeNote()))
 	top := p.scroller.YOffset
 	for y := top; y < min(top+body.Height, len(p.rows)); y++ {
 		body.Put(0, y-top, theme.Plain, p.rows[y])
@@ -172,7 +174,7 @@ func (p *logPage) placeNote() canvas.Line {
 	case !p.filter.Empty():
 		return p.filter.Note()
 	case len(p.lines) == keptLines && p.scroller.AtTop():
-		return theme.Warning.Text(fmt.Sprintf("for more: cotenant logs %d", p.job.ID))
+		return theme.Warning.Text("for more: cotenant logs " + p.queue.JobID(p.job.ID))
 	case !p.scroller.AtBottom():
 		return theme.Warning.Text(text.Count(p.scroller.Below(), "line") + " below")
 	case p.job.State.Ended():

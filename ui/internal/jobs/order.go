@@ -8,6 +8,7 @@ import (
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
 	"cotenant/ui/internal/canvas"
+	"cotenant/ui/internal/queue"
 	"cotenant/ui/internal/widget"
 )
 
@@ -38,24 +39,40 @@ var columns = []canvas.Column{
 	newsColumn: {Title: "OUTPUT, OR WHY"},
 }
 
-// An arrangement says which rows a listing gives, and in what order. The zero one is all, by their turn.
+// An arrangement says which rows the queues give, and in what order. The zero one is all, by their turn.
 type arrangement struct {
 	filter   widget.Filter
 	sortedBy int
 	reversed bool
-	unfolded []int // sweeps
 	now      time.Time
 }
 
 // rows makes one of each sweep, with its jobs beneath it when it is unfolded.
-func (o *arrangement) rows(listing *api.Listing) []row {
-	rows := make([]row, 0, len(listing.Jobs)+len(listing.Sweeps))
-	members := map[int][]row{}
+func (o *arrangement) rows(queues queue.All) []row {
+	var rows []row
+	members := map[*queue.Queue]map[int][]row{}
+	for _, q := range queues {
+		rows, members[q] = o.appendRows(rows, q)
+	}
+	slices.SortFunc(rows, o.compare)
+	for _, q := range queues {
+		for _, id := range q.Unfolded {
+			rows = o.unfold(rows, row{Job: &api.Job{Sweep: id}, queue: q}, members[q][id])
+		}
+	}
+	return rows
+}
+
+// appendRows gives the jobs of each sweep apart, by its id.
+func (o *arrangement) appendRows(rows []row, q *queue.Queue) (_ []row, members map[int][]row) {
+	listing := &q.Listing
+	rows = slices.Grow(rows, len(listing.Jobs)+len(listing.Sweeps))
+	members = map[int][]row{}
 	for _, sweep := range listing.Sweeps {
 		members[sweep.ID] = nil
 	}
 	for i := range listing.Jobs {
-		r := row{Job: &listing.Jobs[i]}
+		r := row{Job: &listing.Jobs[i], queue: q}
 		_, r.nested = members[r.Sweep]
 		if r.nested {
 			members[r.Sweep] = append(members[r.Sweep], r)
@@ -65,7 +82,7 @@ func (o *arrangement) rows(listing *api.Listing) []row {
 	}
 	for i := range listing.Sweeps {
 		sweep := &listing.Sweeps[i]
-		r := sweepRow(sweep, members[sweep.ID])
+		r := sweepRow(q, sweep, members[sweep.ID])
 		if !r.matches(o.filter) {
 			members[sweep.ID] = slices.DeleteFunc(members[sweep.ID], func(member row) bool { return !member.matches(o.filter) })
 			if len(members[sweep.ID]) == 0 {
@@ -74,25 +91,25 @@ func (o *arrangement) rows(listing *api.Listing) []row {
 		}
 		rows = append(rows, r)
 	}
-	slices.SortFunc(rows, o.compare)
-	for _, id := range o.unfolded {
-		i := slices.IndexFunc(rows, func(r row) bool { return r.isSweep(id) })
-		if i < 0 {
-			continue
-		}
-		slices.SortFunc(members[id], o.compare)
-		values := newValueColumns(members[id])
-		for k := range members[id] {
-			members[id][k].columns = values
-		}
-		rows[i].unfolded = true
-		rows = slices.Insert(rows, i+1, members[id]...)
+	return rows, members
+}
+
+func (o *arrangement) unfold(rows []row, sweep row, members []row) []row {
+	i := slices.IndexFunc(rows, func(r row) bool { return r.sumsUp(sweep) })
+	if i < 0 {
+		return rows
 	}
-	return rows
+	slices.SortFunc(members, o.compare)
+	values := newValueColumns(members)
+	for k := range members {
+		members[k].columns = values
+	}
+	rows[i].unfolded = true
+	return slices.Insert(rows, i+1, members...)
 }
 
 func (o *arrangement) compare(a, b row) int {
-	order := cmp.Or(o.compareColumn(a.Job, b.Job), a.ID-b.ID)
+	order := cmp.Or(o.compareColumn(a.Job, b.Job), cmp.Compare(a.queue.Host, b.queue.Host), a.ID-b.ID)
 	if o.reversed {
 		return -order
 	}
@@ -150,13 +167,13 @@ type Wait struct {
 }
 
 // Waits are those of the next few queued jobs and sweeps, by their turn.
-func Waits(listing *api.Listing, most int) (waits []Wait) {
+func Waits(queues queue.All, most int) (waits []Wait) {
 	var all arrangement
-	for _, r := range all.rows(listing) {
+	for _, r := range all.rows(queues) {
 		if len(waits) == most {
 			break
 		}
-		if r.has(job.Queued) && r.Reason != "" {
+		if r.has(job.Queued) && r.Reason != "" && !r.nested && !r.outOfDate() {
 			waits = append(waits, Wait{r.id(), r.Name, r.Reason})
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
 	"cotenant/ui/internal/canvas"
+	"cotenant/ui/internal/queue"
 	"cotenant/ui/internal/spell"
 	"cotenant/ui/internal/theme"
 	"cotenant/ui/internal/widget"
@@ -21,12 +22,13 @@ import (
 // A row is a job, or a sweep with a made-up job that sums it up. The zero row is no job at all.
 type row struct {
 	*api.Job
+	queue            *queue.Queue
 	sweep            *api.Sweep
 	nested, unfolded bool
 	columns          *valueColumns // of a row beneath its sweep
 }
 
-func sweepRow(sweep *api.Sweep, members []row) row {
+func sweepRow(q *queue.Queue, sweep *api.Sweep, members []row) row {
 	sum := &api.Job{ID: sweep.FirstID, Sweep: sweep.ID, Name: sweep.Name, Reason: sweep.Reason, State: sweep.State()}
 	sum.SubmittedAt = sweep.SubmittedAt.Value
 	sum.StartedAt = sweep.SubmittedAt
@@ -39,20 +41,23 @@ func sweepRow(sweep *api.Sweep, members []row) row {
 	}
 	slices.Sort(sum.GPUs)
 	sum.GPUs = slices.Compact(sum.GPUs)
-	return row{Job: sum, sweep: sweep}
+	return row{Job: sum, queue: q, sweep: sweep}
 }
 
 func (r row) same(other row) bool {
-	return r.Job != nil && r.ID == other.ID && (r.sweep == nil) == (other.sweep == nil)
+	return r.Job != nil && r.queue == other.queue && r.ID == other.ID && (r.sweep == nil) == (other.sweep == nil)
 }
 
-func (r row) isSweep(id int) bool { return r.sweep != nil && r.Sweep == id }
+// sumsUp reports whether the row is that of the sweep to which another belongs.
+func (r row) sumsUp(other row) bool {
+	return r.sweep != nil && r.queue == other.queue && r.Sweep == other.Sweep
+}
 
 func (r row) id() string {
 	if r.sweep != nil {
-		return "s" + strconv.Itoa(r.Sweep)
+		return r.queue.SweepID(r.Sweep)
 	}
-	return strconv.Itoa(r.ID)
+	return r.queue.JobID(r.ID)
 }
 
 func (r row) title() string {
@@ -99,8 +104,18 @@ func elapsed(j *api.Job, now time.Time) config.Maybe[time.Duration] {
 	return config.Maybe[time.Duration]{}
 }
 
+// outOfDate is true of an unfinished job on a host that has stopped answering.
+func (r row) outOfDate() bool { return !r.State.Ended() && r.queue.Unknown() }
+
+func (r row) state() canvas.Line {
+	if r.outOfDate() {
+		return theme.Warning.Text("unknown")
+	}
+	return theme.State(r.State).Text(string(r.State))
+}
+
 func (r row) style() canvas.Style {
-	if r.State.Ended() {
+	if r.State.Ended() || r.outOfDate() {
 		return theme.Faint
 	}
 	return theme.Plain
@@ -126,7 +141,7 @@ func (r row) cells(now time.Time, width int) []canvas.Line {
 	}
 	return []canvas.Line{
 		style.Text(r.id()),
-		theme.State(r.State).Text(string(r.State)),
+		r.state(),
 		r.name(),
 		style.Text(where),
 		r.memory(),
@@ -195,6 +210,9 @@ func (r row) progress() canvas.Line {
 
 // news is a job's last line of output or its reason, or how far a sweep has come.
 func (r row) news(now time.Time) canvas.Line {
+	if r.outOfDate() {
+		return theme.Faint.Text("it was " + string(r.State) + " when " + r.queue.Host + " last answered")
+	}
 	if r.sweep != nil {
 		return r.sweepNews(now)
 	}

@@ -14,6 +14,7 @@ import (
 	"cotenant/internal/job/sweep"
 	"cotenant/ui/internal/canvas"
 	"cotenant/ui/internal/pane"
+	"cotenant/ui/internal/queue"
 	"cotenant/ui/internal/spell"
 	"cotenant/ui/internal/theme"
 	"cotenant/ui/internal/widget"
@@ -28,6 +29,7 @@ const firstValue = 3
 // sweepPage ranks the jobs of a sweep, and draws their curves. A job that is in no sweep gets one of its own.
 type sweepPage struct {
 	keys    jobKeys
+	queue   *queue.Queue
 	targets api.Targets
 	title   string
 
@@ -46,10 +48,10 @@ type sweepPage struct {
 }
 
 func (k *jobKeys) compare(r row) {
-	p := &sweepPage{keys: *k, targets: api.JobTarget(r.ID), title: "Job " + strconv.Itoa(r.ID)}
+	p := &sweepPage{keys: *k, queue: r.queue, targets: api.JobTarget(r.ID), title: "Job " + r.id()}
 	if r.Sweep != 0 {
 		p.targets = api.SweepTarget(r.Sweep)
-		p.title = "Sweep s" + strconv.Itoa(r.Sweep)
+		p.title = "Sweep " + r.queue.SweepID(r.Sweep)
 	}
 	p.list = widget.NewList(&k.window.Stack, nil, p.arrange, p.openDetails)
 	p.arrange()
@@ -57,7 +59,7 @@ func (k *jobKeys) compare(r row) {
 }
 
 func (p *sweepPage) Refresh() {
-	p.keys.queue.Poll(&p.poller, api.Query{Targets: p.targets}, func(listing api.Listing, err error) {
+	p.queue.Poll(&p.poller, api.Query{Targets: p.targets}, func(listing api.Listing, err error) {
 		p.err = err
 		if err == nil {
 			p.listing = listing
@@ -79,7 +81,7 @@ func (p *sweepPage) refreshCurves() {
 	}
 	slices.Sort(ids)
 	query := api.Query{Targets: api.JobTargets(slices.Compact(ids)), CurveOf: p.charted}
-	p.keys.queue.Poll(&p.curvePoller, query, func(listing api.Listing, _ error) {
+	p.queue.Poll(&p.curvePoller, query, func(listing api.Listing, _ error) {
 		if query.CurveOf != p.charted {
 			return
 		}
@@ -90,9 +92,11 @@ func (p *sweepPage) refreshCurves() {
 	})
 }
 
+func (p *sweepPage) rowOf(j *api.Job) row { return row{Job: j, queue: p.queue} }
+
 func (p *sweepPage) selected() row {
 	if p.list.Cursor < len(p.ranked) {
-		return row{Job: p.ranked[p.list.Cursor]}
+		return p.rowOf(p.ranked[p.list.Cursor])
 	}
 	return row{}
 }
@@ -106,8 +110,8 @@ func (p *sweepPage) arrange() {
 	if p.list.SortedBy == 0 && len(p.ranked) > 0 && p.ranked[0].Metrics.Get(p.charted).Last.Known {
 		p.best = p.ranked[0].ID
 	}
-	p.ranked = slices.DeleteFunc(p.ranked, func(j *api.Job) bool { return !row{Job: j}.matches(p.list.Filter) })
-	p.list.Arranged(len(p.ranked), slices.IndexFunc(p.ranked, func(j *api.Job) bool { return was.same(row{Job: j}) }))
+	p.ranked = slices.DeleteFunc(p.ranked, func(j *api.Job) bool { return !p.rowOf(j).matches(p.list.Filter) })
+	p.list.Arranged(len(p.ranked), slices.IndexFunc(p.ranked, func(j *api.Job) bool { return was.same(p.rowOf(j)) }))
 }
 
 func (p *sweepPage) setColumns(columns sweep.Columns) {
@@ -154,7 +158,7 @@ func (p *sweepPage) chartNext() {
 func (p *sweepPage) openDetails() {
 	if r := p.selected(); r.Job != nil {
 		p.list.Pin()
-		p.keys.window.Open(&detailsPage{keys: p.keys, job: *r.Job})
+		p.keys.window.Open(&detailsPage{keys: p.keys, queue: p.queue, job: *r.Job})
 	}
 }
 
@@ -168,7 +172,7 @@ func (p *sweepPage) askForMetric() {
 			return err
 		}
 		change := api.Change{Verb: api.Set, Targets: p.targets, Options: map[string]string{"metric": typed}}
-		p.keys.queue.Change(change, "Set the metrics of", window.Fail)
+		p.queue.Change(change, "Set the metrics of", window.Fail)
 		return nil
 	}))
 }
@@ -211,14 +215,14 @@ func (p *sweepPage) heading(now time.Time) canvas.Line {
 	if len(p.listing.Sweeps) == 0 {
 		return title
 	}
-	whole := sweepRow(&p.listing.Sweeps[0], nil)
+	whole := sweepRow(p.queue, &p.listing.Sweeps[0], nil)
 	whole.Reason = ""
 	return title.Then("  ", theme.Plain.Text(text.Shorten(whole.Name, 24))).Then("  ", whole.sweepNews(now))
 }
 
 func (p *sweepPage) cells(j *api.Job, now time.Time) []canvas.Line {
-	r := row{Job: j}
-	cells := []canvas.Line{p.curveStyle(j).Text(r.id()), theme.State(j.State).Text(string(j.State))}
+	r := p.rowOf(j)
+	cells := []canvas.Line{p.curveStyle(j).Text(r.id()), r.state()}
 	for i, cell := range p.columns.Cells(j) {
 		line := theme.Value(cell)
 		if j.ID == p.best && p.list.Columns[firstValue+i].Title == p.charted {

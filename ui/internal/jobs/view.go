@@ -28,22 +28,22 @@ type Preview interface {
 type View struct {
 	keys      jobKeys
 	window    *pane.Window
-	queue     *queue.Queue
+	queues    queue.All
 	panel     *panel.Panel
 	processes Preview
 
 	list    widget.List
 	rows    []row
 	version int // of the listing that the rows were made from
-	// added is the last new job that the cursor went to.
-	added  int
+	// added has the last new job of each queue that the cursor went to.
+	added  map[*queue.Queue]int
 	output output
 }
 
 // NewView gives the Jobs view.
-func NewView(window *pane.Window, q *queue.Queue, logs Logs, forms form.Opener, gpus *panel.Panel, processes Preview) *View {
-	v := &View{window: window, queue: q, panel: gpus, processes: processes}
-	v.keys = jobKeys{window: window, queue: q, logs: logs, forms: forms}
+func NewView(window *pane.Window, queues queue.All, logs Logs, forms form.Opener, gpus *panel.Panel, processes Preview) *View {
+	v := &View{window: window, queues: queues, panel: gpus, processes: processes, added: map[*queue.Queue]int{}}
+	v.keys = jobKeys{window: window, logs: logs, forms: forms}
 	v.output.logs = logs
 	v.list = widget.NewList(&window.Stack, slices.Clone(columns), v.arrange, v.open)
 	return v
@@ -58,30 +58,29 @@ func (v *View) selected() row {
 
 // catchUp makes the rows only when they are looked at.
 func (v *View) catchUp() {
-	if v.version != v.queue.Version {
+	if v.version != v.queues.Version() {
 		v.arrange()
 	}
 }
 
 func (v *View) arrange() {
 	was := v.selected()
-	order := arrangement{
-		filter: v.list.Filter, sortedBy: v.list.SortedBy, reversed: v.list.Reversed,
-		unfolded: v.queue.Unfolded, now: v.window.Now(),
-	}
-	v.rows = order.rows(&v.queue.Listing)
-	v.version = v.queue.Version
+	order := arrangement{filter: v.list.Filter, sortedBy: v.list.SortedBy, reversed: v.list.Reversed, now: v.window.Now()}
+	v.rows = order.rows(v.queues)
+	v.version = v.queues.Version()
 	v.list.Arranged(len(v.rows), slices.IndexFunc(v.rows, was.same))
-	if v.added != v.queue.LastAdded {
-		v.goToAdded()
+	for _, q := range v.queues {
+		if v.added[q] != q.LastAdded {
+			v.goToAdded(q)
+		}
 	}
 }
 
-func (v *View) goToAdded() {
-	added := row{Job: &api.Job{ID: v.queue.LastAdded}}
+func (v *View) goToAdded(q *queue.Queue) {
+	added := row{Job: &api.Job{ID: q.LastAdded}, queue: q}
 	if i := slices.IndexFunc(v.rows, added.same); i >= 0 {
 		v.list.MoveTo(i)
-		v.added = added.ID
+		v.added[q] = added.ID
 	}
 }
 
@@ -90,8 +89,8 @@ func (v *View) toggleFold() {
 	if r.sweep == nil && !r.nested {
 		return
 	}
-	v.list.MoveTo(slices.IndexFunc(v.rows, func(other row) bool { return other.isSweep(r.Sweep) }))
-	v.queue.ToggleFold(r.Sweep)
+	v.list.MoveTo(slices.IndexFunc(v.rows, func(other row) bool { return other.sumsUp(r) }))
+	r.queue.ToggleFold(r.Sweep)
 	v.arrange()
 }
 
@@ -102,7 +101,7 @@ func (v *View) open() {
 		v.toggleFold()
 	case r.Job != nil:
 		v.list.Pin()
-		v.window.Open(&detailsPage{keys: v.keys, job: *r.Job})
+		v.window.Open(&detailsPage{keys: v.keys, queue: r.queue, job: *r.Job})
 	}
 }
 
@@ -141,13 +140,10 @@ func (v *View) Refresh() {
 func (v *View) Draw(a canvas.Area) {
 	v.catchUp()
 	a = v.panel.Draw(a)
-	trouble := v.queue.Trouble()
+	troubles := v.queues.Troubles()
 	// The table is so narrow that the chosen job's news is repeated below it, at full width.
 	repeatsNews := a.Width < 110 && a.Height >= 6 && len(v.rows) > 0
-	frame := 2
-	if trouble != "" {
-		frame++
-	}
+	frame := 2 + len(troubles)
 	tableEnd := frame + len(v.rows)
 	if repeatsNews {
 		frame++
@@ -161,7 +157,7 @@ func (v *View) Draw(a canvas.Area) {
 		v.drawNews(queueArea.Rows(last, 1))
 		queueArea = queueArea.Rows(0, last)
 	}
-	v.drawQueue(queueArea, trouble)
+	v.drawQueue(queueArea, troubles)
 	if processLines > 0 {
 		processArea := rest.Rows(0, v.processes.Rows()+3)
 		v.processes.Draw(processArea)
@@ -195,10 +191,10 @@ func (v *View) drawNews(a canvas.Area) {
 	}
 }
 
-func (v *View) drawQueue(a canvas.Area, trouble string) {
+func (v *View) drawQueue(a canvas.Area, troubles []string) {
 	s := &widget.Sheet{Area: a}
-	s.Heading(queueTitle(&v.queue.Listing, v.window.Now()), v.list.Note(a.Height-2))
-	if trouble != "" {
+	s.Heading(queueTitle(v.queues, v.window.Now()), v.list.Note(a.Height-2))
+	for _, trouble := range troubles {
 		s.Line(theme.Warning.Text("! " + trouble))
 	}
 	switch {
@@ -207,12 +203,13 @@ func (v *View) drawQueue(a canvas.Area, trouble string) {
 		v.list.Draw(s.Rest(), func(i int) []canvas.Line { return v.rows[i].cells(v.window.Now(), a.Width) })
 	case !v.list.Filter.Empty():
 		s.Line(theme.Faint.Text("No job matches the filter."))
-	case v.queue.Current():
+	case v.queues.Here().Current():
 		s.Line(theme.Faint.Text("No jobs. Press ").Add(theme.Key, "a").Add(theme.Faint, " to queue a command: it starts when a GPU has room."))
 	}
 }
 
-func queueTitle(listing *api.Listing, now time.Time) canvas.Line {
+func queueTitle(queues queue.All, now time.Time) canvas.Line {
+	listing := queues.Total()
 	title := theme.Strong.Text("Queue")
 	for _, state := range []job.State{job.Running, job.Queued, job.Held} {
 		if n := listing.Counts[state]; n > 0 {
@@ -222,8 +219,12 @@ func queueTitle(listing *api.Listing, now time.Time) canvas.Line {
 	if listing.ExpectedEnd.Known {
 		title = title.Then("  ", theme.Faint.Text("ends about "+text.Moment(listing.ExpectedEnd.Value, now)))
 	}
-	if listing.Paused {
-		title = title.Then("  ", theme.Banner.Text(" PAUSED "))
+	paused := queues.Paused()
+	switch {
+	case len(paused) == 0:
+		return title
+	case len(queues) == 1:
+		return title.Then("  ", theme.Banner.Text(" PAUSED "))
 	}
-	return title
+	return title.Then("  ", theme.Banner.Text(" PAUSED on "+text.List(paused.Titles())+" "))
 }

@@ -118,14 +118,20 @@ func Poll[T any](w *Window, p *Poller, ask func(context.Context) (T, error), app
 
 // A commit is a change that the user has asked for.
 type commit struct {
+	host string
 	done chan struct{}
 	err  error
 }
 
 // Commit makes a change after those before it, even if the user quits meanwhile. `then` gets its error, on the loop.
 func (l *Loop) Commit(change func(context.Context) error, then func(error)) {
-	c := &commit{done: make(chan struct{})}
-	earlier := slices.Clone(l.commits)
+	l.CommitOn("", change, then)
+}
+
+// CommitOn is Commit for a change on some host. It waits for none on another, which may be unreachable.
+func (l *Loop) CommitOn(host string, change func(context.Context) error, then func(error)) {
+	c := &commit{host: host, done: make(chan struct{})}
+	earlier := slices.DeleteFunc(slices.Clone(l.commits), func(other *commit) bool { return other.host != host })
 	l.commits = append(l.commits, c)
 	lifetime := context.WithoutCancel(l.ctx)
 	go func() {

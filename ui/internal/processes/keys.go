@@ -16,12 +16,12 @@ import (
 // processKeys act on one process.
 type processKeys struct {
 	window  *pane.Window
-	openLog func(api.Job)
+	openLog func(host string, j api.Job)
 }
 
 func (k processKeys) actions(r row) []pane.Action {
 	local := r.onGPU() && r.gpu.Host.Local()
-	ownJob := local && r.JobID.Known
+	ownJob := r.onGPU() && r.JobID.Known
 	signal := func() {
 		if r.onGPU() {
 			k.confirmSignal(r)
@@ -29,7 +29,7 @@ func (k processKeys) actions(r row) []pane.Action {
 	}
 	openLog := func() {
 		if ownJob {
-			k.openLog(api.Job{ID: r.JobID.Value, Attempts: 1})
+			k.openLog(r.gpu.Host.Name, api.Job{ID: r.JobID.Value, Attempts: 1})
 		}
 	}
 	return []pane.Action{

@@ -28,7 +28,7 @@ type View struct {
 }
 
 // NewView takes what opens a job's log.
-func NewView(window *pane.Window, all hosts.All, gpus *panel.Panel, openLog func(api.Job)) *View {
+func NewView(window *pane.Window, all hosts.All, gpus *panel.Panel, openLog func(host string, j api.Job)) *View {
 	v := &View{keys: processKeys{window, openLog}, window: window, hosts: all, panel: gpus}
 	v.list = widget.NewList(&window.Stack, columns, v.arrange, v.open)
 	return v

@@ -1,11 +1,14 @@
-// Package queue keeps the latest listing of the user's queue, and makes the changes that the user asks for.
+// Package queue keeps the latest listing of each of the user's queues, and makes the changes that the user asks for.
 package queue
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"cotenant/internal/base/text"
@@ -28,13 +31,21 @@ const (
 // A Client reaches the daemon. List answers api.ErrNoDaemon when there is none.
 type Client interface {
 	List(context.Context, api.Query) (api.Listing, error)
+	Show(ctx context.Context, id int) (api.Job, error)
+	Source(ctx context.Context, id int) (api.Source, error)
+	Tail(ctx context.Context, path string, lines int) ([]string, error)
+	Preview(job.Spec, job.Context) api.Preview
+
 	Submit(context.Context, job.Submission) (api.Receipt, error)
 	Change(context.Context, api.Change) (api.Changed, error)
 	SetPaused(ctx context.Context, paused bool) error
 }
 
-// A Queue is the user's own, as it was last listed.
+// A Queue is the user's own on one machine, as it was last listed.
 type Queue struct {
+	Host   string // empty for this machine
+	Client Client
+
 	Listing api.Listing
 	// Version counts the listings, so it is 0 until the first has come.
 	Version int
@@ -44,7 +55,6 @@ type Queue struct {
 	LastAdded int
 
 	window    *pane.Window
-	client    Client
 	poller    pane.Poller
 	absent    bool  // there is no daemon
 	err       error // why the listing is out of date
@@ -52,14 +62,33 @@ type Queue struct {
 }
 
 // New gives a queue that is empty until it has been refreshed.
-func New(window *pane.Window, client Client) *Queue {
-	return &Queue{window: window, client: client}
+func New(window *pane.Window, host string, client Client) *Queue {
+	return &Queue{Host: host, Client: client, window: window}
+}
+
+// Local is whether it is this machine's.
+func (q *Queue) Local() bool { return q.Host == "" }
+
+// Title is its name for the user.
+func (q *Queue) Title() string { return cmp.Or(q.Host, "this machine") }
+
+// JobID spells an id as commands take it.
+func (q *Queue) JobID(id int) string { return q.spell(strconv.Itoa(id)) }
+
+// SweepID spells a sweep as commands take it.
+func (q *Queue) SweepID(id int) string { return q.spell("s" + strconv.Itoa(id)) }
+
+func (q *Queue) spell(target string) string {
+	if q.Local() {
+		return target
+	}
+	return q.Host + ":" + target
 }
 
 // Refresh asks for a listing, if one is due.
 func (q *Queue) Refresh() {
 	query := api.Query{Ended: endedListed, Fold: true, Unfold: slices.Clone(q.Unfolded)}
-	list := func(ctx context.Context) (api.Listing, error) { return q.client.List(ctx, query) }
+	list := func(ctx context.Context) (api.Listing, error) { return q.Client.List(ctx, query) }
 	pane.Poll(q.window, &q.poller, list, q.listed)
 }
 
@@ -68,7 +97,7 @@ func (q *Queue) listed(listing api.Listing, err error) time.Duration {
 	if absent {
 		err = nil
 	}
-	if absent && q.absent {
+	if absent && q.absent || err != nil && q.err != nil && err.Error() == q.err.Error() {
 		q.window.SkipFrame()
 	}
 	q.absent = absent
@@ -89,7 +118,7 @@ func (q *Queue) Poll(poller *pane.Poller, query api.Query, apply func(api.Listin
 	if q.Settling() && poller.AskedBefore(q.changedAt) {
 		poller.Hurry()
 	}
-	list := func(ctx context.Context) (api.Listing, error) { return q.client.List(ctx, query) }
+	list := func(ctx context.Context) (api.Listing, error) { return q.Client.List(ctx, query) }
 	pane.Poll(q.window, poller, list, func(listing api.Listing, err error) time.Duration {
 		apply(listing, err)
 		return pauseAfter(listing)
@@ -105,8 +134,28 @@ func (q *Queue) Settling() bool { return q.window.Now().Sub(q.changedAt) < settl
 // Current is whether the last request was answered with a listing.
 func (q *Queue) Current() bool { return q.Version > 0 && q.err == nil }
 
-// Trouble is what is wrong with the daemon, or "".
-func (q *Queue) Trouble() string {
+// Unknown is whether its host has stopped answering, so that its jobs may be in any state by now.
+func (q *Queue) Unknown() bool {
+	return !q.Local() && (q.err != nil || q.poller.Waited(q.window.Now()) > slowAnswer)
+}
+
+// trouble is what is wrong with the daemon, or "".
+func (q *Queue) trouble() string {
+	if q.Local() {
+		return q.troubleHere()
+	}
+	switch {
+	case q.err != nil:
+		return "The queue on " + q.Host + " is unknown: " + strings.TrimPrefix(q.err.Error(), q.Host+": ")
+	case q.Unknown():
+		return "The queue on " + q.Host + " is unknown: no answer for " + spell.Duration(q.poller.Waited(q.window.Now())) + "."
+	case q.Listing.Problem != "":
+		return q.Host + ": " + q.Listing.Problem
+	}
+	return ""
+}
+
+func (q *Queue) troubleHere() string {
 	if q.err != nil {
 		return "The queue cannot be read: " + q.err.Error()
 	}
@@ -127,37 +176,44 @@ func (q *Queue) ToggleFold(sweep int) {
 }
 
 func (q *Queue) commit(change func(context.Context) error, then func(error)) {
-	q.window.Commit(change, func(err error) {
-		q.changedAt = q.window.Now()
-		q.Hurry()
+	q.window.CommitOn(q.Host, change, func(err error) {
+		q.noteChange()
 		then(err)
 	})
 }
 
-// TogglePause pauses the queue, or resumes it.
-func (q *Queue) TogglePause() {
+func (q *Queue) noteChange() {
+	q.changedAt = q.window.Now()
+	q.Hurry()
+}
+
+func (q *Queue) togglePause() {
 	pause := !q.Listing.Paused
-	news := "The queue is running again."
-	if pause {
-		news = "The queue is paused: running jobs go on, and no other starts."
+	subject := "The queue"
+	if !q.Local() {
+		subject += " on " + q.Host
 	}
-	q.commit(func(ctx context.Context) error { return q.client.SetPaused(ctx, pause) }, q.window.Announce(news))
+	news := subject + " is running again."
+	if pause {
+		news = subject + " is paused: running jobs go on, and no other starts."
+	}
+	q.commit(func(ctx context.Context) error { return q.Client.SetPaused(ctx, pause) }, q.window.Announce(news))
 }
 
 // SetLimit limits a sweep to so many jobs at once.
 func (q *Queue) SetLimit(sweep, limit int) {
 	set := func(ctx context.Context) error {
-		_, err := q.client.Change(ctx, api.Change{Verb: api.Set, Targets: api.SweepTarget(sweep), Limit: &limit})
+		_, err := q.Client.Change(ctx, api.Change{Verb: api.Set, Targets: api.SweepTarget(sweep), Limit: &limit})
 		return err
 	}
-	q.commit(set, q.window.Announce(fmt.Sprintf("Set the limit of sweep s%d to %d.", sweep, limit)))
+	q.commit(set, q.window.Announce(fmt.Sprintf("Set the limit of sweep %s to %d.", q.SweepID(sweep), limit)))
 }
 
 // Change applies a verb, and tells of it in words such as "Cancelled job 7". failed gets the error if nothing changed.
 func (q *Queue) Change(change api.Change, did string, failed func(error)) {
 	var changed api.Changed
 	apply := func(ctx context.Context) (err error) {
-		changed, err = q.client.Change(ctx, change)
+		changed, err = q.Client.Change(ctx, change)
 		if err == nil && len(changed.IDs) == 0 && len(changed.Refusals) > 0 {
 			return errors.New(changed.Refusals[0])
 		}
@@ -170,7 +226,7 @@ func (q *Queue) Change(change api.Change, did string, failed func(error)) {
 		}
 		news := fmt.Sprintf("%s %s.", did, text.Count(len(changed.IDs), "job"))
 		if len(changed.IDs) == 1 {
-			news = fmt.Sprintf("%s job %d.", did, changed.IDs[0])
+			news = fmt.Sprintf("%s job %s.", did, q.JobID(changed.IDs[0]))
 		}
 		remarks := slices.Concat(changed.Refusals, changed.Remarks)
 		if len(remarks) > 0 {
@@ -185,7 +241,7 @@ func (q *Queue) Change(change api.Change, did string, failed func(error)) {
 func (q *Queue) Submit(submission job.Submission, remarks []string, failed func(error)) {
 	var receipt api.Receipt
 	submit := func(ctx context.Context) (err error) {
-		receipt, err = q.client.Submit(ctx, submission)
+		receipt, err = q.Client.Submit(ctx, submission)
 		return err
 	}
 	q.commit(submit, func(err error) {
@@ -193,12 +249,18 @@ func (q *Queue) Submit(submission job.Submission, remarks []string, failed func(
 			failed(err)
 			return
 		}
-		q.LastAdded = receipt.IDs[0]
-		if len(remarks)+len(receipt.Remarks) == 0 {
-			q.window.Tell(fmt.Sprintf("Queued job %d. It runs even if you close this terminal.", q.LastAdded))
-			return
-		}
-		news := fmt.Sprintf("Queued job %d, but note:", q.LastAdded)
-		q.window.Warn(slices.Concat([]string{news}, remarks, receipt.Remarks)...)
+		q.Added(receipt, remarks)
 	})
+}
+
+// Added tells of a job that has been queued.
+func (q *Queue) Added(receipt api.Receipt, remarks []string) {
+	q.noteChange()
+	q.LastAdded = receipt.IDs[0]
+	if len(remarks)+len(receipt.Remarks) == 0 {
+		q.window.Tell(fmt.Sprintf("Queued job %s. It runs even if you close this terminal.", q.JobID(q.LastAdded)))
+		return
+	}
+	news := fmt.Sprintf("Queued job %s, but note:", q.JobID(q.LastAdded))
+	q.window.Warn(slices.Concat([]string{news}, remarks, receipt.Remarks)...)
 }

@@ -1,6 +1,7 @@
 package views
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"cotenant/config"
 	"cotenant/internal/base/text"
 	"cotenant/internal/insight/report"
+	"cotenant/internal/insight/usage"
 	"cotenant/internal/job/api"
 	"cotenant/internal/study/replay"
 	"cotenant/ui/internal/canvas"
@@ -18,65 +20,93 @@ import (
 	"cotenant/ui/internal/widget"
 )
 
-// reportView shows what `cotenant report` prints.
-type reportView struct {
-	window *pane.Window
-	paths  config.Paths
-	list   func(context.Context, api.Query) (api.Listing, error)
+// A Reporter gathers one machine's reports.
+type Reporter struct {
+	Host   string // empty for this machine
+	Gather func(context.Context, report.Request) (report.Page, error)
+}
 
-	span     span
-	byUser   bool
-	width    int
-	gathered gathered
+// ReporterHere reads this machine's history.
+func ReporterHere(paths config.Paths, list func(context.Context, api.Query) (api.Listing, error)) Reporter {
+	gather := func(ctx context.Context, request report.Request) (report.Page, error) {
+		if request.ByUser {
+			r, err := usage.Gather(paths, request.Since, time.Now())
+			return report.PageOfUsers(r), err
+		}
+		listing, err := list(ctx, report.Query(request.Since))
+		if err != nil {
+			return report.Page{}, err
+		}
+		return replay.Report(paths, listing, request.Since, time.Now()).Page(request.Width, request.ASCII), nil
+	}
+	return Reporter{Gather: gather}
+}
+
+// reportView shows what `cotenant report` prints, for one machine at a time.
+type reportView struct {
+	window   *pane.Window
+	machines []reported
+	shown    *reported
+
+	span   span
+	byUser bool
+	width  int
+}
+
+// reported is the last report of a machine.
+type reported struct {
+	Reporter
+	page     report.Page
 	err      error
 	poller   pane.Poller
 	scroller widget.Scroller
 }
 
-// gathered is a report without the records behind it, which are many times its size.
-type gathered struct {
-	sections []report.Section
-	timeline report.Timeline
-}
-
 // NewReport gives the Report view.
-func NewReport(window *pane.Window, paths config.Paths, list func(context.Context, api.Query) (api.Listing, error)) pane.Pane {
-	return &reportView{window: window, paths: paths, list: list, span: span{index: 2}}
+func NewReport(window *pane.Window, reporters []Reporter) pane.Pane {
+	v := &reportView{window: window, span: span{index: 2}}
+	for _, reporter := range reporters {
+		v.machines = append(v.machines, reported{Reporter: reporter})
+	}
+	v.shown = &v.machines[0]
+	return v
 }
 
 func (v *reportView) Actions() []pane.Action {
 	toggle := pane.Bind("by user, or by job", v.toggleByUser, "u").HintedIf(!v.byUser, "by user").HintedIf(v.byUser, "by job")
-	return slices.Concat(v.scroller.Actions(), v.span.actions(v.poller.Hurry), []pane.Action{toggle})
+	actions := slices.Concat(v.shown.scroller.Actions(), v.span.actions(v.shown.poller.Hurry), []pane.Action{toggle})
+	if len(v.machines) == 1 {
+		return actions
+	}
+	return append(actions,
+		pane.Bind("another machine", func() { v.turn(-1) }, "left").Named("←/→").Hinted("machine"),
+		pane.Bind("", func() { v.turn(+1) }, "right"),
+	)
 }
 
 func (v *reportView) toggleByUser() {
 	v.byUser = !v.byUser
-	v.poller.Hurry()
+	v.shown.poller.Hurry()
+}
+
+func (v *reportView) turn(by int) {
+	at := slices.IndexFunc(v.machines, func(m reported) bool { return m.Host == v.shown.Host })
+	v.shown = &v.machines[(at+by+len(v.machines))%len(v.machines)]
+	v.shown.page = report.Page{} // which may be of another span
+	v.shown.poller.Hurry()
 }
 
 func (v *reportView) Refresh() {
 	now := v.window.Now()
-	since := now.Add(-v.span.duration())
-	width := v.width
-	byUser := v.byUser
-	gather := func(ctx context.Context) (gathered, error) {
-		if byUser {
-			return gatherByUser(v.paths, since, now)
-		}
-		listing, err := v.list(ctx, report.Query(since))
+	shown := v.shown
+	request := report.Request{Since: now.Add(-v.span.duration()), ByUser: v.byUser, Width: v.width, ASCII: !text.InUTF8(os.Getenv)}
+	gather := func(ctx context.Context) (report.Page, error) { return shown.Gather(ctx, request) }
+	pane.Poll(v.window, &shown.poller, gather, func(page report.Page, err error) time.Duration {
+		shown.page = page
+		shown.err = err
 		if err != nil {
-			return gathered{}, err
+			shown.page = report.Page{}
 		}
-		r := report.Gather(v.paths, listing, since, now)
-		if settings, err := config.Load(v.paths); err == nil { // a bad file is among the report's remarks
-			r.SetSoonerWithAuto(replay.SoonerWithAuto(listing, r.GPUSizes(), settings))
-		}
-		timeline, _ := r.Timeline(width, !text.InUTF8(os.Getenv))
-		return gathered{r.Sections(), timeline}, nil
-	}
-	pane.Poll(v.window, &v.poller, gather, func(g gathered, err error) time.Duration {
-		v.gathered = g
-		v.err = err
 		// A report on many jobs is dear, so it gets a hundredth of the time at most.
 		took := v.window.Now().Sub(now)
 		return max(3*time.Second, min(100*took, time.Minute))
@@ -84,24 +114,29 @@ func (v *reportView) Refresh() {
 }
 
 func (v *reportView) Draw(a canvas.Area) {
+	shown := v.shown
 	if width := a.Width - 2; width != v.width {
 		v.width = width
-		v.poller.Hurry()
+		shown.poller.Hurry()
 	}
-	a.Rule(theme.Strong.Text("Report"), theme.Faint.Text("the last "+config.FormatDuration(v.span.duration())))
-	v.scroller.Show(a.Below(1), func(s *widget.Sheet) {
+	title := "Report"
+	if len(v.machines) > 1 {
+		title += " of " + cmp.Or(shown.Host, "this machine")
+	}
+	a.Rule(theme.Strong.Text(title), theme.Faint.Text("the last "+config.FormatDuration(v.span.duration())))
+	shown.scroller.Show(a.Below(1), func(s *widget.Sheet) {
 		switch {
-		case errors.Is(v.err, api.ErrNoDaemon):
+		case errors.Is(shown.err, api.ErrNoDaemon):
 			s.Line(theme.Plain.Text("The daemon is not running, so there are no jobs to report on."))
-		case v.err != nil:
-			s.Failure(v.err.Error())
-		case v.gathered.sections == nil:
+		case shown.err != nil:
+			s.Failure(shown.err.Error())
+		case shown.page.Sections == nil:
 			s.Line(theme.Faint.Text("Gathering…"))
 		}
-		for _, section := range v.gathered.sections {
+		for _, section := range shown.page.Sections {
 			writeSection(s, section)
 		}
-		writeTimeline(s, v.gathered.timeline)
+		writeTimeline(s, shown.page.Timeline)
 	})
 }
 

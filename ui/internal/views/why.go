@@ -17,9 +17,9 @@ const mostWaits = 10
 
 // why gives the findings in full, and the reasons of the jobs that are next.
 type why struct {
-	hosts hosts.All
-	queue *queue.Queue
-	panel *panel.Panel
+	hosts  hosts.All
+	queues queue.All
+	panel  *panel.Panel
 
 	waits    []jobs.Wait
 	version  int // of the listing that the waits are from
@@ -27,16 +27,16 @@ type why struct {
 }
 
 // NewWhy gives the Why view.
-func NewWhy(all hosts.All, q *queue.Queue, gpus *panel.Panel) pane.Pane {
-	return &why{hosts: all, queue: q, panel: gpus}
+func NewWhy(all hosts.All, queues queue.All, gpus *panel.Panel) pane.Pane {
+	return &why{hosts: all, queues: queues, panel: gpus}
 }
 
 func (v *why) Actions() []pane.Action { return v.scroller.Actions() }
 
 func (v *why) Draw(a canvas.Area) {
-	if v.version != v.queue.Version {
-		v.waits = jobs.Waits(&v.queue.Listing, mostWaits)
-		v.version = v.queue.Version
+	if v.version != v.queues.Version() {
+		v.waits = jobs.Waits(v.queues, mostWaits)
+		v.version = v.queues.Version()
 	}
 	if a.Height > 30 {
 		a = v.panel.Draw(a)
@@ -89,7 +89,7 @@ func (v *why) writeWaits(s *widget.Sheet) {
 	if len(v.waits) == 0 {
 		return
 	}
-	queued := text.Count(v.queue.Listing.Counts[job.Queued], "job") + " queued"
+	queued := text.Count(v.queues.Total().Counts[job.Queued], "job") + " queued"
 	s.Heading(theme.Strong.Text("Why jobs wait"), theme.Faint.Text(queued))
 	for _, wait := range v.waits {
 		s.Paragraph(theme.Strong.Text(wait.ID), max(len(wait.ID)+1, 5), theme.Plain, wait.Name+": "+wait.Reason)

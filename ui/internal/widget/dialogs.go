@@ -79,23 +79,29 @@ func (c *confirmation) Draw(a canvas.Area) {
 			s.Paragraph(nil, 0, theme.Plain, c.Detail)
 		}
 		s.Gap()
-		row := s.Take(1)
-		c.drawChoices(row)
+		row := c.drawChoices(s)
 		row.WriteRight(0, theme.Key.Text("y").Add(theme.Plain, " yes  ").Add(theme.Key, "n").Add(theme.Plain, " no"))
 	})
 }
 
-func (c *confirmation) drawChoices(a canvas.Area) {
+// drawChoices returns its last row, which has room left for the answers.
+func (c *confirmation) drawChoices(s *Sheet) canvas.Area {
+	a := s.Take(1)
 	x := 0
 	for i, choice := range c.Choices {
 		button := theme.Plain.Text("○ " + choice)
 		if i == c.choice {
 			button = theme.Chosen.Text("● " + choice)
 		}
+		if x > 0 && x+button.Width() > a.Width-len(" y yes  n no") {
+			a = s.Take(1)
+			x = 0
+		}
 		end := a.Write(x, 0, button)
 		a.Columns(x, end-x).OnClick(func() { c.choice = i })
 		x = end + 2
 	}
+	return a
 }
 
 // A prompt reads one line at the foot of the screen.

@@ -1,0 +1,124 @@
+package ui
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	tea "github.com/charmbracelet/bubbletea"
+
+	"cotenant/config"
+	"cotenant/internal/insight/report"
+	"cotenant/internal/job"
+	"cotenant/internal/job/api"
+	"cotenant/ui/internal/pane"
+)
+
+// A farQueue is a recordingQueue on a host that can go down.
+type farQueue struct {
+	*recordingQueue
+	down error
+}
+
+func (q *farQueue) List(ctx context.Context, query api.Query) (api.Listing, error) {
+	if q.down != nil {
+		return api.Listing{}, q.down
+	}
+	return q.recordingQueue.List(ctx, query)
+}
+
+func (q *farQueue) Tail(_ context.Context, path string, _ int) ([]string, error) {
+	return []string{"the end of " + path}, nil
+}
+
+func (q *farQueue) Report(context.Context, report.Request) (report.Page, error) {
+	return report.Page{Sections: []report.Section{{Items: []report.Item{{Text: "a quiet night there"}}}}}, nil
+}
+
+// twoQueues have the same ids, of jobs and of a sweep. Every route leads to lab.
+func twoQueues(t *testing.T) (*session, *farQueue) {
+	here := &recordingQueue{listing: withSweep(queueOf(1, "near"))}
+	there := &farQueue{recordingQueue: &recordingQueue{listing: withSweep(queueOf(1, "far")), log: "/far.log"}}
+	route := func(_ context.Context, _ string, submission job.Submission) (Route, error) {
+		submission.Context.Dir = "/there"
+		return Route{Host: "lab", Submission: submission, Preview: api.Preview{Sentence: "would start on lab"}}, nil
+	}
+	options := Options{
+		Machines: []Machine{{}, {Name: "lab", Queue: there}}, Queue: here, Settings: here, Route: route,
+		Paths: config.Paths{State: t.TempDir()}, Context: job.Context{Dir: "/here"},
+	}
+	s := &session{model: newModel(t.Context(), options, noDisplay{}), recorded: here}
+	s.send(tea.WindowSizeMsg{Width: 120, Height: 30})
+	s.poll()
+	return s, there
+}
+
+func TestKeysActOnTheQueueOfTheirRow(t *testing.T) {
+	s, there := twoQueues(t)
+	s.shows(t, "lab:1", "lab:s3", "near-1", "far-1")
+	s.press("down", "l")
+	s.shows(t, "Log of job lab:1", "the end of /far.log")
+	s.press("esc", "x")
+	s.shows(t, "Cancel job lab:1 (far-1)?")
+	s.press("y")
+	s.shows(t, "Cancelled job lab:1.")
+	s.press("down", "down", "enter", "down", "h")
+	s.shows(t, "lab:2")
+	if len(s.recorded.changes) != 0 || len(there.changes) != 2 || there.changes[1].Targets.Ranges[0].First != 2 {
+		t.Errorf("changed %+v here, and %+v there", s.recorded.changes, there.changes)
+	}
+	if len(s.queues.Here().Unfolded) > 0 {
+		t.Error("this machine's sweep of the same id was unfolded")
+	}
+	s.press("7", "right")
+	s.shows(t, "Report of lab", "a quiet night there")
+}
+
+func TestJobsOfALostHostAreUnknown(t *testing.T) {
+	s, there := twoQueues(t)
+	there.down = errors.New("lab: unreachable")
+	s.queues.On("lab").Hurry()
+	s.poll()
+	s.shows(t, "The queue on lab is unknown: unreachable", "lab:1  unknown", "it was running when lab last answered", "1 queued")
+}
+
+func TestTheFormSendsAJobToAHost(t *testing.T) {
+	s, there := twoQueues(t)
+	s.press("a", "train")
+	s.send(tea.KeyMsg{Type: tea.KeyShiftTab})
+	s.press("lba", "enter")
+	s.shows(t, `no host "lba"`)
+
+	// After a lost answer, the second try goes to the same host with the same key.
+	there.refusal = errors.New("lab: cut")
+	s.press("ctrl+u", "auto")
+	s.shows(t, "would start on lab")
+	s.press("enter")
+	s.shows(t, "Host      lab", "lab: cut")
+	there.refusal = nil
+	s.press("enter")
+	s.shows(t, "Queued job lab:99.")
+	sent := there.submissions
+	if len(s.recorded.submissions) != 0 || len(sent) != 2 || sent[0].Key != sent[1].Key || sent[1].Context.Dir != "/there" {
+		t.Errorf("submitted %+v here, and %+v there", s.recorded.submissions, sent)
+	}
+}
+
+func TestAChangeWaitsForNoneOnAnotherHost(t *testing.T) {
+	window := pane.NewWindow(t.Context())
+	madeHere := make(chan struct{})
+	hang := func(context.Context) error {
+		select {
+		case <-madeHere:
+			return nil
+		case <-time.After(time.Minute):
+			return errors.New("the change on this machine was held up")
+		}
+	}
+	window.CommitOn("lab", hang, nil)
+	window.Commit(func(context.Context) error { close(madeHere); return nil }, nil)
+	if err := window.FinishCommits(); err != nil {
+		t.Error(err)
+	}
+}
