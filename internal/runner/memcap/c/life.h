@@ -1,0 +1,10 @@
+// A life tells others whether a process still has its memory. It names a page of System V memory that only this process
+// has attached, and that the kernel removes when the process dies or executes another program.
+// Unlike a PID it means the same in every PID namespace, and unlike a file lock it needs no descriptor.
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+// Gives 0 if it cannot.
+uint64_t begin_life(void);
+bool is_alive(uint64_t life);
