@@ -15,8 +15,9 @@ func doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check this machine, and give the cure for each problem",
-		Long: `Check the driver, what each GPU can report, the settings, the ledger, the state folder, the daemon, and whether
-jobs outlive a logout. It changes nothing, and exits 1 if there is a problem. Paste its output into a bug report.`,
+		Long: `Check the driver, what each GPU can report, the settings, the ledger, the state folder, the daemon, whether jobs
+outlive a logout, and whether the cap's library loads. It changes nothing, but puts that library in your cache if it is not
+there. It exits 1 if there is a problem. Paste its output into a bug report.`,
 		Example: "  cotenant doctor\n  cotenant doctor --json | jq '.checks[] | select(.result != \"ok\")'",
 		Args:    cobra.NoArgs,
 	}
@@ -29,6 +30,7 @@ jobs outlive a logout. It changes nothing, and exits 1 if there is a problem. Pa
 		snapshot := sampleOnceAwake()
 		checks := slices.Concat(doctor.System(), doctor.GPUs(snapshot), doctor.Closures(paths, snapshot), []doctor.Check{
 			doctor.Settings(paths), doctor.Ledger(paths), doctor.State(paths), doctor.Daemon(cmd.Context(), paths), doctor.Logout(paths),
+			doctor.Cap(cmd.Context()),
 		})
 		healthy := !slices.ContainsFunc(checks, func(c doctor.Check) bool { return c.Result == doctor.Problem })
 		if *asJSON {

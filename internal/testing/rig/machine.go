@@ -48,6 +48,7 @@ func New(t testing.TB, gpus ...int) *Machine {
 		"COTENANT_HOME=" + m.Home, "COTENANT_LEDGER=" + m.Ledger,
 		"COTENANT_BOOKING_RULES=" + filepath.Join(root, "booking.toml"),
 		"LD_LIBRARY_PATH=" + tools, "GPURIG=" + filepath.Join(root, "gpus"),
+		"XDG_CACHE_HOME=" + filepath.Join(filepath.Dir(tools), "cache"), // so that the tests build the cap's library once
 		"GORACE=atexit_sleep_ms=0 log_path=" + filepath.Join(root, "race"),
 	}
 	t.Cleanup(func() { tearDown(t, root, mark) })
