@@ -71,6 +71,6 @@ func (need *Need) equal(other *Need) bool {
 		need.Cluster == other.Cluster && need.TimeLimit == other.TimeLimit && need.Urgent == other.Urgent &&
 		need.UtilGuessed == other.UtilGuessed && need.JoinsUnmeasured == other.JoinsUnmeasured &&
 		need.Preemptible == other.Preemptible && need.Grace == other.Grace &&
-		need.Trial == other.Trial && need.LeastMemory == other.LeastMemory &&
+		need.Trial == other.Trial && need.LeastMemory == other.LeastMemory && need.Borrows == other.Borrows &&
 		slices.Equal(need.On, other.On) && slices.Equal(need.Models, other.Models)
 }

@@ -104,7 +104,7 @@ func (n *node) roomFor(g *gpu, need *Need) config.Bytes {
 	if g.Unified {
 		return max(0, min(g.room, n.ram)-need.RAM)
 	}
-	return g.room
+	return g.roomOf(need)
 }
 
 func (n *node) occupancyLimit(g *gpu, need *Need) float64 {
@@ -175,7 +175,7 @@ func (n *node) appendOpen(gpus []int, w waiter, barred bool) []int {
 	for i := range n.gpus {
 		g := &n.gpus[i]
 		// The first two tests only save time: most GPUs of a busy machine fail one.
-		if g.whole || w.Memory.Bytes > g.room || barred && g.drained {
+		if g.whole || w.Memory.Bytes > g.room+g.borrowable || barred && g.drained {
 			continue
 		}
 		if n.gpuObstacle(g, w) == none {

@@ -12,6 +12,8 @@ type gpu struct {
 	claims []Claim
 	// size is what it offers when it is empty.
 	size, room config.Bytes
+	// borrowable is the further room for a job that borrows.
+	borrowable config.Bytes
 	// load is the utilisation that is spoken for; busy is what was measured, plus that of jobs still starting.
 	load, busy float64
 	whole      bool // a claim keeps it to itself
@@ -35,7 +37,10 @@ func (g *gpu) free() float64 {
 
 func viewGPU(from *GPU, claims []Claim, rules *config.Admission) gpu {
 	g := gpu{GPU: from, claims: slices.Clip(claims), size: max(0, from.Usable-rules.Headroom)}
-	g.room = room(from, claims, rules.Headroom)
+	g.room = room(from, claims, rules.Headroom, false)
+	if !from.Unified && slices.ContainsFunc(claims, func(c Claim) bool { return c.Lent > 0 }) {
+		g.borrowable = room(from, claims, rules.Headroom, true) - g.room
+	}
 	g.load = from.Uncredited
 	var outside config.Bytes
 	for _, o := range from.Outsiders {
@@ -85,12 +90,20 @@ func (g *gpu) idle() bool { return len(g.claims) == 0 && !g.heldOutside && !g.bu
 // claimFor is the memory that a job would claim here, which is zero if it wants the whole GPU.
 func (g *gpu) claimFor(need *Need) config.Bytes {
 	if need.triedOn(g) {
-		return g.room
+		return g.roomOf(need)
 	}
 	if need.Memory.Percent > 0 {
 		return max(1, config.Bytes(float64(g.size)*need.Memory.Percent/100+epsilon))
 	}
 	return need.Memory.Bytes
+}
+
+// roomOf includes what is lent, for a job that borrows.
+func (g *gpu) roomOf(need *Need) config.Bytes {
+	if need.Borrows {
+		return g.room + g.borrowable
+	}
+	return g.room
 }
 
 func (need *Need) shares() bool { return need.Memory.Bytes > 0 || need.Memory.Percent > 0 }
@@ -99,7 +112,9 @@ func (need *Need) shares() bool { return need.Memory.Bytes > 0 || need.Memory.Pe
 func (g *gpu) add(claim Claim) {
 	g.opened = !claim.Own && (g.opened || g.idle())
 	g.claims = append(g.claims, claim)
-	g.room -= claim.Memory
+	borrowed := min(g.borrowable, max(0, claim.Memory-g.room))
+	g.borrowable -= borrowed
+	g.room -= claim.Memory - borrowed
 	g.load += claim.Util
 	g.busy += claim.Util
 	g.own = g.own || claim.Own
@@ -107,5 +122,6 @@ func (g *gpu) add(claim Claim) {
 	if claim.Whole {
 		g.whole = true
 		g.room = 0
+		g.borrowable = 0
 	}
 }

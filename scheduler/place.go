@@ -165,7 +165,7 @@ func (p *placer) sortBestFirst(n *node, w waiter, gpus []int) {
 
 // interchangeable reports whether no placement could tell two GPUs apart.
 func (g *gpu) interchangeable(h *gpu) bool {
-	return g.room == h.room && g.size == h.size && g.load == h.load && g.idle() == h.idle() && g.Model == h.Model
+	return g.room == h.room && g.borrowable == h.borrowable && g.size == h.size && g.load == h.load && g.idle() == h.idle() && g.Model == h.Model
 }
 
 // cost ranks the places that a job fits.

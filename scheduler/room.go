@@ -3,11 +3,13 @@ package scheduler
 import "cotenant/config"
 
 // Room is the most memory that a new job could claim on a GPU now.
-func Room(g GPU, rules config.Admission) config.Bytes { return room(&g, g.Claims, rules.Headroom) }
+func Room(g GPU, rules config.Admission) config.Bytes {
+	return room(&g, g.Claims, rules.Headroom, false)
+}
 
 // room works from both the free memory and the sum of the processes, and takes the smaller answer:
 // the two come from separate readings, between which a job may allocate or free.
-func room(g *GPU, claims []Claim, headroom config.Bytes) config.Bytes {
+func room(g *GPU, claims []Claim, headroom config.Bytes, borrows bool) config.Bytes {
 	fromFree := g.Free
 	fromTotal := g.Usable
 	for i := range claims {
@@ -15,8 +17,12 @@ func room(g *GPU, claims []Claim, headroom config.Bytes) config.Bytes {
 		if c.Whole {
 			return 0
 		}
-		fromFree -= c.promised()
-		fromTotal -= max(c.Memory, c.Use)
+		kept := c.Memory + c.Lent
+		if borrows && c.Own {
+			kept = c.Memory
+		}
+		fromFree -= max(0, kept-c.Use)
+		fromTotal -= max(kept, c.Use)
 	}
 	for _, o := range g.Outsiders {
 		fromFree -= o.peak() - o.Now

@@ -105,8 +105,10 @@ type Claim struct {
 	Whole bool
 	// Memory is what was claimed, and Use what its processes hold now: zero when none can be matched to it.
 	Memory, Use config.Bytes
-	Util        float64
-	Deadline    time.Time // zero without a time limit
+	// Lent is kept for it above Memory, from all but its own queue's jobs that can be made to leave.
+	Lent     config.Bytes
+	Util     float64
+	Deadline time.Time // zero without a time limit
 	// Unmeasured is set while its numbers are a guess. No job joins it then.
 	Unmeasured bool
 	// TakesTrial is set when it has settled, and a job of the same queue may be tried beside it.
@@ -167,6 +169,8 @@ type Need struct {
 	Trial bool
 	// LeastMemory is the least room for a trial, and the least claim that a reason suggests.
 	LeastMemory config.Bytes
+	// Borrows lets it use what this queue's claims have Lent. It is for a job that leaves when they want that back.
+	Borrows bool
 
 	// Preemptible puts the job after all others, lets it use what keep_free, drains and bookings hold back, and has it
 	// make way within its Grace.

@@ -30,7 +30,7 @@ func (n *node) memoryObstacle(g *gpu, w waiter) obstacle {
 			return lacksMemory
 		}
 	case w.triedOn(g) && g.takesTrial():
-		if g.room < max(1, w.LeastMemory) {
+		if g.roomOf(&w.Need) < max(1, w.LeastMemory) {
 			return lacksMemory
 		}
 	case w.triedOn(g) && g.unmeasured:

@@ -44,14 +44,14 @@ func (g *Gate) Amend(claimID string, wanted Amendment) (Amended, error) {
 	}
 	undo := func() { _ = g.replace(before) } // if the ledger fails now, the error that led here has said so
 	// As with a new claim, it is written first and checked afterwards. Of two that race, at least one then sees the other.
-	grows := !before.Whole && (after.Whole || after.Memory > before.Memory)
+	grows := !before.Whole && (after.Whole || after.Kept() > before.Kept())
 	if grows {
 		if err := g.checkRoomFor(&after); err != nil {
 			undo()
 			return Amended{}, err
 		}
 	}
-	return Amended{Memory: after.Memory, Undo: undo}, nil
+	return Amended{Memory: after.Kept(), Undo: undo}, nil
 }
 
 func (g *Gate) replace(claim ledger.Claim) error {
@@ -77,7 +77,11 @@ func (o *Observer) amended(claim ledger.Claim, wanted Amendment) (ledger.Claim, 
 	if memory.Auto {
 		return claim, errors.New("give its --mem as a size, a percentage or whole")
 	}
+	if claim.Growth != nil {
+		return claim, errors.New("room is being made for it, so try again in a moment")
+	}
 	claim.Trial = false
+	claim.Lent = 0
 	claim.Whole = memory.Whole()
 	claim.Memory = memory.Bytes
 	return claim, o.fitMemory(&claim, memory.Percent)

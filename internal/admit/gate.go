@@ -185,6 +185,6 @@ func (g *Gate) Share(claimID string, memory config.Bytes) (bool, error) {
 	if claim == nil || memory > g.largest(claim.GPUs, len(claim.GPUs))-g.settings.Admission.Headroom {
 		return false, nil
 	}
-	err := g.Resize(claimID, memory)
+	err := g.Resize(claimID, memory, 0)
 	return err == nil, err
 }

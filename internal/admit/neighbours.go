@@ -51,7 +51,7 @@ func (o *Observer) overrunsOn(gpu monitor.GPU) []Overrun {
 	return overruns
 }
 
-func (s share) outgrown() bool { return !s.claim.Whole && s.memory.Value > s.claim.Memory }
+func (s share) outgrown() bool { return !s.claim.Whole && s.memory.Value > s.claim.Kept() }
 
 // Neighbours says who else held memory on a job's GPUs, which tells whose fault a memory failure was.
 type Neighbours struct {

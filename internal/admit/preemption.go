@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -27,7 +28,14 @@ func (o *Observer) WhyMakeWay(claimID string) string {
 			return fmt.Sprintf("%s (%s) arrived on its GPU", arrival.name, arrival.user)
 		}
 	}
-	return preempt.Why(&claim.Claim, o.queues, o.bookings.judged, time.Now())
+	now := time.Now()
+	why := preempt.Why(&claim.Claim, o.queues, o.bookings.judged, now)
+	for _, other := range o.book.claims {
+		if other.current() {
+			why = cmp.Or(why, preempt.WhyFor(&other.Claim, &claim.Claim, now))
+		}
+	}
+	return why
 }
 
 // arrivalBeside gives a compute program that came to a GPU after a claim, or nil.

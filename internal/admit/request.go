@@ -85,6 +85,7 @@ func (o *Observer) Need(r Request) scheduler.Need {
 		o.applyEstimate(&need, r.Estimate)
 	}
 	r.allowTrial(&need)
+	need.Borrows = spec.Memory.Auto && r.Restartable && o.settings.Queue.Overrun == config.Requeue
 	return need
 }
 

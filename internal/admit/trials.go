@@ -75,14 +75,14 @@ func (o *Observer) Overloaded(uuids []string) bool {
 
 var errNotStarted = errors.New("its job has yet to start")
 
-// Resize changes the memory of one of this user's claims, which then no longer counts as being on trial.
-func (g *Gate) Resize(claimID string, memory config.Bytes) error {
+// Resize changes what one of this user's claims keeps and lends. It then no longer counts as being on trial.
+func (g *Gate) Resize(claimID string, memory, lent config.Bytes) error {
 	// Until its holder has written the job's PID, the two changes could undo each other.
 	claim := g.book.byID[claimID]
 	if claim == nil || claim.PID == 0 {
 		return errNotStarted
 	}
-	if err := g.reader.Share(claimID, memory); err != nil {
+	if err := g.reader.Share(claimID, memory, lent); err != nil {
 		return fmt.Errorf("change a claim: %w", err)
 	}
 	g.readLedger()

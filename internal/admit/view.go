@@ -35,13 +35,13 @@ func (o *Observer) viewOf(gpu monitor.GPU) machine.GPU {
 	for _, s := range w.account.claims {
 		c := s.claim
 		whole = whole || c.Whole
-		view.Promised += max(c.Memory-s.use(), 0)
+		view.Promised += max(c.Kept()-s.use(), 0)
 		view.Claims = append(view.Claims, machine.Claim{
 			ID:       c.ID,
 			User:     userName(c.UID),
 			Name:     c.Name,
 			JobID:    o.jobID(c.Owner, c.Queue, c.Job),
-			Memory:   config.Maybe[config.Bytes]{Value: c.Memory, Known: !c.Whole},
+			Memory:   config.Maybe[config.Bytes]{Value: c.Kept(), Known: !c.Whole},
 			Use:      s.memory,
 			Util:     w.meters[c.ID].counted,
 			Since:    c.Since,

@@ -43,7 +43,7 @@ type meter interface {
 	CPUTime(claimID string) time.Duration
 	Overloaded(uuids []string) bool
 	WhyMakeWay(claimID string) string
-	Resize(claimID string, memory config.Bytes) error
+	Resize(claimID string, memory, lent config.Bytes) error
 }
 
 type runners struct{ local, cluster runner.Runner }

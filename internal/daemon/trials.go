@@ -33,7 +33,7 @@ func (a *attempts) review(settings config.Settings) {
 	}
 	for _, t := range decisions.Resized {
 		tracker := &a.byJob[t.Job].tracker
-		if a.meter.Resize(tracker.ClaimID, t.Claim) != nil {
+		if a.meter.Resize(tracker.ClaimID, t.Claim, t.Lent) != nil {
 			continue // the claim stays, and the next review tries again
 		}
 		last := edit(t).Last()

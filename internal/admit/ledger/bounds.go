@@ -43,6 +43,10 @@ func (c *Claim) bound() {
 	c.Name = boundText(c.Name)
 	c.GPUs = boundGPUs(c.GPUs)
 	c.Memory = within(c.Memory, mostMemory)
+	c.Lent = within(c.Lent, c.Memory)
+	if c.Growth != nil {
+		c.Growth.Stops = firstOf(c.Growth.Stops, mostGPUs)
+	}
 	c.RAM = within(c.RAM, mostMemory)
 	c.Util = within(c.Util, 100)
 	c.CPUs = within(c.CPUs, mostCPUs)

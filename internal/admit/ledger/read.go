@@ -188,12 +188,13 @@ func (q *Queue) fresh() bool {
 	return left > 0 && left <= LongestFreshness
 }
 
-// Share makes one of this user's claims a claim on so much of its GPUs' memory, though another process holds it.
-func (r *Reader) Share(id string, memory config.Bytes) error {
+// Share makes one of this user's claims a claim on so much of its GPUs' memory, and on what it lends, though another process holds it.
+func (r *Reader) Share(id string, memory, lent config.Bytes) error {
 	return r.Amend(id, func(claim *Claim) {
 		claim.Whole = false
 		claim.Trial = false
-		claim.Memory = memory
+		claim.Memory = memory + lent
+		claim.Lent = lent
 	})
 }
 

@@ -67,6 +67,10 @@ type Claim struct {
 	Trial bool `json:"trial,omitzero"`
 	// TakesTrial lets its queue try another job beside it, once it has settled.
 	TakesTrial bool `json:"takes_trial,omitzero"`
+	// Lent is the part of Memory that its own queue may give to jobs which leave when it is wanted back.
+	Lent config.Bytes `json:"lent_bytes,omitzero"`
+	// Growth is set while a capped job waits for others to leave the room that it has just claimed.
+	Growth *Growth `json:"growth,omitzero"`
 	// Preemptible is set for a job that makes way when it is asked to.
 	Preemptible *Preemptible `json:"preemptible,omitzero"`
 	// Beside is the memory that no process explained on each GPU when the claim was made, and so is not the job's.
@@ -78,6 +82,19 @@ type Claim struct {
 	Deadline time.Time `json:"deadline,omitzero"`
 	// FollowsDeadline is set by a holder that moves its job's time limit when the Deadline is amended.
 	FollowsDeadline bool `json:"follows_deadline,omitzero"`
+}
+
+// Kept is the memory that is lent to nobody.
+func (c *Claim) Kept() config.Bytes { return c.Memory - c.Lent }
+
+// A Growth asks jobs to make way for one that runs. A preemptible one is stopped by its own supervisor, which reads this.
+type Growth struct {
+	Need  config.Bytes `json:"need_bytes"`
+	Stops []string     `json:"stops"` // the IDs of claims
+	Until time.Time    `json:"until"`
+	// MemoryBefore and LentBefore are what the claim goes back to if the room does not come.
+	MemoryBefore config.Bytes `json:"memory_before_bytes"`
+	LentBefore   config.Bytes `json:"lent_before_bytes,omitzero"`
 }
 
 // TimeLimit is 0 for none.

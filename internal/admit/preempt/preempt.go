@@ -3,6 +3,7 @@
 package preempt
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -44,6 +45,14 @@ func Why(claim *ledger.Claim, queues []ledger.Queue, bookings []booking.Judged, 
 	return ""
 }
 
+// WhyFor is Why for the sake of a capped job that runs, and may be growing.
+func WhyFor(grower, claim *ledger.Claim, now time.Time) string {
+	if claim.Preemptible == nil || claim.Sheltered(now) || grower.Growth == nil || !slices.Contains(grower.Growth.Stops, claim.ID) {
+		return ""
+	}
+	return fmt.Sprintf("%s (%s) grew, and needed the room", grower.Name, userName(grower.UID))
+}
+
 // endsFor is false for a claim that was made during the booking, which makes way only when the owner has a job.
 func endsFor(claim *ledger.Claim, b *ledger.Booking, now time.Time) bool {
 	own := b.UID == claim.UID && b.Queue == claim.Queue
@@ -73,5 +82,9 @@ func (l *Lookout) Why(claim *ledger.Claim, now time.Time) string {
 		rules, _ := config.LoadBooking(l.paths) // `book` reports it
 		judged = booking.Judge(contents.Bookings, rules, now)
 	}
-	return Why(claim, contents.Queues, judged, now)
+	why := Why(claim, contents.Queues, judged, now)
+	for i := range contents.Claims {
+		why = cmp.Or(why, WhyFor(&contents.Claims[i], claim, now))
+	}
+	return why
 }

@@ -36,7 +36,7 @@ type Stop struct {
 // Decisions are what is to be done. Review has already made these changes to the tenants.
 type Decisions struct {
 	Stops []Stop
-	// Resized have a new Claim, and Passed are no longer on trial.
+	// Resized have a new Claim and Lent, and Passed are no longer on trial.
 	Resized, Passed []*Tenant
 	// Excused have outgrown their claims, but are not to be stopped for it: room has been found, or is being made.
 	Excused []*Tenant
@@ -54,7 +54,7 @@ func Review(tenants []*Tenant, offered map[string]config.Bytes, window time.Dura
 		r.undoBusyTrial(i, t)
 	}
 	for i, t := range tenants {
-		if t.Auto && !t.Leaving {
+		if t.Auto && !t.Leaving && !t.Growing {
 			r.followNeeds(i, t)
 		}
 	}
@@ -105,9 +105,22 @@ func (r *review) take(t *Tenant, memory config.Bytes) {
 func (r *review) most(t *Tenant) config.Bytes {
 	spare := config.Bytes(math.MaxInt64 / 2)
 	for _, gpu := range t.GPUs {
-		spare = min(spare, r.spare[gpu])
+		spare = min(spare, r.spare[gpu]-r.keptFrom(t, gpu))
 	}
 	return max(t.Claim, t.holds()+spare)
+}
+
+// keptFrom is what the others have lent on a GPU, if a tenant could not be made to give that back.
+func (r *review) keptFrom(t *Tenant, gpu string) (lent config.Bytes) {
+	if t.Movable {
+		return 0
+	}
+	for _, other := range r.tenants {
+		if other != t && !other.Leaving && slices.Contains(other.GPUs, gpu) {
+			lent += other.Lent
+		}
+	}
+	return lent
 }
 
 func (r *review) stop(s Stop) {
@@ -150,7 +163,7 @@ func (r *review) undoTrialFor(i int, t *Tenant) {
 	case t.Leaving:
 	case t.OnTrial && t.Overruns && r.youngest(i, isOnTrial) == nil && !r.hasRoomComing(i, t):
 		r.stop(Stop{Tenant: t, Cause: TookReserve})
-	case grew || t.Overruns && !r.hasRoomComing(i, t):
+	case grew && !t.Capped || t.Overruns && !r.hasRoomComing(i, t):
 		later := r.youngest(i, isOnTrial)
 		if later != nil {
 			r.stop(Stop{Tenant: later, Cause: NeighbourGrew, For: t.Job, Size: t.Peak})
@@ -195,10 +208,16 @@ func (r *review) followNeeds(i int, t *Tenant) {
 	}
 	justSettled := t.HasSettled() && t.OnTrial && !t.sized
 	needed := t.Claim < t.needs() && t.needs() <= claim
-	differs := max(claim-t.Claim, t.Claim-claim) > t.Claim/smallestChange
-	if justSettled || needed || differs {
+	switch {
+	case justSettled || needed || differs(claim, t.Claim):
 		r.resize(t, claim)
+	case differs(t.Claim+t.lentWith(t.Claim), t.Claim+t.Lent):
+		r.resize(t, t.Claim)
 	}
+}
+
+func differs(after, before config.Bytes) bool {
+	return max(after-before, before-after) > before/smallestChange
 }
 
 func (r *review) makeRoomFor(i int, t *Tenant) {
@@ -218,6 +237,7 @@ func (r *review) makeRoomFor(i int, t *Tenant) {
 func (r *review) resize(t *Tenant, claim config.Bytes) {
 	r.take(t, -t.holds())
 	t.Claim = claim
+	t.Lent = t.lentWith(claim)
 	t.sized = t.HasSettled()
 	r.take(t, t.holds())
 	r.Resized = append(r.Resized, t)

@@ -29,6 +29,9 @@ const (
 	smallestChange = 20
 	// A trial is undone when its GPU's jobs count for this much more than max_util. One that needs half a GPU then loses a third of its speed.
 	mostOverload = 15
+	// A capped job keeps this much above its peak, for what the driver allocates unseen.
+	cappedMarginPercent = 5
+	leastCappedMargin   = 256 * config.MiB
 	// No trial starts in less room than this.
 	smallestRoom = config.GiB
 )
@@ -56,7 +59,13 @@ type Tenant struct {
 	// Movable is set when it may be stopped for an earlier job's growth, even after its trial.
 	Movable bool
 
-	Claim   config.Bytes // on each GPU; 0 for whole GPUs
+	// Capped is set while it cannot pass its claim without asking. Lends lets it keep only a margin then, and
+	// Growing is set while it waits for room that it has asked for.
+	Capped, Lends, Growing bool
+
+	Claim config.Bytes // on each GPU; 0 for whole GPUs
+	// Lent is the rest of its reserve, where only jobs that can make way may be.
+	Lent    config.Bytes
 	OnTrial bool
 	// Leaving is set while it is being stopped.
 	Leaving bool
@@ -119,11 +128,33 @@ func (t *Tenant) holds() config.Bytes {
 
 // wants is its claim where there is room, and needs the claim for which later jobs make way.
 func (t *Tenant) wants() config.Bytes {
-	peak := max(t.Peak, t.expected, t.Estimate.Peak)
-	return max(learn.WithReserve(peak, t.Estimate.Finished), t.Floor)
+	if !t.lendsNow() {
+		return t.withReserve()
+	}
+	peak := t.likelyPeak()
+	return min(t.withReserve(), max(peak+max(peak*cappedMarginPercent/100, leastCappedMargin), t.Floor))
+}
+
+func (t *Tenant) likelyPeak() config.Bytes { return max(t.Peak, t.expected, t.Estimate.Peak) }
+
+func (t *Tenant) withReserve() config.Bytes {
+	return max(learn.WithReserve(t.likelyPeak(), t.Estimate.Finished), t.Floor)
+}
+
+func (t *Tenant) lendsNow() bool { return t.Capped && t.Lends && t.HasSettled() }
+
+// lentWith is what it lends if it has some claim.
+func (t *Tenant) lentWith(claim config.Bytes) config.Bytes {
+	if !t.lendsNow() {
+		return 0
+	}
+	return max(0, t.withReserve()-claim)
 }
 
 func (t *Tenant) needs() config.Bytes {
+	if t.Capped {
+		return max(t.Peak, t.expected)
+	}
 	return config.Bytes(leastReserve * float64(max(t.Peak, t.expected)))
 }
 
