@@ -62,6 +62,7 @@ var commandGroups = []struct {
 		{"config", configCommand},
 		{"version", versionCommand},
 		{"link", linkCommand},
+		{"keep-link", keepLinkCommand},
 		{"demo-job", demoJobCommand},
 		{"demo-daemon", demoDaemonCommand},
 	}},

@@ -15,6 +15,7 @@ import (
 	"cotenant/internal/cli/simulated"
 	"cotenant/internal/insight/status"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/link"
 	"cotenant/internal/job/sweep"
 	"cotenant/monitor"
 )
@@ -62,7 +63,7 @@ func narrateDemo(ctx context.Context, paths config.Paths, source monitor.Source,
 			return err
 		}
 		fmt.Printf("\n%s\n\n", heading)
-		return printListing(listing, sweep.Order{}, nil, true)
+		return printListings([]hostListing{{Host: link.To(paths, ""), Value: listing}}, sweep.Order{}, true)
 	}
 	fmt.Println("cotenant demo, on simulated GPUs. In a terminal, this opens the dashboard.")
 	if err := list("Sample jobs have been queued. Those that fit have started:"); err != nil {

@@ -22,7 +22,20 @@ func linkCommand() *cobra.Command {
 	}
 }
 
+func keepLinkCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: link.KeepCommand + " HOST", Short: "Hold a session with a host open for the next commands", Hidden: true, Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			paths, err := config.Locate()
+			if err != nil {
+				return err
+			}
+			return link.To(paths, args[0]).Keep(cmd.Context())
+		},
+	}
+}
+
 // questions are what another machine may ask of this one, beside the routes of the daemon.
 func questions() []link.Service {
-	return []link.Service{}
+	return []link.Service{listingQuestion, reportQuestion, pageQuestion, usageQuestion}
 }

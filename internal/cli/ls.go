@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"runtime/debug"
@@ -9,9 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"cotenant/config"
+	"cotenant/internal/base/hostname"
 	"cotenant/internal/base/text"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/link"
 	"cotenant/internal/job/sweep"
 )
 
@@ -21,17 +25,22 @@ func lsCommand() *cobra.Command {
 		Aliases: []string{"list"},
 		Short:   "List the jobs, with why each waits",
 		Long:    "List the jobs that have not ended, and the last ten that ended in the past day. A sweep is one row, until you name it\nor sort. Its jobs have a column for each parameter in which they differ, and for each metric.",
-		Example: "  cotenant ls\n  cotenant ls --all --json\n  cotenant ls s3 40-45\n  cotenant ls s3 --sort=-val_acc",
+		Example: "  cotenant ls\n  cotenant ls --all --json\n  cotenant ls s3 40-45\n  cotenant ls s3 --sort=-val_acc\n  cotenant ls --host all\n  cotenant ls s3 lab-02:s1 --sort=-val_acc",
 	}
 	all := cmd.Flags().BoolP("all", "a", false, "include every ended job that is still kept")
 	sortBy := cmd.Flags().String("sort", "", "sort by `NAME`, lowest first: a metric, METRIC.min, METRIC.max, a parameter or a column; -NAME reverses")
 	asJSON := jsonFlag(cmd)
+	host := hostsFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		targets, err := api.ParseTargets(args)
+		paths, err := config.Locate()
 		if err != nil {
-			return wrongUsage(err)
+			return err
 		}
-		query := api.Query{Targets: targets, Ended: 10, EndedSince: time.Now().Add(-24 * time.Hour), Fold: !*asJSON, Detail: *asJSON}
+		hosts, targets, err := hostsToList(paths, *host, args)
+		if err != nil {
+			return err
+		}
+		query := api.Query{Ended: 10, EndedSince: time.Now().Add(-24 * time.Hour), Fold: !*asJSON, Detail: *asJSON}
 		order := sweep.ParseOrder(*sortBy)
 		// A ranking that left out some of the day's jobs would name the wrong winner.
 		if order.By != "" {
@@ -43,80 +52,115 @@ func lsCommand() *cobra.Command {
 			query.EndedSince = time.Time{}
 		}
 		debug.SetGCPercent(1000) // all that a listing allocates is needed until the command ends
-		queue, err := openQueue()
-		if err != nil {
+		listings := link.AskEach(cmd.Context(), hosts, func(ctx context.Context, host *link.Host) (api.Listing, error) {
+			query := query
+			query.Targets = targets[host]
+			return listingOn(ctx, paths, host, query)
+		})
+		if err := noneAnswered(listings); err != nil {
 			return err
 		}
-		listing, err := queue.List(cmd.Context(), query)
-		listing.Runs = runsFor(query)
-		switch {
-		case err != nil:
-			return err
-		case order.By == "" && *asJSON:
-			return printJSON(listing)
-		case order.By == "":
-			return printListing(listing, order, nil, targets.Empty())
+		if *asJSON {
+			err = printListingJSON(merge(listings), order)
+		} else {
+			err = printListings(listings, order, len(args) == 0 && order.By == "")
 		}
-		sorted, err := order.Sort(listing.Jobs, time.Now())
-		switch {
-		case err != nil:
-			return usageErrorf("--sort: %w", err)
-		case *asJSON:
-			return printSortedJSON(listing, sorted)
+		// A job that was asked for by its id, and is not there, is a failure on any number of hosts.
+		failed := slices.ContainsFunc(listings, func(listed hostListing) bool { return listed.Err != nil })
+		if err == nil && failed && *host != hostname.All {
+			return exitError{status: exitFailure}
 		}
-		return printListing(listing, order, sorted, false)
+		return err
 	}
 	return cmd
 }
 
-func printSortedJSON(listing api.Listing, sorted []*api.Job) error {
-	jobs := make([]api.Job, len(sorted))
-	for i, j := range sorted {
-		jobs[i] = *j
+// sortedJobs gives nil without an order.
+func sortedJobs(jobs []api.Job, order sweep.Order) ([]*api.Job, error) {
+	if order.By == "" {
+		return nil, nil
 	}
-	listing.Jobs = jobs
+	sorted, err := order.Sort(jobs, time.Now())
+	if err != nil {
+		return nil, usageErrorf("--sort: %w", err)
+	}
+	return sorted, nil
+}
+
+func printListingJSON(listing api.Listing, order sweep.Order) error {
+	sorted, err := sortedJobs(listing.Jobs, order)
+	if err != nil {
+		return err
+	}
+	if order.By != "" {
+		listing.Jobs = make([]api.Job, len(sorted))
+		for i, j := range sorted {
+			listing.Jobs[i] = *j
+		}
+	}
 	return printJSON(listing)
 }
 
-// printListing takes the jobs as sorted, if there is an order.
-func printListing(listing api.Listing, order sweep.Order, sorted []*api.Job, folded bool) error {
-	if listing.Problem != "" {
-		remark("%s", listing.Problem)
-	}
-	if listing.Paused {
-		remark("the queue is paused: `cotenant resume` goes on")
-	}
-	for _, cluster := range listing.Clusters {
-		remark("%s", describeCluster(cluster, time.Now()))
-	}
-	if len(listing.Jobs)+len(listing.Sweeps)+len(listing.Runs) == 0 {
-		remark("no jobs: `cotenant add -- COMMAND` queues one")
-		return nil
-	}
-	if listing.UnreadMetrics > 0 {
-		remark("the logs of %s are still being read for their metrics", text.Count(listing.UnreadMetrics, "job"))
-	}
-	if folded {
-		listing.Jobs = slices.DeleteFunc(listing.Jobs, func(j api.Job) bool { return j.Sweep != 0 })
-	}
-	table := newJobTable(sweep.ColumnsOf(listing.Jobs).Showing(order), terminalWidth(), time.Now())
-	if order.By == "" {
-		table.addInTurn(listing.Jobs, listing.Sweeps)
-	} else {
-		table.addInTurn(nil, listing.Sweeps)
-		for _, j := range sorted {
-			table.addJob(j)
+// printListings leaves out the jobs of sweeps, if those are folded.
+func printListings(listings []hostListing, order sweep.Order, folded bool) error {
+	for i := range listings {
+		remarkOnQueue(listings[i])
+		listing := &listings[i].Value
+		if folded {
+			listing.Jobs = slices.DeleteFunc(listing.Jobs, func(j api.Job) bool { return j.Sweep != 0 })
 		}
 	}
-	table.addRuns(listing.Runs)
+	merged := merge(listings)
+	sorted, err := sortedJobs(merged.Jobs, order)
+	if err != nil {
+		return err
+	}
+	table := newJobTable(sweep.ColumnsOf(merged.Jobs).Showing(order), terminalWidth(), time.Now())
+	for _, listed := range listings {
+		if order.By != "" {
+			listed.Value.Jobs = nil
+		}
+		table.addInTurn(listed.Value.Jobs, listed.Value.Sweeps)
+	}
+	for _, j := range sorted {
+		table.addJob(j)
+	}
+	table.addRuns(merged.Runs)
+	for _, listed := range listings {
+		if why := listed.Unknown(); why != nil {
+			table.addUnknown(listed.Host.Name, why)
+		}
+	}
+	if len(table.rows) == 1 {
+		remarkOf(listings[0].Host, listings[0].Host.Hint("no jobs: `cotenant add -- COMMAND` queues one"))
+		return nil
+	}
+	if merged.UnreadMetrics > 0 {
+		remark("the logs of %s are still being read for their metrics", text.Count(merged.UnreadMetrics, "job"))
+	}
 	table.fit(order.By)
 	if err := printTable(table.rows); err != nil {
 		return err
 	}
-	if end, known := listing.ExpectedEnd.Get(); known && listing.Counts[job.Queued] > 0 {
+	if end, known := merged.ExpectedEnd.Get(); known && merged.Counts[job.Queued] > 0 {
 		remark("the queue ends about %s", text.Moment(end, table.now))
 	}
 	return nil
+}
+
+func remarkOnQueue(listed hostListing) {
+	if listed.Err != nil && listed.Unknown() == nil {
+		remark("%v", listed.Err)
+	}
+	if listed.Value.Problem != "" {
+		remarkOf(listed.Host, listed.Value.Problem)
+	}
+	if listed.Value.Paused {
+		remarkOf(listed.Host, listed.Host.Hint("the queue is paused: `cotenant resume` goes on"))
+	}
+	for _, cluster := range listed.Value.Clusters {
+		remarkOf(listed.Host, describeCluster(cluster, time.Now()))
+	}
 }
 
 func describeCluster(c api.Cluster, now time.Time) string {

@@ -8,13 +8,13 @@ import (
 	"cotenant/internal/base/text"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/link"
 	"cotenant/internal/job/runs"
 )
 
 // runsFor chooses what `run` and `map` ran as a query chooses jobs. One that names jobs gets none.
-func runsFor(query api.Query) []runs.Run {
-	paths, err := config.Locate()
-	if err != nil || !query.Targets.Empty() {
+func runsFor(paths config.Paths, query api.Query) []runs.Run {
+	if !query.Targets.Empty() {
 		return []runs.Run{}
 	}
 	ran, err := runs.Read(paths, query.EndedSince, query.Ended)
@@ -26,7 +26,7 @@ func runsFor(query api.Query) []runs.Run {
 
 func (t *jobTable) addRuns(ran []runs.Run) {
 	for _, run := range ran {
-		row := []string{run.Via, string(run.State), t.shorten(run.Name), cmp.Or(text.Numbers(run.GPUs), "-"), memoryOfRun(run), timeOfRun(run, t.now)}
+		row := []string{link.Ref(run.Host, run.Via), string(run.State), t.shorten(run.Name), cmp.Or(text.Numbers(run.GPUs), "-"), memoryOfRun(run), timeOfRun(run, t.now)}
 		row = append(row, make([]string, len(t.columns.Titles()))...)
 		note := run.Reason
 		if run.State == job.Succeeded && run.ExitCode.Known {

@@ -13,6 +13,7 @@ import (
 	"cotenant/internal/base/text"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/link"
 	"cotenant/internal/job/sweep"
 )
 
@@ -60,7 +61,7 @@ func (t *jobTable) shorten(name string) string {
 
 func (t *jobTable) addJob(j *api.Job) {
 	row := make([]string, 0, len(t.rows[0]))
-	row = append(row, strconv.Itoa(j.ID), string(j.State), t.shorten(j.Name), placeOf(*j), memoryOf(*j), text.Duration(timeOf(*j, t.now)))
+	row = append(row, link.Ref(j.Host, strconv.Itoa(j.ID)), string(j.State), t.shorten(j.Name), placeOf(*j), memoryOf(*j), text.Duration(timeOf(*j, t.now)))
 	row = append(row, t.columns.Cells(j)...)
 	t.rows = append(t.rows, append(row, noteOf(j, t.now)))
 }
@@ -70,9 +71,15 @@ func (t *jobTable) addSweep(s api.Sweep) {
 	if s.SubmittedAt.Known {
 		took = text.Duration(s.EndedAt.Or(t.now).Sub(s.SubmittedAt.Value))
 	}
-	row := []string{"s" + strconv.Itoa(s.ID), string(s.State()), t.shorten(s.Name), "-", "-", took}
+	row := []string{link.Ref(s.Host, "s"+strconv.Itoa(s.ID)), string(s.State()), t.shorten(s.Name), "-", "-", took}
 	row = append(row, make([]string, len(t.columns.Titles()))...)
 	t.rows = append(t.rows, append(row, sweepNote(s, t.now)))
+}
+
+// addUnknown stands in for the jobs of a host that could not be asked.
+func (t *jobTable) addUnknown(host string, why error) {
+	row := append([]string{link.Ref(host, "?"), "unknown", "-", "-", "-", "-"}, make([]string, len(t.columns.Titles()))...)
+	t.rows = append(t.rows, append(row, why.Error()))
 }
 
 // fit drops what a narrow terminal has no room for. Parameters and metrics go last, and never the one that is sorted by.

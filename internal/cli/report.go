@@ -1,17 +1,13 @@
 package cli
 
 import (
-	"os"
-	"time"
+	"context"
 
 	"github.com/spf13/cobra"
 
 	"cotenant/config"
-	"cotenant/internal/base/text"
 	"cotenant/internal/insight/report"
-	"cotenant/internal/job/api"
-	"cotenant/internal/job/instance"
-	"cotenant/internal/study/replay"
+	"cotenant/internal/job/link"
 )
 
 func reportCommand() *cobra.Command {
@@ -21,7 +17,7 @@ func reportCommand() *cobra.Command {
 		Long: `Say what succeeded, what failed and with which last lines, what still waits, how long jobs waited and
 ran, their peak against their claimed memory, their energy, and how busy each GPU was, with a timeline.`,
 		Example: `  cotenant report
-  cotenant report --since 18:00
+  cotenant report --since 18:00 --host all
   cotenant report --since 7d --json
   cotenant report --by user --since 7d --csv`,
 		Args: cobra.NoArgs,
@@ -30,6 +26,7 @@ ran, their peak against their claimed memory, their energy, and how busy each GP
 	typed := cmd.Flags().String("since", "24h", "how far to look back: a `TIME` such as 12h, 18:00 or a date")
 	by := cmd.Flags().String("by", "", "with `user`, say who used how much of the GPUs instead")
 	asCSV := cmd.Flags().Bool("csv", false, "print CSV; goes with --by")
+	host := hostsFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("csv", "json")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		since, err := pastFlag("since", *typed)
@@ -40,21 +37,19 @@ ran, their peak against their claimed memory, their energy, and how busy each GP
 		if err != nil {
 			return err
 		}
-		if cmd.Flags().Changed("by") || *asCSV {
-			return reportByUser(paths, *by, since, *asJSON, *asCSV)
+		hosts, err := hostsToRead(paths, *host)
+		switch {
+		case err != nil:
+			return err
+		case cmd.Flags().Changed("by") || *asCSV:
+			return reportByUser(cmd.Context(), hosts, *by, since, *asJSON, *asCSV)
+		case !*asJSON:
+			return printReports(cmd.Context(), hosts, since)
 		}
-		var listing api.Listing
-		if instance.Used(paths) || instance.Running(paths) {
-			listing, err = api.NewClient(paths, api.StartAlways).List(cmd.Context(), report.Query(since))
-			if err != nil {
-				return err
-			}
-		}
-		r := replay.Report(paths, listing, since, time.Now())
-		if *asJSON {
-			return printJSON(r)
-		}
-		return printLines(r.Lines(terminalWidth(), !text.InUTF8(os.Getenv)))
+		reports := link.AskEach(cmd.Context(), hosts, func(ctx context.Context, host *link.Host) (report.Report, error) {
+			return reportQuestion.Ask(ctx, host, since)
+		})
+		return printByHost(reports, len(hosts) > 1)
 	}
 	return cmd
 }

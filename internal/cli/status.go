@@ -17,12 +17,10 @@ import (
 	"cotenant/internal/admit/machine"
 	"cotenant/internal/base/hostname"
 	"cotenant/internal/base/text"
-	"cotenant/internal/insight/remote"
 	"cotenant/internal/insight/status"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
 	"cotenant/internal/job/instance"
-	"cotenant/internal/job/link"
 	"cotenant/monitor"
 )
 
@@ -32,6 +30,8 @@ const (
 	// Looking at the GPUs must not wait long for a daemon that is stuck.
 	queueTimeout = 2 * time.Second
 )
+
+const watchHostHelp = "also show the machine `NAME`, through ssh; repeatable; all is those of remote.hosts"
 
 type statusOptions struct {
 	json, csv, sample bool
@@ -50,7 +50,8 @@ SM activity, occupancy, PCIe traffic and CPU use need two samples, so they come 
 		Example: `  cotenant status
   cotenant status --json | jq '.gpus[] | {index, memory_room_bytes}'
   cotenant status --watch 1s --csv > gpus.csv
-  cotenant status --host lab-02 --host lab-03`,
+  cotenant status --host lab-02 --host lab-03
+  cotenant status --host all`,
 		Args: cobra.NoArgs,
 	}
 	var o statusOptions
@@ -59,7 +60,7 @@ SM activity, occupancy, PCIe traffic and CPU use need two samples, so they come 
 	cmd.Flags().BoolVar(&o.sample, "sample", false, "take a moment longer, for the readings that need two samples")
 	watch := durationFlag(cmd, "watch", 0, "print again at this interval, as JSON lines or CSV")
 	cmd.Flags().UintVar(&o.count, "count", 0, "with --watch, stop after `N` readings of each machine")
-	cmd.Flags().StringArrayVar(&o.hosts, "host", nil, "also show the machine `NAME`, through ssh; repeatable")
+	cmd.Flags().StringArrayVar(&o.hosts, "host", nil, watchHostHelp)
 	cmd.MarkFlagsMutuallyExclusive("json", "csv")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		o.json = *asJSON
@@ -93,32 +94,34 @@ func statusOnce(ctx context.Context, o statusOptions) error {
 	if err != nil {
 		return err
 	}
-	others := make([]machine.View, len(o.hosts))
+	var others []hostStatus
 	var reading sync.WaitGroup
-	for i, host := range o.hosts {
-		reading.Go(func() { others[i] = remote.Read(ctx, link.To(paths, host), o.sample) })
-	}
+	reading.Go(func() { others = readHosts(ctx, paths, o, settings.Remote.Hosts) })
 	here := admit.NewObserver(paths, settings).Observe(takeSnapshot(o.sample))
 	reading.Wait()
 
 	// Someone who looks at other machines from a laptop need not hear that it has no GPU.
-	shown := others
+	views := make([]machine.View, len(others))
+	for i, other := range others {
+		views[i] = other.view
+	}
+	shown := views
 	if here.Error == "" {
-		shown = slices.Insert(slices.Clone(others), 0, here)
+		shown = slices.Insert(slices.Clone(views), 0, here)
 	}
 	switch {
 	case o.json:
 		err = printJSON(struct {
 			machine.View
 			Hosts []machine.View `json:"hosts"`
-		}{here, others})
+		}{here, views})
 	case o.csv:
 		out := status.NewCSV(os.Stdout)
 		for _, view := range shown {
 			err = errors.Join(err, out.Write(view))
 		}
 	default:
-		err = printTables(shown, here.Error == "", queueLine(ctx, paths))
+		err = printTables(hostStatus{here, queueLine(queueCounts(ctx, paths))}, others)
 	}
 	switch {
 	case err != nil || slices.ContainsFunc(shown, func(v machine.View) bool { return v.Error == "" }):
@@ -129,22 +132,20 @@ func statusOnce(ctx context.Context, o statusOptions) error {
 	return errors.New(string(here.Error))
 }
 
-// printTables puts the line about the queue under this machine, which comes first if it is shown at all.
-func printTables(views []machine.View, firstIsHere bool, queue string) error {
+// printTables puts the line about each queue under its machine.
+func printTables(here hostStatus, others []hostStatus) error {
 	var blocks []string
-	for _, view := range views {
-		var block strings.Builder
-		if err := status.Write(&block, view, terminalWidth()); err != nil {
-			return err
+	for i, one := range append([]hostStatus{here}, others...) {
+		if i > 0 || here.view.Error == "" {
+			var block strings.Builder
+			if err := status.Write(&block, one.view, terminalWidth()); err != nil {
+				return err
+			}
+			blocks = append(blocks, block.String())
 		}
-		blocks = append(blocks, block.String())
-	}
-	if queue != "" {
-		at := 0
-		if firstIsHere {
-			at = 1
+		if one.queue != "" {
+			blocks = append(blocks, one.queue+"\n")
 		}
-		blocks = slices.Insert(blocks, at, queue+"\n")
 	}
 	_, err := fmt.Print(strings.Join(blocks, "\n"))
 	return err
@@ -179,8 +180,7 @@ func queueCounts(ctx context.Context, paths config.Paths) (api.Listing, error) {
 	return api.NewClient(paths, api.StartNever).List(ctx, api.Query{CountsOnly: true})
 }
 
-func queueLine(ctx context.Context, paths config.Paths) string {
-	queue, err := queueCounts(ctx, paths)
+func queueLine(queue api.Listing, err error) string {
 	switch {
 	case errors.Is(err, api.ErrNoDaemon):
 		return ""

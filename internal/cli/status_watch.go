@@ -26,7 +26,7 @@ func watchStatus(ctx context.Context, o statusOptions) error {
 	w := statusWatch{options: o, write: viewWriter(o.csv), fail: fail}
 
 	var hosts sync.WaitGroup
-	for _, host := range o.hosts {
+	for _, host := range hostsToWatch(o.hosts, settings.Remote.Hosts) {
 		hosts.Go(func() { w.followHost(ctx, link.To(paths, host)) })
 	}
 	w.followHere(ctx, admit.NewObserver(paths, settings))

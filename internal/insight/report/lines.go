@@ -17,16 +17,10 @@ const (
 	widthWithoutTerminal = 100
 )
 
-// Lines lays the report out as plain text for a width, or with no line cut when that is 0.
-// With ascii, the timeline is drawn without block characters.
-func (r Report) Lines(width int, ascii bool) []string {
-	return r.Page(TimelineWidth(width), ascii).Lines(width)
-}
-
 // TimelineWidth is what Lines of some width leave for the timeline.
 func TimelineWidth(width int) int { return cmp.Or(width, widthWithoutTerminal) - len(indent) }
 
-// Lines is as for a Report.
+// Lines lays the page out as plain text for a width, or with no line cut when that is 0.
 func (pg Page) Lines(width int) []string {
 	p := layout{width: width}
 	for _, section := range pg.Sections {

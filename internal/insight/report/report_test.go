@@ -127,7 +127,7 @@ Timeline (util from _ to #; a job's id where it starts, x where one failed)
     jobs 1----------------------2-----------x
   1 util _______________________________________________________________________
               |21:00            |00:00            |03:00            |06:00`
-	if got := "\n" + strings.Join(smallNight().Lines(80, true), "\n"); got != want {
+	if got := "\n" + strings.Join(smallNight().lines(80, true), "\n"); got != want {
 		t.Errorf("got:%s\nwant:%s", got, want)
 	}
 }
@@ -135,7 +135,7 @@ Timeline (util from _ to #; a job's id where it starts, x where one failed)
 func TestALargeNightFitsTwoScreens(t *testing.T) {
 	t.Parallel()
 	r := largeNight(5000)
-	lines := r.Lines(80, false)
+	lines := r.lines(80, false)
 	all := strings.Join(lines, "\n")
 	if len(lines) > 48 || len(r.Failures) != 1 || len(r.Failures[0].JobIDs) != 100 || len(r.Jobs) != 5000 {
 		t.Errorf("%d lines, %d ways to fail and %d jobs", len(lines), len(r.Failures), len(r.Jobs))
@@ -153,7 +153,7 @@ func TestOfManyUnlikeJobsTheLongestAreShown(t *testing.T) {
 	for i := range 26 {
 		jobs = append(jobs, ran(i+1, string(rune('a'+i))+".py", 0, 0, time.Duration(i+1)*time.Minute, 0))
 	}
-	all := strings.Join(Build(Sources{Jobs: jobs}, dusk, dawn).Lines(0, true), "\n")
+	all := strings.Join(Build(Sources{Jobs: jobs}, dusk, dawn).lines(0, true), "\n")
 	if !strings.Contains(all, "h.py") || strings.Contains(all, "g.py") || !strings.Contains(all, "(the others)  7/7 ok") {
 		t.Error(all)
 	}
@@ -163,7 +163,7 @@ func TestLinesFitAnyWidthAndLocale(t *testing.T) {
 	t.Parallel()
 	for _, r := range []Report{smallNight(), largeNight(100), Build(Sources{}, dusk, dawn), Build(Sources{Records: night()}, dawn, dawn)} {
 		for _, width := range []int{1, 5, 19, 20, 40, 79, 200} {
-			for _, line := range r.Lines(width, true) {
+			for _, line := range r.lines(width, true) {
 				if ansi.StringWidth(line) > width || strings.ContainsFunc(line, func(r rune) bool { return r > unicode.MaxASCII || r < ' ' }) {
 					t.Errorf("at width %d: %q", width, line)
 				}
@@ -207,7 +207,7 @@ func BenchmarkBuildAndRender(b *testing.B) {
 	for _, jobs := range []int{5000, 50_000} {
 		b.Run(fmt.Sprint(jobs), func(b *testing.B) {
 			for b.Loop() {
-				largeNight(jobs).Lines(100, false)
+				largeNight(jobs).lines(100, false)
 			}
 		})
 	}
@@ -228,4 +228,8 @@ func TestSectionsAreTypedAndFitTheirColumns(t *testing.T) {
 	if !slices.Equal(topics, want) {
 		t.Errorf("got the topics %v, want %v", topics, want)
 	}
+}
+
+func (r Report) lines(width int, ascii bool) []string {
+	return r.Page(TimelineWidth(width), ascii).Lines(width)
 }

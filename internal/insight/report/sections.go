@@ -77,7 +77,7 @@ func (s *Section) sayf(format string, args ...any) {
 
 func (r Report) overview() Section {
 	s := Section{Topic: Overview}
-	s.sayf("Since %s: %s.", text.Moment(r.Since, r.Until), r.counts())
+	s.sayf("Since %s: %s.", text.Moment(r.Since, r.Until), SpellCounts(r.Counts))
 
 	ran := where(r.Jobs, hasRun)
 	if len(ran) > 1 {
@@ -101,11 +101,12 @@ func (r Report) overview() Section {
 	return s
 }
 
-func (r Report) counts() string {
+// SpellCounts gives "3 succeeded, 1 failed".
+func SpellCounts(byState map[job.State]int) string {
 	var counts []string
 	for _, state := range states {
-		if r.Counts[state] > 0 {
-			counts = append(counts, fmt.Sprintf("%d %s", r.Counts[state], state))
+		if byState[state] > 0 {
+			counts = append(counts, fmt.Sprintf("%d %s", byState[state], state))
 		}
 	}
 	if len(counts) == 0 {

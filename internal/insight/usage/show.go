@@ -1,9 +1,7 @@
 package usage
 
 import (
-	"encoding/csv"
 	"fmt"
-	"io"
 	"math"
 	"strconv"
 	"time"
@@ -63,19 +61,21 @@ func hours(h float64) string {
 	return "<0.01"
 }
 
-// WriteCSV gives a row for each user, which also says what was recorded. A figure that is unknown is an empty cell.
-func (r Report) WriteCSV(w io.Writer) error {
-	rows := [][]string{{
-		"user", "gpu_hours", "outside_gpu_hours", "memory_gib_hours", "idle_percent", "energy_joules",
-		"since", "until", "recorded_seconds", "recorded_percent",
-	}}
+// CSVTitles are those of the columns of CSVRows.
+var CSVTitles = []string{
+	"user", "gpu_hours", "outside_gpu_hours", "memory_gib_hours", "idle_percent", "energy_joules",
+	"since", "until", "recorded_seconds", "recorded_percent",
+}
+
+// CSVRows gives a row for each user, which also says what was recorded. A figure that is unknown is an empty cell.
+func (r Report) CSVRows() (rows [][]string) {
 	for _, u := range r.Users {
 		rows = append(rows, []string{
 			tabular.AsText(u.Name), number(u.GPUHours), number(u.OutsideHours), number(u.MemoryHours), ifKnown(u.Idle), ifKnown(u.Energy),
 			r.Since.Format(time.RFC3339), r.Until.Format(time.RFC3339), number(r.Recorded), number(r.RecordedPercent),
 		})
 	}
-	return csv.NewWriter(w).WriteAll(rows)
+	return rows
 }
 
 func number(n float64) string { return strconv.FormatFloat(math.Round(n*1e6)/1e6, 'f', -1, 64) }

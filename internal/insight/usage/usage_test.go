@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"fmt"
 	"math"
 	"strings"
 	"testing"
@@ -71,9 +72,9 @@ ann | 0.38 | 0 | 6.0 | 0% | 150 Wh
 		if got != want {
 			t.Errorf("over %v:\n%s", span, got)
 		}
-		var csv strings.Builder
-		if err := r.WriteCSV(&csv); err != nil || !strings.Contains(csv.String(), "\n'=guest,0.125,0.125,2,100,0,") {
-			t.Errorf("%v\n%s", err, &csv)
+		rows := fmt.Sprint(r.CSVRows())
+		if !strings.Contains(rows, "['=guest 0.125 0.125 2 100 0 ") {
+			t.Error(rows)
 		}
 	}
 }

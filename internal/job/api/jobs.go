@@ -39,6 +39,8 @@ type Job struct {
 	Asked    string `json:"memory_asked"`      // --mem as it was given: a size, a percentage, auto or whole
 	Sweep    int    `json:"sweep_id,omitzero"` // users name sweep 3 as s3
 	Cluster  string `json:"cluster,omitzero"`
+	// Host is set by `ls` for a job on another machine, as it is for a sweep and a run.
+	Host string `json:"host,omitzero"`
 
 	// Params are its values in its sweep. In detail they are never nil.
 	Params []job.Param `json:"params,omitzero"`
@@ -124,6 +126,7 @@ type Attempt struct {
 type Sweep struct {
 	ID      int               `json:"id"`
 	Name    string            `json:"name"`
+	Host    string            `json:"host,omitzero"`
 	Limit   int               `json:"limit"`
 	FirstID int               `json:"first_job_id"`
 	Total   int               `json:"total"`
@@ -184,6 +187,8 @@ type Listing struct {
 	Clusters []Cluster `json:"clusters,omitzero"`
 	// UnreadMetrics counts the jobs that lack some metrics because their logs are still being read.
 	UnreadMetrics int `json:"unread_metrics,omitzero"`
+	// Hosts are the machines that `ls` has asked, unless that is only this one.
+	Hosts []HostState `json:"hosts,omitzero"`
 }
 
 // A Cluster is the load of a Slurm cluster.

@@ -13,10 +13,11 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"cotenant/config"
-	"cotenant/internal/base/text"
 )
 
 const (
@@ -36,6 +37,10 @@ type Host struct {
 	paths config.Paths
 	// waiting, if set, makes requests outlast any loss of the connection, and is told of each.
 	waiting func(cause error)
+	// kept sends requests through a keeper, where there is one.
+	kept          bool
+	keeperStarted sync.Once
+	heard         atomic.Value // its identity, for those who cannot wait for the turn
 
 	// turn guards the rest. It is a channel, so that a wait for it can be given up.
 	turn     chan struct{}
@@ -118,7 +123,7 @@ func (h *Host) connect(ctx context.Context, paced bool) (connection, error) {
 type resting struct{ error }
 
 func (h *Host) dial(ctx context.Context) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, Timeout, fmt.Errorf("unreachable: no answer for %s", text.Duration(Timeout)))
+	ctx, cancel := context.WithTimeoutCause(ctx, Timeout, errSilent)
 	defer cancel()
 	session, err := h.Start(ctx, "link")
 	if err != nil {
@@ -144,6 +149,7 @@ func (h *Host) dial(ctx context.Context) error {
 	}
 	h.conn = conn
 	h.identity = queue
+	h.heard.Store(queue)
 	return nil
 }
 

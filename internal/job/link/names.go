@@ -13,11 +13,14 @@ import (
 func (h *Host) ID(id int) string { return h.Spell(strconv.Itoa(id)) }
 
 // Spell is ID for a range, a list or a sweep.
-func (h *Host) Spell(target string) string {
-	if !h.Remote() {
+func (h *Host) Spell(target string) string { return Ref(h.Name, target) }
+
+// Ref is Spell for a host that is known by its name, which is empty for this machine.
+func Ref(host, target string) string {
+	if host == "" {
 		return target
 	}
-	return h.Name + ":" + target
+	return host + ":" + target
 }
 
 var numbered = text.Pattern(`^(?i)(s?\d+|\d+-\d+|last)$`)

@@ -37,8 +37,8 @@ type request struct {
 	changes bool
 }
 
-// send repeats a request across cuts. Its error is the host's own refusal, that of ctx, or a Failure.
-func (h *Host) send(ctx context.Context, r request) ([]byte, error) {
+// sendDirectly repeats a request across cuts. Its error is the host's own refusal, that of ctx, or a Failure.
+func (h *Host) sendDirectly(ctx context.Context, r request) ([]byte, error) {
 	var firstSent time.Time
 	wait := firstPause
 	for try := 1; ; try++ {

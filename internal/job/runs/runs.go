@@ -33,6 +33,7 @@ type Run struct {
 	Command job.Words `json:"command"`
 	Shell   bool      `json:"shell,omitzero"`
 	Folder  job.Path  `json:"folder"`
+	Host    string    `json:"host,omitzero"` // set by `ls`, for another machine
 
 	State    job.State         `json:"state"`
 	Reason   string            `json:"reason"`

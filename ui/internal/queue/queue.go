@@ -14,6 +14,7 @@ import (
 	"cotenant/internal/base/text"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/link"
 	"cotenant/ui/internal/pane"
 	"cotenant/ui/internal/spell"
 )
@@ -73,17 +74,10 @@ func (q *Queue) Local() bool { return q.Host == "" }
 func (q *Queue) Title() string { return cmp.Or(q.Host, "this machine") }
 
 // JobID spells an id as commands take it.
-func (q *Queue) JobID(id int) string { return q.spell(strconv.Itoa(id)) }
+func (q *Queue) JobID(id int) string { return link.Ref(q.Host, strconv.Itoa(id)) }
 
 // SweepID spells a sweep as commands take it.
-func (q *Queue) SweepID(id int) string { return q.spell("s" + strconv.Itoa(id)) }
-
-func (q *Queue) spell(target string) string {
-	if q.Local() {
-		return target
-	}
-	return q.Host + ":" + target
-}
+func (q *Queue) SweepID(id int) string { return link.Ref(q.Host, "s"+strconv.Itoa(id)) }
 
 // Refresh asks for a listing, if one is due.
 func (q *Queue) Refresh() {

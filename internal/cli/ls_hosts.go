@@ -1,0 +1,130 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"cotenant/config"
+	"cotenant/internal/job"
+	"cotenant/internal/job/api"
+	"cotenant/internal/job/instance"
+	"cotenant/internal/job/link"
+	"cotenant/internal/job/runs"
+)
+
+// A hostListing is one machine's part of what `ls` prints.
+type hostListing = link.Reply[api.Listing]
+
+// A farListing has the daemon's answer as it gave it, so that a host does little and is asked once.
+type farListing struct {
+	Listing json.RawMessage `json:"listing,omitzero"`
+	Runs    []runs.Run      `json:"runs"`
+}
+
+var listingQuestion = link.Question[api.Query, farListing]{Name: "listing", Answer: answerListing}
+
+func answerListing(ctx context.Context, paths config.Paths, query api.Query) (farListing, error) {
+	far := farListing{Runs: runsFor(paths, query)}
+	if query.Targets.Empty() && !hasQueue(paths) {
+		return far, nil
+	}
+	body, err := json.Marshal(query)
+	if err == nil {
+		far.Listing, err = api.NewClient(paths, api.StartAlways).Forward(ctx, api.RouteList, body)
+	}
+	return far, err
+}
+
+// hasQueue keeps a look at a machine from making one.
+func hasQueue(paths config.Paths) bool { return instance.Used(paths) || instance.Running(paths) }
+
+// hostsToList gives each host its targets. A target that names no host is for those of --host.
+func hostsToList(paths config.Paths, typed string, args []string) ([]*link.Host, map[*link.Host]api.Targets, error) {
+	hosts, err := hostsToRead(paths, typed)
+	if err != nil || len(args) == 0 {
+		return hosts, nil, err
+	}
+	flagged := slices.Clone(hosts)
+	words := map[*link.Host][]string{}
+	for word := range strings.SplitSeq(strings.Join(args, ","), ",") {
+		name, target, isRef := link.CutRef(strings.TrimSpace(word))
+		meant := flagged
+		if isRef {
+			at := slices.IndexFunc(hosts, func(h *link.Host) bool { return h.Name == name })
+			if at < 0 {
+				at = len(hosts)
+				hosts = append(hosts, link.To(paths, name))
+			}
+			meant = hosts[at : at+1]
+		}
+		for _, host := range meant {
+			words[host] = append(words[host], target)
+		}
+	}
+	hosts = slices.DeleteFunc(hosts, func(h *link.Host) bool { return words[h] == nil })
+	targets := map[*link.Host]api.Targets{}
+	for _, host := range hosts {
+		targets[host], err = api.ParseTargets(words[host])
+		if err != nil {
+			return nil, nil, wrongUsage(err)
+		}
+	}
+	return hosts, targets, nil
+}
+
+func listingOn(ctx context.Context, paths config.Paths, host *link.Host, query api.Query) (api.Listing, error) {
+	if !host.Remote() {
+		listing, err := host.Queue(api.StartAlways).List(ctx, query)
+		listing.Runs = runsFor(paths, query)
+		return listing, err
+	}
+	far, err := listingQuestion.Ask(ctx, host, query)
+	if err != nil {
+		return api.Listing{}, err
+	}
+	var listing api.Listing
+	if far.Listing != nil && json.Unmarshal(far.Listing, &listing) != nil {
+		return api.Listing{}, &link.Failure{Host: host.Name, Cause: errors.New("its answer is not a listing")}
+	}
+	listing.Runs = far.Runs
+	listing.TakeFrom(host, query.Detail)
+	listing.MarkAsOf(host.Name, time.Now())
+	return listing, nil
+}
+
+// merge puts the hosts' listings one after another. Whether a queue is paused or hindered stays this machine's, unless one host is listed.
+func merge(listings []hostListing) api.Listing {
+	first := listings[0]
+	if len(listings) == 1 && !first.Host.Remote() {
+		return first.Value
+	}
+	merged := api.Listing{
+		Jobs: []api.Job{}, Sweeps: []api.Sweep{}, Runs: []runs.Run{},
+		Counts: map[job.State]int{job.Queued: 0, job.Held: 0, job.Running: 0},
+	}
+	if len(listings) == 1 || !first.Host.Remote() {
+		merged.Paused = first.Value.Paused
+		merged.Problem = first.Value.Problem
+		merged.Clusters = first.Value.Clusters
+	}
+	for _, listed := range listings {
+		merged.Jobs = append(merged.Jobs, listed.Value.Jobs...)
+		merged.Sweeps = append(merged.Sweeps, listed.Value.Sweeps...)
+		merged.Runs = append(merged.Runs, listed.Value.Runs...)
+		merged.UnreadMetrics += listed.Value.UnreadMetrics
+		merged.AddCounts(listed.Value)
+		merged.Hosts = append(merged.Hosts, api.HostState{
+			Name: listed.Host.Name, Error: whyNoAnswer(listed), Paused: listed.Value.Paused, Problem: listed.Value.Problem,
+		})
+	}
+	for _, listed := range listings {
+		if listed.Unknown() != nil {
+			merged.ExpectedEnd = config.Maybe[time.Time]{}
+		}
+	}
+	return merged
+}
