@@ -89,6 +89,12 @@ int cuStreamSynchronize_ptsz(handle stream) { return cuStreamSynchronize(stream)
 int cuStreamIsCapturing_ptsz(handle stream, int *status) { return cuStreamIsCapturing(stream, status); }
 int cuStreamGetCtx_ptsz(handle stream, handle *out) { return cuStreamGetCtx(stream, out); }
 int cuStreamGetDevice_ptsz(handle stream, int *out) { return cuStreamGetDevice(stream, out); }
+int cuStreamBeginCapture_v2_ptsz(handle stream, int mode) { return cuStreamBeginCapture_v2(stream, mode); }
+int cuStreamEndCapture_ptsz(handle stream, handle *graph) { return cuStreamEndCapture(stream, graph); }
+int cuLaunchKernel_ptsz(handle function, unsigned blocks, unsigned grid_y, unsigned grid_z, unsigned threads, unsigned block_y, unsigned block_z,
+                        unsigned shared, handle stream, void **parameters, void **extra) {
+	return cuLaunchKernel(function, blocks, grid_y, grid_z, threads, block_y, block_z, shared, stream, parameters, extra);
+}
 
 int cuGetProcAddress(const char *name, void **out, int version, uint64_t flags);
 int cuGetProcAddress_v2(const char *name, void **out, int version, uint64_t flags, int *status);
@@ -119,7 +125,8 @@ static const struct entry {
 	CALL(cuCtxGetDevice, 2000), LATER(cuCtxGetDevice, _v2, 13000), CALL(cuCtxSynchronize, 2000), LATER(cuCtxSynchronize, _v2, 13000),
 
 	CALL(cuStreamCreate, 2000), LATER(cuStreamDestroy, _v2, 4000), STREAMED(cuStreamSynchronize, 2000), STREAMED(cuStreamGetCtx, 9020),
-	STREAMED(cuStreamGetDevice, 12080), STREAMED(cuStreamIsCapturing, 10000), LATER(cuStreamBeginCapture, _v2, 10010), CALL(cuStreamEndCapture, 10000),
+	STREAMED(cuStreamGetDevice, 12080), STREAMED(cuStreamIsCapturing, 10000), STREAMED(cuStreamEndCapture, 10000),
+	{"cuStreamBeginCapture", 10010, cuStreamBeginCapture_v2, cuStreamBeginCapture_v2_ptsz},
 
 	CALL(cuMemGetInfo, 2000), LATER(cuMemGetInfo, _v2, 3020), CALL(cuMemAlloc, 2000), LATER(cuMemAlloc, _v2, 3020),
 	CALL(cuMemFree, 2000), LATER(cuMemFree, _v2, 3020), LATER(cuMemAllocPitch, _v2, 3020), CALL(cuMemAllocManaged, 6000),
@@ -135,10 +142,10 @@ static const struct entry {
 	CALL(cuMemAddressReserve, 10020), CALL(cuMemAddressFree, 10020), CALL(cuMemMap, 10020), CALL(cuMemUnmap, 10020),
 	CALL(cuMemSetAccess, 10020), CALL(cuMemRetainAllocationHandle, 11000),
 
-	CALL(cuModuleLoadData, 2000), CALL(cuModuleUnload, 2000), CALL(cuModuleGetFunction, 2000), CALL(cuLaunchKernel, 4000),
+	CALL(cuModuleLoadData, 2000), CALL(cuModuleUnload, 2000), CALL(cuModuleGetFunction, 2000), STREAMED(cuLaunchKernel, 4000),
 };
 
-enum { PER_THREAD_DEFAULT_STREAM = 2 };
+enum { PER_THREAD_DEFAULT_STREAM = 2, PER_THREAD_SINCE = 7000 };
 enum { FOUND, NO_SUCH_NAME, VERSION_TOO_LOW };
 
 static int look_up(const char *name, void **out, int version, uint64_t flags, int *status) {
@@ -147,7 +154,8 @@ static int look_up(const char *name, void **out, int version, uint64_t flags, in
 	*out = NULL;
 	for (const struct entry *entry = entries; entry < entries + sizeof entries / sizeof *entries; entry++) {
 		if (strcmp(entry->name, name)) continue;
-		if (entry->since <= version) *out = flags == PER_THREAD_DEFAULT_STREAM ? entry->per_thread : entry->function;
+		void *function = flags == PER_THREAD_DEFAULT_STREAM ? entry->per_thread : entry->function;
+		if (entry->since <= version && (function == entry->function || PER_THREAD_SINCE <= version)) *out = function;
 		outcome = *out ? FOUND : VERSION_TOO_LOW;
 	}
 	if (status) *status = outcome;
