@@ -42,6 +42,7 @@ func (s *Settings) keys() []key {
 		countKey("queue.keep_free", &q.KeepFree),
 		choiceKey("queue.overrun", &q.Overrun, Requeue, Warn),
 		newKey("queue.default_mem", &q.DefaultMem, ParseMemory, func(m Memory) any { return m.String() }),
+		newKey("queue.cap", &q.Cap, parseSwitch, asIs),
 		durationKey("diagnose.idle_after", &s.Diagnose.IdleAfter, 0),
 		durationKey("keep.ended_for", &s.Keep.EndedFor, time.Second),
 		countKey("keep.ended_jobs", &s.Keep.EndedJobs),
@@ -89,6 +90,14 @@ func newKey[T any](name string, field *T, parse func(string) (T, error), show fu
 }
 
 func asIs[T any](value T) any { return value }
+
+func parseSwitch(text string) (bool, error) {
+	on, err := strconv.ParseBool(text)
+	if err != nil {
+		return false, fmt.Errorf("%q is neither true nor false", text)
+	}
+	return on, nil
+}
 
 func textKey(name string, field *string) key {
 	return newKey(name, field, func(text string) (string, error) { return text, nil }, asIs)

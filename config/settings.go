@@ -46,6 +46,7 @@ type Queue struct {
 	KeepFree          int
 	Overrun           Overrun
 	DefaultMem        Memory // for a job without --mem
+	Cap               bool   // for a job without --cap
 }
 
 // Policy orders waiting jobs, and says whether one that fits may pass one that does not.

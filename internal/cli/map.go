@@ -38,7 +38,7 @@ What it prints goes to its log. The job flags describe one worker. Results are a
 	taskTimeout := durationFlag(cmd, "task-timeout", 0, "stop a worker that spends more than `DURATION` on a task")
 	loadTimeout := durationFlag(cmd, "load-timeout", 0, "stop a worker that reads no task within `DURATION` of its start (default with --task-timeout, that or 10m if longer)")
 	flags.IntVar(&o.MaxDeaths.Value, "max-deaths", 0, "give a GPU up after `N` tasks in a row kill their workers; 0 never does (default 100, or 10 before any result)")
-	jobFlags(cmd, append(admissionFlags, "retries", "stop-signal", "grace", "preemptible", "shell")...)
+	jobFlags(cmd, append(admissionFlags, "cap", "retries", "stop-signal", "grace", "preemptible", "shell")...)
 	flags.Lookup("retries").Usage = "give a task that killed its worker to up to `N` more (default 2)"
 	flags.Lookup("preemptible").Usage = "give up workers between tasks for any other job; a task that outlasts the grace is done again"
 	asJSON := jsonFlag(cmd)

@@ -29,7 +29,7 @@ The command has the terminal and gets the signals, as it would on its own. The s
   cotenant run --now --mem 2G -- python -m pdb debug.py   # on a busy GPU, if its memory fits
   cotenant run --timeout 10m --time-limit 2h -- ./benchmark.sh`,
 	}
-	jobFlags(cmd, append(admissionFlags, "time-limit", "stop-signal", "grace", "output", "shell")...)
+	jobFlags(cmd, append(admissionFlags, "cap", "time-limit", "stop-signal", "grace", "output", "shell")...)
 	options := waitFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		spec, err := specFromFlags(cmd, args)

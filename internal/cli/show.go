@@ -102,6 +102,7 @@ func facts(shown shownJob, now time.Time) (rows [][]string) {
 		add("memory", memoryOf(j))
 		add("claim", j.MemoryFrom)
 		add("trial", j.Trials())
+		add("cap", j.Cap.Describe())
 	}
 	add("port", text.IfKnown(j.Port, strconv.Itoa))
 	add("peak", text.IfKnown(j.PeakMemory, config.Bytes.String))
@@ -133,6 +134,8 @@ func spellFlags(flags map[string]string) string {
 		value, given := flags[option.Name]
 		switch {
 		case !given:
+		case option.Switch && value == "false":
+			words = append(words, "--"+option.Name+"=false")
 		case option.Switch:
 			words = append(words, "--"+option.Name)
 		case option.Repeats:

@@ -27,6 +27,8 @@ type attempts struct {
 	runners   runners
 	// replan is called when room may have come free.
 	replan func()
+	// capsByDefault is the setting queue.cap.
+	capsByDefault bool
 
 	byJob   map[int]*attempt
 	streaks streaks
@@ -35,6 +37,7 @@ type attempts struct {
 // A meter knows the GPUs as of the last snapshot. admit.Gate is one.
 type meter interface {
 	runner.Meter
+	runner.Grower
 	Need(admit.Request) scheduler.Need
 	Largest(job.Spec) config.Bytes
 	Offered(claimIDs map[string]bool) map[string]config.Bytes

@@ -59,6 +59,7 @@ type scriptedMeter struct {
 func (m *scriptedMeter) Usage(string) admit.Usage                   { return m.usage }
 func (m *scriptedMeter) Overruns() []admit.Overrun                  { return m.overruns }
 func (*scriptedMeter) Neighbours([]string, string) admit.Neighbours { return admit.Neighbours{} }
+func (*scriptedMeter) Holding(string) (admit.Holding, bool)         { return admit.Holding{}, false }
 func (*scriptedMeter) Need(admit.Request) scheduler.Need            { return scheduler.Need{} }
 
 func (f *fixture) attempts(m meter) (*attempts, map[int]*scriptedHandle) {

@@ -24,6 +24,7 @@ import (
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
 	"cotenant/internal/job/instance"
+	"cotenant/internal/runner"
 	"cotenant/internal/runner/slurm"
 	"cotenant/internal/runner/supervisor"
 	"cotenant/monitor"
@@ -139,6 +140,8 @@ func newDaemon(ctx context.Context, options Options, q *queue.Queue, now func() 
 		runners: runners{local: supervisor.NewPool(paths), cluster: d.clusters},
 		byJob:   map[int]*attempt{},
 		streaks: streaks{},
+
+		capsByDefault: d.settings.Queue.Cap,
 	}
 	d.recorder = history.NewRecorder(paths, d.settings.Settings, func(err error) { log.Printf("history: %v", err) })
 	d.hooks = startHooks(d.loop, paths)
@@ -212,12 +215,16 @@ func (d *daemon) onSnapshot(snapshot monitor.Snapshot) (next time.Time) {
 	d.announceFindings(d.recorder.Findings())
 	d.attempts.measure(d.energy.Add(view))
 	d.attempts.recordEndings(d.settings.Queue.HoldAfterFailures)
+	d.attempts.answerCalls(d.settings.Queue.Overrun)
 	d.attempts.review(d.settings.Settings)
 	d.attempts.makeWay()
 	d.attempts.stopIdle()
 	d.attempts.answerOverruns(d.settings.Queue.Overrun)
 	d.attempts.endGraces(d.settings.Queue.Overrun)
 	next = d.plan(d.now())
+	if d.attempts.anyCallWaits() {
+		next = earliest(next, d.now().Add(runner.AskAgainAfter))
+	}
 	d.keepGuard()
 	d.planned.fire()
 	return next
@@ -280,6 +287,7 @@ func (d *daemon) followSettings() {
 	d.settings = latest
 	d.readings.setInterval(latest.Monitor.Interval)
 	d.gate.Configure(latest.Settings)
+	d.attempts.capsByDefault = latest.Queue.Cap
 	d.clusters.Configure(latest.Settings)
 	d.recorder.Configure(latest.Settings)
 	d.cleaner.pruning.makeDue()

@@ -28,12 +28,13 @@ type describer struct {
 	now       time.Time
 	// unplanned is why no plan can be made, and unwritten why the queue cannot be written to.
 	unplanned, unwritten string
+	capsByDefault        bool
 }
 
 func (d *daemon) describer() describer {
 	return describer{
 		paths: d.options.Paths, queue: d.queue, waitlist: d.waitlist, estimates: d.estimates, meter: d.gate, running: d.attempts.byJob,
-		now: d.now(), unplanned: d.whyUnplanned(), unwritten: d.writer.problem,
+		now: d.now(), unplanned: d.whyUnplanned(), unwritten: d.writer.problem, capsByDefault: d.settings.Queue.Cap,
 	}
 }
 
@@ -145,6 +146,7 @@ func (r describer) detail(j *job.Job) *api.Detail {
 		Notes:    append([]string{}, j.Notes...),
 		Flags:    j.Spec.Flags(), CodeAtAdd: unlessNil(j.Code), History: make([]api.Attempt, len(j.Attempts)),
 	}
+	detail.Cap = r.describeCap(j)
 	last := j.Last()
 	if last != nil && !j.State.Waiting() {
 		detail.MemoryFrom = last.MemoryFrom

@@ -15,6 +15,7 @@ import (
 func (a *attempts) ended(running *attempt, ending queue.Ending) {
 	ending.Neighbours = running.tracker.Neighbours
 	running.ending = &ending
+	running.blameRefusal()
 	a.replan()
 }
 
@@ -48,6 +49,7 @@ func (a *attempts) recordEndings(holdAfterFailures int) {
 	for i, over := range ended {
 		delete(a.byJob, over.id.Job)
 		over.handle.Forget()
+		over.tracker.Cap.Close()
 		a.learnFromEnd(over, concluded[i])
 	}
 }
@@ -67,7 +69,7 @@ func (a *attempts) conclude(tx *queue.Tx, over *attempt) *job.Job {
 			ending.Neighbours.Intrusion = before.Intrusion
 		}
 		ending.Neighbours.Any = ending.Neighbours.Any || before.Any
-		ending.LastUse = over.tracker.LastUse
+		ending.LastUse = over.lastUse()
 		ending.Largest = a.meter.Largest(j.Spec)
 	}
 	return tx.Conclude(j, ending)
@@ -78,7 +80,7 @@ func (a *attempts) learnFromEnd(over *attempt, j *job.Job) {
 	seen, _ := over.tracker.FinalObservation(succeeded)
 	seen.JobID = j.ID
 	if over.ending.OOM.Known && (j.RaisedClaim > 0 || j.Last().Setback == job.TrialUndone) {
-		seen.Peak = max(seen.Peak, over.tracker.LastUse+over.ending.OOM.Value.Requested.Value)
+		seen.Peak = max(seen.Peak, over.lastUse()+over.ending.OOM.Value.Requested.Value)
 		a.warnLikeJobs(over, seen.Peak)
 	}
 	if seen.Peak > 0 {

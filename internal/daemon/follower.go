@@ -78,6 +78,7 @@ func (f *follower) order() (runner.Order, error) {
 		if err := f.checkFiles(order); err != nil {
 			return runner.Order{}, err
 		}
+		order.Cap = f.preload()
 	}
 	switch {
 	case f.job.Snapshot == "":
@@ -98,6 +99,7 @@ func (f *follower) enterSnapshot(inRealFolder runner.Order) (runner.Order, error
 	order := runner.NewOrder(spec, context)
 	order.Output = inRealFolder.Output
 	order.LogSize = inRealFolder.LogSize
+	order.Cap = inRealFolder.Cap
 	return order, nil
 }
 

@@ -50,6 +50,7 @@ func (a *attempts) launch(placements []placement, logSize config.Bytes) (waits [
 	for _, l := range launches {
 		if !committed {
 			l.follower.attempt.handle.Forget()
+			l.follower.attempt.tracker.Cap.Close()
 			l.giveBack()
 			waits = append(waits, scheduler.Wait{Job: l.job, Reason: admit.Sentence(a.writer.problem)})
 			continue
@@ -73,8 +74,13 @@ func (a *attempts) prepare(p placement, logSize config.Bytes) (*follower, error)
 	launch.Grant = p.grant
 	launch.Port = j.Last().Port
 	handle, err := a.runners.of(launch).Prepare(launch)
+	if err != nil {
+		return nil, err
+	}
 	f.attempt.handle = handle
-	return f, err
+	f.attempt.tracker.Cap = a.newCap(&j.Spec, p)
+	j.Last().Cap = f.attempt.tracker.Cap.Record
+	return f, nil
 }
 
 func (a *attempts) newRecord(j *job.Job, p placement) job.Attempt {
@@ -112,6 +118,7 @@ func (a *attempts) launchOf(f *follower) runner.Launch {
 
 func (a *attempts) follow(f *follower) {
 	a.byJob[f.job.ID] = f.attempt
+	f.attempt.tracker.Cap.Watch(a.loop.ctx, func() { a.loop.post(a.replan) })
 	a.loop.background.Go(f.run)
 }
 
@@ -123,6 +130,7 @@ func (a *attempts) adopt(logSize config.Bytes) {
 			continue
 		}
 		f := a.newFollower(j, a.estimates.isFirstOfKind(j), logSize)
+		f.attempt.tracker.Cap = runner.OpenCap(j.Last().Cap)
 		if f.attempt.onCluster {
 			onClusters = append(onClusters, f)
 		} else {

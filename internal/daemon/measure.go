@@ -53,6 +53,7 @@ func (running *attempt) withUsage(j *job.Job) *job.Job {
 	last.Peak = running.tracker.Usage.Peak
 	last.Util = running.tracker.Usage.Util
 	last.Energy = running.energy
+	last.Cap = running.tracker.Cap.Record
 	return j
 }
 
@@ -60,7 +61,8 @@ func (a *attempts) saveUsage() {
 	tx := a.queue.Begin(a.now())
 	for id, running := range a.byJob {
 		j := a.queue.Live(id)
-		if j.Last().Peak != running.tracker.Usage.Peak || j.Last().Energy != running.energy {
+		last := j.Last()
+		if last.Peak != running.tracker.Usage.Peak || last.Energy != running.energy || last.Cap != running.tracker.Cap.Record {
 			running.withUsage(tx.Edit(j))
 		}
 	}

@@ -33,13 +33,13 @@ func (a *attempts) review(settings config.Settings) {
 	}
 	for _, t := range decisions.Resized {
 		tracker := &a.byJob[t.Job].tracker
-		if a.meter.Resize(tracker.ClaimID, t.Claim, t.Lent) != nil {
+		resize := func() bool { return a.meter.Resize(tracker.ClaimID, t.Claim, t.Lent) == nil }
+		if !tracker.ChangeClaim(t.Claim, resize) {
 			continue // the claim stays, and the next review tries again
 		}
 		last := edit(t).Last()
 		last.MemoryFrom = whyResized(t, last)
 		last.Memory = t.Claim
-		tracker.Memory = t.Claim
 	}
 	for _, t := range decisions.Passed {
 		edit(t).Last().OnTrial = false
@@ -102,14 +102,19 @@ func (a *attempts) updateTenant(running *attempt, overrun config.Overrun) *trial
 	t.GPUs = tracker.UUIDs
 	t.Auto = j.Spec.Memory.Auto
 	t.Floor = j.RaisedClaim
-	t.Movable = t.Auto && (j.Spec.Restartable() || j.Spec.Preemptible) && overrun == config.Requeue
-	t.Claim = tracker.Memory
+	t.Movable = isMovable(j, overrun)
+	t.Capped = tracker.Cap.InForce()
+	t.Lends = overrun == config.Requeue
+	t.Growing = tracker.Cap.Awaited() > 0
+	t.Claim = max(tracker.Memory, tracker.Cap.Awaited())
+	holding, _ := a.meter.Holding(tracker.ClaimID)
+	t.Lent = holding.Lent
 	t.OnTrial = j.Last().OnTrial
 	t.Leaving = j.Stop != ""
 	t.KeepsGrace = keepsGrace(j)
 	t.Overloaded = t.OnTrial && a.meter.Overloaded(t.GPUs)
 	t.Use = tracker.LastUse
-	t.Peak = tracker.Usage.Peak.Value
+	t.Peak = max(tracker.Usage.Peak.Value, tracker.Cap.Granted())
 	t.Overruns = tracker.Overrun.Known
 	if t.Auto {
 		t.Estimate, _ = a.estimates.of(j.Kind)
@@ -118,6 +123,11 @@ func (a *attempts) updateTenant(running *attempt, overrun config.Overrun) *trial
 		t.Settle(a.now())
 	}
 	return t
+}
+
+// isMovable reports whether a job may be stopped for an earlier one's growth, even after its trial.
+func isMovable(j *job.Job, overrun config.Overrun) bool {
+	return j.Spec.Memory.Auto && (j.Spec.Restartable() || j.Spec.Preemptible) && overrun == config.Requeue
 }
 
 // warnLikeJobs tells those that run of one that had settled, and then ran out of memory.
@@ -148,6 +158,8 @@ func whyStopped(stop trial.Stop) string {
 func whyResized(t *trial.Tenant, last *job.Attempt) string {
 	reserve := learn.Reserve(t.Peak, t.Estimate.Finished)
 	switch {
+	case t.Lent > 0:
+		return fmt.Sprintf("a peak of %s and a margin; it is capped, so it lends the other %s of its reserve", max(t.Peak, t.Estimate.Peak), t.Lent)
 	case last.Memory == 0:
 		return fmt.Sprintf("it ran alone until it settled at %s, and keeps %s more", t.Peak, reserve)
 	case t.Estimate.Peak > t.Peak:

@@ -33,6 +33,7 @@ func (s Spec) Flags() map[string]string {
 	add("stop-signal", s.StopSignal != "", strings.TrimPrefix(s.StopSignal, "SIG"))
 	add("grace", s.Grace.Known, config.FormatDuration(s.Grace.Value))
 	add("preemptible", s.Preemptible, "true")
+	add("cap", s.Cap.Known, strconv.FormatBool(s.Cap.Value))
 	add("output", s.Output != "", string(s.Output))
 	add("metric", len(s.Metrics) > 0, metric.Spell(s.Metrics))
 	add("snapshot", s.Snapshot, "true")

@@ -32,6 +32,8 @@ type Option struct {
 var Options = []Option{
 	option("mem", "`SIZE` claimed on each GPU (auto, 8G, 50% or whole), which lets the job share (default queue.default_mem: whole)",
 		config.ParseMemory, (*Spec).setMemory),
+	switchOption("cap", "keep it to its claim, which grows only where there is room; with --mem SIZE it sees a GPU of that size (default queue.cap: false)",
+		func(s *Spec, v bool) { s.Cap = config.Known(v) }),
 	option("gpus", "`N` GPUs; 0 for a job that needs none (default 1)", count(MaxGPUs), func(s *Spec, v int) { s.GPUs = v }),
 	option("on", "the only `GPUS` that may serve, by index or UUID, as in 2,3", config.ParseGPUs, func(s *Spec, v []string) { s.On = v }),
 	option("util", "`PERCENT` of a GPU's time that it needs (default learned, else assumed)",

@@ -36,6 +36,7 @@ func Prepare(s Spec, c Context) (prepared Spec, remarks []string, err error) {
 		return s, nil, err
 	}
 	remarks = append(remarks, s.slips()...)
+	remarks = append(remarks, s.capRemarks()...)
 	if s.Name == "" {
 		s.Name = defaultName(calls)
 	}

@@ -94,6 +94,7 @@ type Attempt struct {
 	// Setback is set when a want of memory ended it. If it ran out, it Needed at least so much.
 	Setback Setback      `json:"setback,omitzero"`
 	Needed  config.Bytes `json:"needed,omitzero"`
+	Cap     Cap          `json:"cap,omitzero"`
 
 	Peak   config.Maybe[config.Bytes] `json:"peak,omitzero"`
 	Util   config.Maybe[float64]      `json:"util,omitzero"`

@@ -66,6 +66,8 @@ type Spec struct {
 	// Preemptible has it make way for every job that is not.
 	Preemptible bool `json:"preemptible,omitzero"`
 	Snapshot    bool `json:"snapshot,omitzero"`
+	// Cap is unknown unless the user gave it, and queue.cap then decides.
+	Cap config.Maybe[bool] `json:"cap,omitzero"`
 
 	GPUs         int                   `json:"gpus"`
 	On           []string              `json:"on,omitzero"`

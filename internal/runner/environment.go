@@ -10,6 +10,7 @@ import (
 
 	"cotenant/internal/admit"
 	"cotenant/internal/job"
+	"cotenant/internal/runner/memcap"
 )
 
 // A Place is where, and as what, a job runs.
@@ -25,6 +26,7 @@ type Place struct {
 	Port int
 	// OwnOutput is set when the job prints straight to where its user sent it, and not to a log.
 	OwnOutput bool
+	Cap       Preload
 }
 
 // Environment is a job's variables: the submitter's, and those that put it on its GPUs and keep it from its
@@ -34,6 +36,7 @@ func Environment(submitted job.Words, place Place) job.Words {
 	if place.Grant != nil {
 		env = withPort(withGrant(env, place.Grant), place.Port)
 	}
+	env = withCap(env, place)
 	if place.NoGPU {
 		env = env.With("CUDA_VISIBLE_DEVICES", "")
 	}
@@ -81,6 +84,17 @@ func withoutEnclosingJob(env job.Words) job.Words {
 		}
 		return strings.HasSuffix(name, "MASTER_PORT") && value == port
 	})
+}
+
+// withCap leaves a job under its submitter's cap only if it has borrowed that one's claim too.
+func withCap(env job.Words, place Place) job.Words {
+	switch {
+	case place.Cap != Preload{}:
+		return memcap.Environment(env, place.Cap.Library, place.Cap.Counter)
+	case place.Grant != nil && place.Grant.Claim == nil:
+		return env
+	}
+	return memcap.WithoutCap(env)
 }
 
 func withGrant(env job.Words, grant *admit.Grant) job.Words {

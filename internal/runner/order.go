@@ -26,6 +26,8 @@ type Order struct {
 	// Output, if set, gets a copy of the log, without its limit. The first attempt empties it.
 	Output  job.Path
 	LogSize config.Bytes
+	// Cap goes into the Place for Environment.
+	Cap Preload
 }
 
 // NewOrder orders a job as it was described. It touches no file, and leaves LogSize to a caller that keeps a log.

@@ -30,6 +30,7 @@ type Tracker struct {
 	Started time.Time
 	// First is set while it is of a kind that nothing is known of. Its first NewObservation clears it.
 	First bool
+	Cap   Cap
 
 	// Usage keeps the peak and the utilisation after the processes have gone, and LastUse their memory.
 	Usage      admit.Usage
@@ -59,13 +60,14 @@ func (t *Tracker) Observe(meter Meter) {
 	seen := meter.Usage(t.ClaimID)
 	t.Usage.Now = seen.Now
 	t.Usage.Settled = seen.Settled
-	t.LastUse = seen.Now.Or(t.LastUse)
 	if seen.Peak.Known {
 		t.Usage.Peak = config.Known(max(t.Usage.Peak.Value, seen.Peak.Value))
 	}
 	if seen.Util.Known {
 		t.Usage.Util = seen.Util
 	}
+	t.Cap.observe(&t.Usage)
+	t.LastUse = t.Usage.Now.Or(t.LastUse)
 
 	t.Neighbours = meter.Neighbours(t.UUIDs, t.ClaimID)
 	t.Overrun = config.Maybe[Overrun]{}
@@ -102,9 +104,9 @@ func (t *Tracker) FinalObservation(succeeded bool) (learn.Observation, bool) {
 
 // Share shrinks a claim on whole GPUs to what its kind has shown that it needs, unless that is too much to share.
 func (t *Tracker) Share(meter Meter, claim config.Bytes) (shared bool, err error) {
-	shared, err = meter.Share(t.ClaimID, claim)
-	if shared {
-		t.Memory = claim
-	}
+	t.ChangeClaim(claim, func() bool {
+		shared, err = meter.Share(t.ClaimID, claim)
+		return shared
+	})
 	return shared, err
 }

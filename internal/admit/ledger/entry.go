@@ -122,11 +122,12 @@ func (e *Entry) Supervise(pid int) error {
 // Update replaces what a queue's entry says.
 func (e *Entry) Update(queue Queue) error { return e.change(func(r *record) { r.Queue = &queue }) }
 
-// Restore puts the file back if it was deleted, as logind does at logout. A holder calls it twice a second.
+// Restore puts the file back if it was deleted, as logind does at logout, and starts it afresh if amendments have filled it.
+// A holder calls it twice a second.
 func (e *Entry) Restore() error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.closed() || !e.file.deleted() {
+	if e.closed() || !e.file.deleted() && !e.file.full() {
 		return nil
 	}
 	// Another process may have changed the claim: see Reader.Amend.

@@ -72,6 +72,11 @@ func (f lockedFile) deleted() bool {
 	return err == nil && status.Nlink == 0
 }
 
+func (f lockedFile) full() bool {
+	status, err := f.Stat()
+	return err == nil && status.Size() > compactAfter
+}
+
 // appendRecord begins with a newline, which ends any stray bytes that a job wrote to its inherited descriptor.
 func appendRecord(file *os.File, r record) (int, error) {
 	var encoded any = r

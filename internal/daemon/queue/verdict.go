@@ -35,6 +35,8 @@ type Ending struct {
 	// LastWords is the line of its log that best says why it failed.
 	LastWords string
 	OOM       config.Maybe[failure.OOM]
+	// Refusal is known when it was the cap that gave it the out-of-memory error.
+	Refusal config.Maybe[runner.Refusal]
 	// LastUse is the memory that it held when last seen, and Largest the most that it could have on each GPU.
 	LastUse, Largest config.Bytes
 	Neighbours       admit.Neighbours
@@ -144,6 +146,10 @@ func judgeOOM(j *job.Job, e Ending) verdict {
 	needed := e.needed(last)
 	outgrew := last.Memory > 0 && needed > last.Memory
 	switch {
+	case e.Refusal.Known && needed > e.Largest:
+		return retryOrFail(j, fmt.Sprintf("%s: it asked for %s in all, and the largest GPU has %s", prefix, needed, e.Largest))
+	case e.Refusal.Known:
+		return rerunForMemory(j, verdict{outcome: fmt.Sprintf("%s: %s", prefix, e.Refusal.Value), raiseTo: learn.Claim(needed)})
 	case !others.Any && others.Usable >= e.Largest:
 		return retryOrFail(j, fmt.Sprintf("%s, alone on the largest GPU (%s)", prefix, others.Usable))
 	case !others.Any:

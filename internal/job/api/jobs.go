@@ -87,6 +87,8 @@ type Detail struct {
 	// OnTrial is set while it runs beside earlier jobs on a guess. TrialsUndone counts the attempts that were ended so.
 	OnTrial      bool `json:"on_trial"`
 	TrialsUndone int  `json:"trials_undone"`
+	// Cap is nil for a job that wants none.
+	Cap *Cap `json:"cap,omitzero"`
 
 	History []Attempt `json:"attempt_history"`
 }

@@ -26,6 +26,9 @@ type Admitter struct {
 	remark func(sentence string)
 	book   learn.Book
 	kind   job.Kind
+	// capsByDefault is the setting queue.cap, and library the cap's, if its jobs are to be capped.
+	capsByDefault bool
+	library       string
 
 	gate    *admit.Gate // for Await alone
 	source  monitor.Source
@@ -38,7 +41,8 @@ type Admitter struct {
 	gpus   []monitor.GPU
 	claims map[*Claim]bool
 	// raised is the least that a claim must be, after an overrun.
-	raised config.Bytes
+	raised       config.Bytes
+	saidUncapped bool
 	// enclosing is the job that this process runs in, if it does.
 	enclosing config.Maybe[ledger.Claim]
 }
@@ -67,6 +71,8 @@ func NewAdmitter(paths config.Paths, settings config.Settings, spec job.Spec, c 
 		enclosing: enclosing,
 	}
 	a.gate.Enclosing = enclosing.Value.ID
+	a.meter.Enclosing = enclosing.Value.ID
+	a.capsByDefault = settings.Queue.Cap
 	go a.watch()
 	return a
 }

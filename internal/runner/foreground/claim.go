@@ -1,6 +1,7 @@
 package foreground
 
 import (
+	"context"
 	"os"
 	"time"
 
@@ -84,14 +85,17 @@ func (c *Claim) keep(pid int, teaches bool) {
 		Memory:  c.Grant.Memory,
 		Started: time.Now(),
 		First:   c.willShare,
+		Cap:     c.tracker.Cap,
 	}
 	a.claims[c] = true
+	c.tracker.Cap.Watch(context.Background(), a.source.Refresh)
 }
 
 // track follows the snapshot that the admitter has just observed.
 func (c *Claim) track() {
 	a := c.admitter
 	c.tracker.Observe(a.meter)
+	c.answerCalls()
 	if c.tracker.Overrun.Known && !c.overran {
 		c.overran = true
 		c.overruns <- c.tracker.Overrun.Value
@@ -134,6 +138,7 @@ func (c *Claim) Leave(succeeded bool) {
 	a := c.admitter
 	a.mu.Lock()
 	delete(a.claims, c)
+	c.tracker.Cap.Close()
 	seen, measured := c.tracker.FinalObservation(succeeded)
 	if measured {
 		c.teach(seen)

@@ -27,6 +27,7 @@ func (a *Admitter) Run(ctx context.Context, options WaitOptions) (Result, error)
 	if err := order.CheckProgram(); err != nil {
 		return Result{}, err
 	}
+	a.FindCapLibrary()
 	copied, err := openCopy(string(a.Spec.Output))
 	if err != nil {
 		return Result{}, fmt.Errorf("--output: %w", err)
@@ -46,6 +47,7 @@ func (a *Admitter) Run(ctx context.Context, options WaitOptions) (Result, error)
 	claim.Keep(child.PID())
 	run := a.recordStart(claim)
 	result := a.attend(child, claim, signals)
+	a.remarkOnRefusal(claim, result)
 	claim.Leave(result.Succeeded())
 	a.recordEnd(run, claim, result)
 	return result, nil
@@ -67,7 +69,7 @@ func (a *Admitter) awaitAloud(ctx context.Context, options WaitOptions) (*Claim,
 }
 
 func startOnTerminal(order runner.Order, claim *Claim, copied outputCopy) (*Child, error) {
-	order.Context.Env = runner.Environment(order.Context.Env, runner.Place{Grant: claim.Grant, OwnOutput: order.Output == ""})
+	order.Context.Env = runner.Environment(order.Context.Env, runner.Place{Grant: claim.Grant, OwnOutput: order.Output == "", Cap: claim.Cap()})
 	_ = claim.Grant.Claim.SetPID(os.Getpid()) // so that a command which looks for its claim at once finds it
 	done, err := runner.PassOnClaim(claim.File())
 	if err != nil {

@@ -83,7 +83,7 @@ func (h *handle) sendOrder() error {
 		pending.withdraw()
 		return err
 	}
-	order.Context.Env = runner.Environment(order.Context.Env, runner.Place{ID: h.launch.ID, Grant: h.launch.Grant, Port: h.launch.Port})
+	order.Context.Env = runner.Environment(order.Context.Env, runner.Place{ID: h.launch.ID, Grant: h.launch.Grant, Port: h.launch.Port, Cap: order.Cap})
 	pending.release(order)
 	return nil
 }

@@ -17,6 +17,7 @@ import (
 	"cotenant/internal/admit/preempt"
 	"cotenant/internal/admit/trial"
 	"cotenant/internal/runner"
+	"cotenant/internal/runner/memcap"
 )
 
 const (
@@ -120,6 +121,11 @@ func (s *supervisor) supervise() {
 	if n, _ := unix.Read(int(s.control.Fd()), make([]byte, 1)); n > 0 {
 		s.endUnstarted(runner.Stopped)
 		return
+	}
+	// A cap's counter goes with the last process that has it open, and must outlast the daemon.
+	counter, err := memcap.Open(order.Cap.Counter)
+	if err == nil {
+		defer counter.Close()
 	}
 	out, err := openOutput(s.paths, s.id, order)
 	if err != nil {

@@ -170,6 +170,7 @@ type death struct {
 	how         string // completes "the worker …"
 	fromOutside bool
 	hadTask     bool // it had read its task
+	outOfMemory bool // by its last words
 	// telling are the lines of its log that best say why, and message is the best of them.
 	telling    []string
 	message    string

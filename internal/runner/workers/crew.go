@@ -68,6 +68,7 @@ func Map(ctx context.Context, admitter *foreground.Admitter, o Options) (*Summar
 	if err := admitter.Order().CheckProgram(); err != nil {
 		return nil, err
 	}
+	admitter.FindCapLibrary()
 	borrowed, err := admitter.Borrow()
 	if err != nil {
 		return nil, err

@@ -51,7 +51,7 @@ func (c *crew) logOf(number int) string {
 
 func (c *crew) startWorker(number int, claim *foreground.Claim) (*worker, error) {
 	order := c.admitter.Order()
-	order.Context.Env = runner.Environment(order.Context.Env, runner.Place{Worker: number, Grant: claim.Grant})
+	order.Context.Env = runner.Environment(order.Context.Env, runner.Place{Worker: number, Grant: claim.Grant, Cap: claim.Cap()})
 	_ = os.MkdirAll(c.Logs, 0o777) // the open reports it
 	log, err := os.OpenFile(c.logOf(number), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
 	if err != nil {
@@ -130,7 +130,21 @@ func (c *crew) serve(w *worker) {
 		d.how, d.fromOutside = w.ending()
 	}
 	d.readLog()
+	if overdue == "" && !stoppedByUs && c.raiseAfterRefusal(w, d) {
+		c.board.giveBack(w)
+		return
+	}
 	c.board.noteDeath(w, d)
+}
+
+// raiseAfterRefusal has later workers claim what the cap refused one that died of it, which is no fault of its task or its GPU.
+func (c *crew) raiseAfterRefusal(w *worker, d death) bool {
+	refusal, enough, fatal := w.claim.FatalRefusal(d.outOfMemory)
+	if fatal {
+		c.admitter.Raise(enough)
+		c.Remark(fmt.Sprintf("worker %d is restarted: %s. From now on, workers claim %s", w.number, refusal, enough))
+	}
+	return fatal
 }
 
 // readLog finds why the last life in the log ended.
@@ -142,6 +156,7 @@ func (d *death) readLog() {
 			break
 		}
 	}
+	_, d.outOfMemory = failure.OutOfMemory(lines)
 	d.telling = failure.Telling(lines, 8)
 	d.message = strings.Join(failure.Telling(lines, 1), "")
 }

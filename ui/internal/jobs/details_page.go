@@ -94,6 +94,7 @@ func writeFacts(s *widget.Sheet, r row, now time.Time) {
 	s.Fact("Port", text.IfKnown(detail.Port, strconv.Itoa))
 	s.Fact("Memory", memoryFact(j, detail))
 	s.Fact("Trial", detail.Trials())
+	s.Fact("Cap", detail.Cap.Describe())
 	s.Fact("Utilisation", text.IfKnown(detail.Util, spell.Percent))
 	s.Fact("Energy", text.IfKnown(j.Energy, text.Energy))
 	s.Fact("Priority", strconv.Itoa(j.Priority))

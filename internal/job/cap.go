@@ -1,0 +1,40 @@
+package job
+
+import "cotenant/config"
+
+// A Cap is the record of an attempt's cap on its GPU memory. It is zero if none was asked for.
+type Cap struct {
+	// Counter is the address by which a new daemon finds the count.
+	Counter string `json:"counter,omitzero"`
+	// Off says why the attempt is not capped after all.
+	Off string `json:"off,omitzero"`
+	// Shown is the size that it sees of each GPU, or 0 for the real one.
+	Shown config.Bytes `json:"shown,omitzero"`
+	// Refusals counts the calls that got the out-of-memory error, and Lapses the times that calls passed unanswered.
+	Refusals int `json:"refusals,omitzero"`
+	Lapses   int `json:"lapses,omitzero"`
+}
+
+// WantsCap goes by --cap, or else by the setting queue.cap.
+func (s *Spec) WantsCap(byDefault bool) bool { return s.GPUs > 0 && s.Cap.Or(byDefault) }
+
+// WhyNoCap says why no cap can be put on the job, or is "".
+func (s *Spec) WhyNoCap() string {
+	switch {
+	case s.Cluster != "":
+		return "it runs on Slurm, where no ledger answers its calls"
+	case s.Memory.Whole():
+		return "it has whole GPUs, so there is no claim to keep it to"
+	}
+	return ""
+}
+
+func (s *Spec) capRemarks() []string {
+	why := s.WhyNoCap()
+	// The queue may yet give it a --mem.
+	undecided := s.MemoryUnset && s.Cluster == ""
+	if !s.WantsCap(false) || why == "" || undecided {
+		return nil
+	}
+	return []string{"it will not be capped: " + why}
+}
