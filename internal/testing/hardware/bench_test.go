@@ -29,6 +29,7 @@ var scenarios = []struct {
 }{
 	{"readings", readings}, {"late allocation", lateAllocation}, {"overrun", overrun}, {"busy outsider", busyOutsider},
 	{"findings", findings}, {"energy", energy}, {"gain from sharing", gainFromSharing},
+	{"cap counts", capCounts}, {"cap grows", capGrows}, {"cap refuses", capRefuses}, {"cap takes room back", capTakesRoomBack},
 }
 
 func TestCard(t *testing.T) {
@@ -123,14 +124,31 @@ type work struct {
 	memory, grow        config.Bytes
 	duty                float64 // the share of its length in which a kernel runs; all of it by default
 	blocks              int
+	way                 way
+	cued                bool // it waits for the cue before it grows
 }
+
+// A way is how the load allocates, by its number there.
+type way int
+
+const (
+	plain way = iota
+	pooled
+	mapped
+)
+
+func (w way) String() string { return [...]string{"cuMemAlloc", "cuMemAllocAsync", "cuMemCreate"}[w] }
 
 func (b *bench) command(w work) []string {
 	const step = 100 * time.Millisecond
 	if w.duty == 0 {
 		w.duty = 1
 	}
-	return append([]string{b.load}, strings.Fields(fmt.Sprintf("--delay %f --mem %d --grow %d --rounds %.0f --steps %d --pause %f --hold %f --blocks %d",
+	program := []string{b.load, "--way", strconv.Itoa(int(w.way))}
+	if w.cued {
+		program = append(program, "--cue", "1")
+	}
+	return append(program, strings.Fields(fmt.Sprintf("--delay %f --mem %d --grow %d --rounds %.0f --steps %d --pause %f --hold %f --blocks %d",
 		w.delay.Seconds(), max(w.memory/config.MiB, 16), w.grow/config.MiB, b.roundsPerSecond*step.Seconds()*w.duty,
 		w.length/step, step.Seconds()*(1-w.duty), w.hold.Seconds(), w.blocks))...)
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 // A fixed amount of arithmetic, not a wait on a clock, so that it slows down when it shares the GPU.
 static const char ptx[] =
@@ -29,7 +30,24 @@ static const char ptx[] =
 
 enum { MULTIPROCESSOR_COUNT = 16, THREADS = 256, BLOCKS_PER_SM = 4 };
 
+// CUDA 11.3 is the first that has cuGetProcAddress.
+enum { CUDA_VERSION = 11030 };
+
+enum way { PLAIN, POOLED, MAPPED };
+enum { PINNED = 1, ON_DEVICE = 1, READ_AND_WRITE = 3, GRANULE_MIB = 2 };
+
+// CUmemAllocationProp and CUmemAccessDesc.
+struct placement {
+	int type, handle_types, location_type, device;
+	void *windows_only;
+	unsigned char flags[8];
+};
+struct access {
+	int location_type, device, flags;
+};
+
 typedef unsigned long long address;
+static int (*cuGetProcAddress)(const char *, void **, int, unsigned long long);
 static int (*cuInit)(unsigned);
 static int (*cuGetErrorName)(int, const char **);
 static int (*cuDeviceGet)(int *, int);
@@ -37,7 +55,13 @@ static int (*cuDeviceGetAttribute)(int *, int, int);
 static int (*cuDevicePrimaryCtxRetain)(void **, int);
 static int (*cuCtxSetCurrent)(void *);
 static int (*cuCtxSynchronize)(void);
-static int (*cuMemAlloc_v2)(address *, size_t);
+static int (*cuMemGetInfo)(size_t *, size_t *);
+static int (*cuMemAlloc)(address *, size_t);
+static int (*cuMemAllocAsync)(address *, size_t, void *);
+static int (*cuMemCreate)(unsigned long long *, size_t, const struct placement *, unsigned long long);
+static int (*cuMemAddressReserve)(address *, size_t, size_t, address, unsigned long long);
+static int (*cuMemMap)(address, size_t, size_t, unsigned long long, unsigned long long);
+static int (*cuMemSetAccess)(address, size_t, const struct access *, size_t);
 static int (*cuModuleLoadData)(void **, const void *);
 static int (*cuModuleGetFunction)(void **, void *, const char *);
 static int (*cuLaunchKernel)(void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *, void **, void **);
@@ -47,11 +71,20 @@ static void *need(void *found) {
 	return found;
 }
 
+static void *look_up(const char *name) {
+	void *found = NULL;
+	if (cuGetProcAddress(name, &found, CUDA_VERSION, 0) || !found) fprintf(stderr, "the driver lacks %s\n", name), exit(1);
+	return found;
+}
+
+// The route is the CUDA runtime's, since that is the one which a cap must catch.
 static void open_driver(void) {
 	void *driver = need(dlopen("libcuda.so.1", RTLD_NOW));
-#define BIND(name) *(void **)&name = need(dlsym(driver, #name))
+	*(void **)&cuGetProcAddress = need(dlsym(driver, "cuGetProcAddress"));
+#define BIND(name) *(void **)&name = look_up(#name)
 	BIND(cuInit), BIND(cuGetErrorName), BIND(cuDeviceGet), BIND(cuDeviceGetAttribute), BIND(cuDevicePrimaryCtxRetain), BIND(cuCtxSetCurrent);
-	BIND(cuCtxSynchronize), BIND(cuMemAlloc_v2), BIND(cuModuleLoadData), BIND(cuModuleGetFunction), BIND(cuLaunchKernel);
+	BIND(cuCtxSynchronize), BIND(cuModuleLoadData), BIND(cuModuleGetFunction), BIND(cuLaunchKernel), BIND(cuMemGetInfo);
+	BIND(cuMemAlloc), BIND(cuMemAllocAsync), BIND(cuMemCreate), BIND(cuMemAddressReserve), BIND(cuMemMap), BIND(cuMemSetAccess);
 }
 
 static void check(int result, const char *call) {
@@ -73,10 +106,31 @@ static void rest(double seconds) {
 	if (seconds > 0) nanosleep(&(struct timespec){seconds, (seconds - (long)seconds) * 1e9}, NULL);
 }
 
-static address allocate(double mib) {
+static address create_and_map(int device, size_t mib) {
+	size_t bytes = (mib + GRANULE_MIB - 1) / GRANULE_MIB * GRANULE_MIB << 20;
+	unsigned long long physical;
 	address memory;
-	CHECK(cuMemAlloc_v2(&memory, (size_t)mib << 20));
+	CHECK(cuMemCreate(&physical, bytes, &(struct placement){.type = PINNED, .location_type = ON_DEVICE, .device = device}, 0));
+	CHECK(cuMemAddressReserve(&memory, bytes, 0, 0, 0));
+	CHECK(cuMemMap(memory, bytes, 0, physical, 0));
+	CHECK(cuMemSetAccess(memory, bytes, &(struct access){ON_DEVICE, device, READ_AND_WRITE}, 1));
 	return memory;
+}
+
+static address allocate(enum way way, int device, size_t mib) {
+	address memory;
+	if (way == MAPPED) return create_and_map(device, mib);
+	if (way == POOLED) CHECK(cuMemAllocAsync(&memory, mib << 20, NULL));
+	else CHECK(cuMemAlloc(&memory, mib << 20));
+	return memory;
+}
+
+static void tell_and_await_cue(void) {
+	size_t unused, total;
+	CHECK(cuMemGetInfo(&unused, &total));
+	printf("using %zu of %zu MiB\n", (total - unused) >> 20, total >> 20);
+	fflush(stdout);
+	while (access("cue", F_OK) != 0) rest(0.01);
 }
 
 // Gives the seconds that the kernel took.
@@ -89,8 +143,8 @@ static double launch(void *kernel, unsigned blocks, address result, unsigned rou
 
 // Without --rounds it prints how many rounds keep this GPU busy for a second.
 int main(int argc, char **argv) {
-	double delay = 0, mem = 16, grow = 0, rounds = 0, steps = 0, pause = 0, hold = 0, blocks = 0;
-	double *values[] = {&delay, &mem, &grow, &rounds, &steps, &pause, &hold, &blocks};
+	double delay = 0, mem = 16, grow = 0, rounds = 0, steps = 0, pause = 0, hold = 0, blocks = 0, way = PLAIN, cue = 0;
+	double *values[] = {&delay, &mem, &grow, &rounds, &steps, &pause, &hold, &blocks, &way, &cue};
 	static const struct option options[] = {
 		{"delay", 1},  // seconds before it touches the GPU
 		{"mem", 1},    // MiB that it takes at first
@@ -100,6 +154,8 @@ int main(int argc, char **argv) {
 		{"pause", 1},  // seconds after each kernel
 		{"hold", 1},   // seconds for which it then keeps its memory
 		{"blocks", 1}, // in each kernel; by default, enough for every SM
+		{"way", 1},    // in which it allocates, as a number
+		{"cue", 1},    // if not 0, it tells what memory it sees before it grows, and waits for a file named cue
 		{0},
 	};
 	for (int found, which; (found = getopt_long(argc, argv, "", options, &which)) != -1;) {
@@ -118,7 +174,7 @@ int main(int argc, char **argv) {
 	CHECK(cuCtxSetCurrent(context));
 	CHECK(cuModuleLoadData(&module, ptx));
 	CHECK(cuModuleGetFunction(&kernel, module, "churn"));
-	address memory = allocate(mem);
+	address memory = allocate(way, device, mem);
 	if (!blocks) blocks = BLOCKS_PER_SM * sms;
 
 	if (!rounds) {
@@ -128,7 +184,8 @@ int main(int argc, char **argv) {
 	}
 	for (int step = 0; step < steps; step++) {
 		launch(kernel, blocks, memory, rounds);
-		if (step == 0 && grow) allocate(grow);
+		if (step == 0 && cue) tell_and_await_cue();
+		if (step == 0 && grow) allocate(way, device, grow);
 		rest(pause);
 	}
 	rest(hold);
