@@ -32,6 +32,8 @@ type Process struct {
 	Parent, Group, Session int
 	// Name is the kernel's short name. It is untrusted text.
 	Name string
+	// Exiting is true from when its first thread begins to end.
+	Exiting bool
 	// Dead is true of a zombie.
 	Dead bool
 	// Resident is its RAM in bytes, pages that it shares included.

@@ -44,6 +44,9 @@ func (s Stat) Read() (Process, bool) {
 // Close must be called once.
 func (s Stat) Close() { _ = unix.Close(s.fd) }
 
+// exitingFlag is the kernel's PF_EXITING.
+const exitingFlag = 0x4
+
 func parseStat(line []byte) (Process, bool) {
 	// The name may hold anything, parentheses included.
 	opens := bytes.IndexByte(line, '(')
@@ -56,6 +59,7 @@ func parseStat(line []byte) (Process, bool) {
 		parent          = 1
 		group           = 2
 		session         = 3
+		flags           = 6
 		userTime        = 11
 		systemTime      = 12
 		childUserTime   = 13
@@ -88,6 +92,7 @@ func parseStat(line []byte) (Process, bool) {
 		Running:      fields[state] == "R",
 		Background:   number(ignored)&(1<<(unix.SIGHUP-1)|1<<(unix.SIGQUIT-1)) != 0,
 		Blocked:      fields[state] == "D",
+		Exiting:      number(flags)&exitingFlag != 0,
 		// A process whose first thread has exited looks like a zombie while the others run.
 		Dead: (fields[state] == "Z" || fields[state] == "X") && number(threads) <= 1,
 	}, true

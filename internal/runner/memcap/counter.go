@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -20,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cotenant/config"
+	"cotenant/internal/base/proc"
 )
 
 const (
@@ -198,27 +198,47 @@ func (c *Counter) Resume() {
 // A job can write anything to its counter, so its numbers are bounded before they index.
 func (l *layout) gpusInUse() int { return int(min(l.gpuCount, maxGPUs)) }
 
+func (l *layout) slotsInUse() int { return int(min(l.slotsUsed.Load(), maxProcesses)) }
+
 func (l *layout) livingSlots() []int {
 	var slots []int
-	for slot := range int(min(l.slotsUsed.Load(), maxProcesses)) {
-		slots = append(slots, slot)
+	for slot := range l.slotsInUse() {
+		if l.slots[slot].holdsMemory() {
+			slots = append(slots, slot)
+		}
 	}
-	return slices.DeleteFunc(slots, func(slot int) bool { return !isAlive(l.slots[slot].life.Load()) })
+	return slots
 }
 
-func isAlive(life uint64) bool {
+// holdsMemory follows the library's rule, which c/life.h explains.
+func (s *slotLayout) holdsMemory() bool {
+	life := s.life.Load()
 	if life == 0 || life&lifeClearing != 0 {
 		return false
 	}
+	if isAlive(life) {
+		return true
+	}
+	process, found := proc.Find(int(s.pid.Load()))
+	return found && process.Exiting && !process.Dead
+}
+
+func isAlive(life uint64) bool {
 	var status unix.SysvShmDesc
 	_, err := unix.SysvShmCtl(int(life>>32), unix.IPC_STAT, &status)
-	return err == nil && uint32(status.Segsz) == uint32(life)
+	if err != nil {
+		return !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.EIDRM)
+	}
+	return uint32(status.Segsz) == uint32(life)
 }
 
 func (l *layout) count(gpu int, slots []int) config.Bytes {
 	var sum uint64
 	for _, slot := range slots {
-		sum += l.shares[gpu][slot].held.Load()
+		held := l.shares[gpu][slot].held.Load()
+		if held < damagedSize {
+			sum += held
+		}
 	}
 	return config.Bytes(sum)
 }

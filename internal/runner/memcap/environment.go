@@ -31,7 +31,7 @@ func CheckPath(library string) error {
 // Environment caps a job that has these variables. The library's path has passed CheckPath.
 // It goes after the user's own libraries, so that they see the program's calls as they did without it.
 func Environment(env job.Words, library string, address Address) job.Words {
-	env = WithoutCap(env)
+	env = slices.Clone(WithoutCap(env))
 	env = withItem(env, preloadVariable, library)
 	env = withItem(env, asanVariable, asanOption)
 	return env.With(addressVariable, string(address))

@@ -9,6 +9,8 @@ const (
 	layoutVersion = 1
 	maxGPUs       = 32
 	maxProcesses  = 256
+	// A share of this size shows that the counter has been written over.
+	damagedSize = 1 << 52
 )
 
 type layout struct {

@@ -17,7 +17,7 @@ type Reading struct {
 	Joined bool
 	// PIDs are those processes that still run, as they know themselves.
 	PIDs []int
-	// Problem is why calls pass through, or 0.
+	// Problem is why calls pass through, or 0. With Damaged, there are no numbers and no GPUs.
 	Problem Problem
 	// Lapses counts the times that a call went unanswered.
 	Lapses int
@@ -50,6 +50,7 @@ const (
 	OtherGPU
 	UnknownDriver
 	NoHostMemory
+	Damaged
 	Unanswered
 )
 
@@ -67,6 +68,8 @@ func (p Problem) String() string {
 		return "the driver does not answer the calls that the cap needs"
 	case NoHostMemory:
 		return "the cap's library could get no memory for its records"
+	case Damaged:
+		return "it has written over the cap's counter"
 	case Unanswered:
 		return "cotenant did not answer when it asked for more memory"
 	}
@@ -81,6 +84,9 @@ func (c *Counter) Read() (reading Reading) {
 
 func (l *layout) read() Reading {
 	reading := Reading{Joined: l.slotsUsed.Load() > 0, Problem: l.problem(), Lapses: int(l.lapses.Load())}
+	if reading.Problem == Damaged {
+		return Reading{Joined: true, Problem: Damaged}
+	}
 	living := l.livingSlots()
 	for _, slot := range living {
 		reading.PIDs = append(reading.PIDs, int(l.slots[slot].pid.Load()))
@@ -108,8 +114,22 @@ func (l *layout) read() Reading {
 	return reading
 }
 
+func (l *layout) hasAbsurdCount() bool {
+	for gpu := range l.gpusInUse() {
+		for slot := range l.slotsInUse() {
+			if l.shares[gpu][slot].held.Load() >= damagedSize {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 func (l *layout) problem() Problem {
 	problems := l.problems.Load()
+	if l.magic != layoutMagic || Problem(problems)&Damaged != 0 || l.hasAbsurdCount() {
+		return Damaged
+	}
 	if problems != 0 {
 		lowestBit := problems & -problems
 		return Problem(lowestBit)

@@ -85,14 +85,20 @@ func (c *Counter) ring() {
 	})
 }
 
-// Refuse gives the call CUDA's out-of-memory error, and records it. It does nothing if the call waits no more.
+// Refuse gives the call CUDA's out-of-memory error, and records it. It does nothing if the call waits no more,
+// and lets it go ahead if it has come to fit.
 func (c *Counter) Refuse(request Request) {
 	c.use(func(shared *layout) {
 		if !shared.waits(request) {
 			return
 		}
-		// The record comes first, because the job may end as soon as it has the answer.
 		gpu := &shared.gpus[request.GPU]
+		need := shared.count(request.GPU, shared.livingSlots()) + request.Size
+		if need <= config.Bytes(gpu.limit.Load()) {
+			shared.answer(request, stateGranted)
+			return
+		}
+		// The record comes first, because the job may end as soon as it has the answer.
 		gpu.refusedSize.Store(uint64(request.Size))
 		gpu.refusedNeed.Store(uint64(request.Need))
 		gpu.refusedAt.Store(time.Now().UnixNano())

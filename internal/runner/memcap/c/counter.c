@@ -1,5 +1,6 @@
 #include "counter.h"
 #include "life.h"
+#include "number.h"
 #include "process.h"
 #include <stdlib.h>
 #include <sys/shm.h>
@@ -14,17 +15,6 @@ struct layout *counter;
 static _Atomic enum attempt opened, joined;
 static uint64_t own_life;
 static unsigned own_slot;
-
-// glibc renames strtoull from time to time, and the library must load under every release.
-static const char *read_number(const char *text, unsigned base, uint64_t *number) {
-	for (*number = 0;; text++) {
-		unsigned digit = base;
-		if (*text >= '0' && *text <= '9') digit = *text - '0';
-		if (*text >= 'a' && *text <= 'f') digit = *text - 'a' + 10;
-		if (digit >= base) return text;
-		*number = *number * base + digit;
-	}
-}
 
 static enum attempt attach(void) {
 	const char *address = getenv("COTENANT_CAP_COUNTER");
@@ -68,12 +58,22 @@ static unsigned slots_used(void) {
 	return used < MAX_PROCESSES ? used : MAX_PROCESSES;
 }
 
+bool is_damaged(int gpu) {
+	bool is_sound = counter->magic == LAYOUT_MAGIC && !(counter->problems & DAMAGED);
+	for (unsigned slot = 0; slot < slots_used(); slot++) is_sound &= counter->shares[gpu][slot].held < DAMAGED_SIZE;
+	if (!is_sound) report(DAMAGED);
+	return !is_sound;
+}
+
 // The slot is taken over first. Otherwise a second process that clears it could wipe the counts of its next owner.
 static void clear_if_dead(unsigned slot) {
 	_Atomic uint64_t *life = &counter->slots[slot].life;
 	uint64_t owner = *life;
 	uint64_t process = owner & ~(uint64_t)LIFE_CLEARING;
 	if (process == 0 || process == own_life || is_alive(process)) return;
+	if (is_dying(counter->slots[slot].pid)) return;
+	// To a process that has since left the job's IPC namespace, all seem dead.
+	if (!is_alive(own_life)) return;
 	if (!atomic_compare_exchange_strong(life, &owner, own_life | LIFE_CLEARING)) return;
 	for (unsigned gpu = 0; gpu < counter->gpu_count && gpu < MAX_GPUS; gpu++) {
 		counter->shares[gpu][slot].held = 0;

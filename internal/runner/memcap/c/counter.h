@@ -16,6 +16,8 @@ bool open_counter(void);
 // Opens the counter, and takes a slot in it. The functions that change a count need that.
 bool join_counter(void);
 void report(enum problem problem);
+// The counter is in the program's memory, where a stray pointer can write over it. This also reports that.
+bool is_damaged(int gpu);
 
 struct share *own_share(int gpu);
 uint64_t count_on(int gpu);

@@ -6,7 +6,7 @@
 #define LAYOUT_MAGIC 0x636f74656e616e74
 enum { LAYOUT_VERSION = 1, MAX_GPUS = 32, MAX_PROCESSES = 256 };
 
-enum problem { OTHER_RELEASE = 1, NO_SLOT = 2, OTHER_GPU = 4, UNKNOWN_DRIVER = 8, NO_HOST_MEMORY = 16 };
+enum problem { OTHER_RELEASE = 1, NO_SLOT = 2, OTHER_GPU = 4, UNKNOWN_DRIVER = 8, NO_HOST_MEMORY = 16, DAMAGED = 32 };
 
 struct gpu {
 	unsigned char uuid[16];
@@ -38,6 +38,9 @@ struct share {
 	_Atomic uint32_t request; // a serial number in the high bits, and a state in the low ones
 	_Atomic uint32_t wait_ms; // set to prolong the wait
 };
+
+// No process holds this much, so such a share has been written over. The sum of all that are less cannot overflow.
+#define DAMAGED_SIZE ((uint64_t)1 << 52)
 
 enum { STATE_MASK = 3, STATE_IDLE = 0, STATE_ASKING = 1, STATE_GRANTED = 2, STATE_REFUSED = 3 };
 

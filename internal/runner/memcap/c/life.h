@@ -8,3 +8,7 @@
 // Gives 0 if it cannot.
 uint64_t begin_life(void);
 bool is_alive(uint64_t life);
+
+// A process that dies loses its life first, and its GPU memory only when its files have been closed. This tells whether
+// it is in between. In another PID namespace it is not seen to be.
+bool is_dying(int pid);

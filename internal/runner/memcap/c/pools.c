@@ -19,7 +19,11 @@ struct pool {
 
 static struct pool *_Atomic pools;
 
+// As with records, a child keeps a pointer for LeakSanitizer.
+static struct pool *volatile inherited;
+
 void forget_pools(void) {
+	if (pools) inherited = pools;
 	pools = NULL;
 }
 

@@ -12,8 +12,15 @@ static unsigned bits = FIRST_BITS;
 static size_t record_count;
 static _Atomic uint64_t serial;
 
+// A child cannot safely free its parent's records. It keeps pointers to them, or LeakSanitizer would fail it as it exits.
+static void *volatile inherited[1 << FIRST_BITS], *volatile inherited_buckets;
+
 void forget_records(void) {
-	for (size_t i = 0; i < 1 << FIRST_BITS; i++) first_buckets[i] = NULL;
+	for (size_t i = 0; i < 1 << FIRST_BITS; i++) {
+		if (first_buckets[i]) inherited[i] = first_buckets[i];
+		first_buckets[i] = NULL;
+	}
+	if (buckets != first_buckets) inherited_buckets = buckets;
 	buckets = first_buckets;
 	bits = FIRST_BITS;
 	record_count = 0;

@@ -8,9 +8,10 @@ enum {
 	TURN_MS = 1,
 	LONGEST_STEP_MS = 200,
 	LONGEST_WAIT_MS = 60 * 60 * 1000,
+	MOST_GRANTS = 1000, // if a call does not fit after so many, this process and cotenant count differently
 };
 
-enum answer { TRY_AGAIN, REFUSED, UNANSWERED };
+enum answer { TRY_AGAIN, GRANTED, REFUSED, UNANSWERED };
 
 // A process has one request for each GPU, at which its threads take turns.
 static atomic_bool is_asking[MAX_GPUS];
@@ -47,6 +48,10 @@ static bool withdraw(struct share *share, uint32_t request) {
 	return atomic_compare_exchange_strong(&share->request, &request, request & ~STATE_MASK);
 }
 
+static bool passes_through(int gpu) {
+	return counter->unanswered || is_damaged(gpu);
+}
+
 static enum answer ask(int gpu, uint64_t bytes, struct stopwatch *watch) {
 	struct share *share = own_share(gpu);
 	uint32_t request = post_request(share, bytes);
@@ -57,33 +62,35 @@ static enum answer ask(int gpu, uint64_t bytes, struct stopwatch *watch) {
 		if (longer) deadline = now + longer + counter->patience_ms;
 		clear_dead_slots();
 		if (fits(gpu, bytes) && withdraw(share, request)) return TRY_AGAIN;
-		bool gives_up = counter->unanswered || now > deadline || now > LONGEST_WAIT_MS;
+		bool gives_up = passes_through(gpu) || now > deadline || now > LONGEST_WAIT_MS;
 		if (gives_up && withdraw(share, request)) return UNANSWERED;
 		wait_for_change(&share->request, request, LOOK_AGAIN_MS);
 	}
-	return (share->request & STATE_MASK) == STATE_REFUSED ? REFUSED : TRY_AGAIN;
+	return (share->request & STATE_MASK) == STATE_REFUSED ? REFUSED : GRANTED;
 }
 
 static enum answer ask_in_turn(int gpu, uint64_t bytes, struct stopwatch *watch) {
-	if (elapsed_ms(watch) > LONGEST_WAIT_MS) return UNANSWERED;
+	if (passes_through(gpu) || elapsed_ms(watch) > LONGEST_WAIT_MS) return UNANSWERED;
 	if (atomic_exchange(&is_asking[gpu], true)) {
 		sleep_ms(TURN_MS);
 		return TRY_AGAIN;
 	}
 	enum answer answer = ask(gpu, bytes, watch);
-	if (answer == UNANSWERED && !atomic_exchange(&counter->unanswered, true)) counter->lapses++;
 	is_asking[gpu] = false;
 	return answer;
 }
 
 static bool reserve_beyond_limit(int gpu, uint64_t bytes, uint64_t *count) {
 	struct stopwatch watch = {.read_at = now_ms()};
+	int grants = 0;
 	recount_pools();
 	clear_dead_slots();
 	while (!add_within_limit(gpu, bytes, count)) {
-		enum answer answer = counter->unanswered ? UNANSWERED : ask_in_turn(gpu, bytes, &watch);
-		if (answer == REFUSED) return false;
+		enum answer answer = grants < MOST_GRANTS ? ask_in_turn(gpu, bytes, &watch) : UNANSWERED;
+		if (answer == GRANTED) grants++;
+		if (answer == REFUSED && !is_damaged(gpu)) return false;
 		if (answer == UNANSWERED) {
+			if (!atomic_exchange(&counter->unanswered, true)) counter->lapses++;
 			*count = add_regardless(gpu, bytes);
 			break;
 		}

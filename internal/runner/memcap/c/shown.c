@@ -26,7 +26,7 @@ CUresult cuMemGetInfo_v2(size_t *unused, size_t *total) {
 	if (result != SUCCESS) return result;
 	int gpu = current_gpu();
 	uint64_t shown = shown_size(gpu);
-	if (!shown) return SUCCESS;
+	if (!shown || is_damaged(gpu)) return SUCCESS;
 	recount_pools();
 	clear_dead_slots();
 	uint64_t count = count_on(gpu);
