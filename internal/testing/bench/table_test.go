@@ -18,12 +18,13 @@ type table struct {
 
 var (
 	peerTable     = table{header: "work | cotenant | peer | ratio | target"}
+	capTable      = table{header: "work | with the library | without | added | target"}
 	workloadTable = table{header: "workload | run as | time | sooner | GPU busy | memory in use | mean wait | longest wait | out of memory"}
 )
 
 func TestMain(m *testing.M) {
 	status := m.Run()
-	for _, t := range []table{peerTable, autoTable, workloadTable} {
+	for _, t := range []table{peerTable, capTable, autoTable, workloadTable} {
 		if len(t.rows) > 0 {
 			fmt.Printf("\n| %s |\n|%s\n| %s |\n", t.header, strings.Repeat("---|", strings.Count(t.header, "|")+1), strings.Join(t.rows, " |\n| "))
 		}
