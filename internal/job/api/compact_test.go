@@ -40,6 +40,7 @@ func TestAJobThatHasYetToRunLosesNothingAsARow(t *testing.T) {
 	}
 	notInRows := []string{
 		"GPUs", "PeakMemory", "Energy", "Attempts", "ExitCode", "StartedAt", "EndedAt", "Metrics", "Curve", "UsedMemory", "LastLine", "Progress", "Detail",
+		"Host", // no daemon sends it
 	}
 	for field, value := range reflect.ValueOf(full).Fields() {
 		if value.IsZero() != slices.Contains(notInRows, field.Name) {
