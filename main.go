@@ -6,12 +6,14 @@ import (
 
 	"cotenant/internal/base/quiettty"
 	"cotenant/internal/cli"
+	"cotenant/internal/runner/keeper"
 	"cotenant/internal/runner/supervisor"
 )
 
 func init() { quiettty.Restore() }
 
 func main() {
+	keeper.Divert()
 	supervisor.Divert()
 	os.Exit(cli.Main(os.Args[1:]))
 }

@@ -34,6 +34,7 @@ type tracked struct {
 	identified time.Time
 	children   map[int]proc.Process // nil until they have been looked for
 	listed     time.Time
+	container  proc.Container
 }
 
 // read fails for a process that has ended, even if its parent has yet to collect it.
@@ -52,6 +53,7 @@ func (e *tracked) close() {
 	if e.file.Known {
 		e.file.Value.Close()
 	}
+	containerNames.Forget(e.container)
 }
 
 // describe fills in the host's side of each process. Between intervals it reads only the new ones.
@@ -108,7 +110,11 @@ func (t *processTable) update(e *tracked, pid int, request request, lineages map
 	if s.Name != e.stat.Name || s.Parent != e.stat.Parent || now.Sub(e.identified) >= identityLife {
 		identify(&e.facts, s, lineages)
 		e.identified = now
+		e.container = proc.ContainerOf(pid)
 	}
+	e.facts.ContainerID = Text(e.container.ID)
+	e.facts.ContainerName = containerName(e.container, now)
+	e.facts.ContainerOwner = e.container.UID
 	uid, known := e.facts.UID.Get()
 	if known && string(e.facts.User) == strconv.Itoa(uid) {
 		e.facts.User = userName(uid) // the name may have come since

@@ -155,6 +155,11 @@ type Process struct {
 	// An MPS server stays when its clients have gone, and their activity counts as its own, so theirs is unknown.
 	MPSServer bool `json:"mps_server"`
 	MPSClient bool `json:"mps_client"`
+	// ContainerID is known for a process in a container of Docker's or Podman's, and ContainerName if this user may ask the engine.
+	ContainerID   Text `json:"container_id"`
+	ContainerName Text `json:"container_name"`
+	// ContainerOwner is the UID of the user whose rootless engine runs it, or else 0.
+	ContainerOwner int `json:"-"`
 	// Ancestors runs from the parent up to init.
 	Ancestors []Ancestor `json:"-"`
 

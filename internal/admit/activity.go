@@ -81,7 +81,7 @@ func (o *Observer) CPUTime(claimID string) (used time.Duration) {
 	if claim == nil || claim.PID <= 1 {
 		return 0
 	}
-	for _, process := range proc.Scan().Descendants(claim.PID) {
+	for _, process := range processesUnder(&claim.Claim, proc.Scan()) {
 		used += process.CPU + process.CollectedCPU
 	}
 	return used

@@ -80,7 +80,8 @@ func (b *claimBook) ownerOf(process monitor.Process, gpu string, before *knownCl
 		return claim
 	}
 	before = b.byID[before.ID]
-	if !process.Visible {
+	// A container's entry leaves the ledger before its claim does, and before the readings that show it.
+	if !process.Visible || (claim == nil && process.ContainerID != "") {
 		return before
 	}
 	// A supervisor can go on to another job while a reading still shows its last one.
@@ -120,6 +121,9 @@ func (b *claimBook) match(process monitor.Process, gpu string) (best *knownClaim
 	consider(process.PID)
 	for _, ancestor := range process.Ancestors {
 		consider(ancestor.PID)
+	}
+	if best == nil {
+		return b.matchContainer(process)
 	}
 	return best
 }

@@ -45,7 +45,7 @@ func (o *Observer) node(except string) scheduler.Node {
 		}
 		tenant := scheduler.Tenant{Own: o.owns(claim.Owner, claim.Queue), CPUs: claim.CPUs, RAM: claim.RAM}
 		if claim.RAM > 0 {
-			tenant.RAMUse = o.ram.below(claim.PID, time.Now())
+			tenant.RAMUse = o.ram.under(&claim.Claim, time.Now())
 		}
 		node.Tenants = append(node.Tenants, o.withTerms(tenant, &claim.Claim))
 	}

@@ -101,7 +101,7 @@ func (all *outsiders) observe(gpu monitor.GPU, a account, rules config.Admission
 
 func (o *outsider) see(process monitor.Process, at time.Time, rules config.Admission) {
 	o.user = text.Clean(process.User)
-	o.name = text.Clean(process.Name)
+	o.name = outsiderName(process)
 	o.graphics = process.Graphics
 	o.present = true
 	o.now = process.Memory.Value

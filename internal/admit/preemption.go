@@ -41,7 +41,7 @@ func (o *Observer) WhyMakeWay(claimID string) string {
 // arrivalBeside gives a compute program that came to a GPU after a claim, or nil.
 func (o *Observer) arrivalBeside(claim *knownClaim, uuid string) *outsider {
 	w := o.watches[uuid]
-	// A job with no process of its own there may be the outsider itself, as under docker.
+	// A job with no process of its own there may be the outsider itself, as under `docker exec`.
 	if w == nil || !slices.ContainsFunc(w.account.claims, func(s share) bool { return s.claim.ID == claim.ID && s.matched }) {
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"cotenant/config"
+	"cotenant/internal/admit/ledger"
 	"cotenant/internal/base/proc"
 )
 
@@ -14,20 +15,27 @@ const rescanAfter = 5 * time.Second
 type ramMeter struct {
 	processes proc.Table
 	scanned   time.Time
+	// uses are those of the last scan, by claim.
+	uses map[string]config.Bytes
 }
 
-// below is the RAM of the processes under a PID.
-func (m *ramMeter) below(pid int, now time.Time) config.Bytes {
-	if pid <= 1 {
+// under is the RAM of a claim's processes.
+func (m *ramMeter) under(claim *ledger.Claim, now time.Time) config.Bytes {
+	if claim.PID <= 1 {
 		return 0
 	}
 	if now.Sub(m.scanned) > rescanAfter {
 		m.processes = proc.Scan()
 		m.scanned = now
+		m.uses = map[string]config.Bytes{}
 	}
-	var use config.Bytes
-	for _, process := range m.processes.Descendants(pid) {
+	use, known := m.uses[claim.ID]
+	if known {
+		return use
+	}
+	for _, process := range processesUnder(claim, m.processes) {
 		use += config.Bytes(process.Resident)
 	}
+	m.uses[claim.ID] = use
 	return use
 }

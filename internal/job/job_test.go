@@ -75,17 +75,6 @@ func TestVisibleDevicesActAsOnOutsideAJob(t *testing.T) {
 	}
 }
 
-func TestDockerWarnings(t *testing.T) {
-	for line, want := range map[string]int{
-		"docker run --gpus all image": 1, "sudo docker container run -itd --gpus all image": 2, "docker ps -d": 0,
-		`docker run --rm --gpus "\"device=$COTENANT_GPU_UUIDS\"" image`: 0,
-	} {
-		if _, remarks, err := Prepare(typed(t, line), Context{}); err != nil || len(remarks) != want {
-			t.Errorf("%s: got %q, %v", line, remarks, err)
-		}
-	}
-}
-
 func TestABadFlagIsNamedAndChangesNothing(t *testing.T) {
 	for _, option := range Options {
 		spec := NewSpec()

@@ -28,13 +28,13 @@ func Prepare(s Spec, c Context) (prepared Spec, remarks []string, err error) {
 				visibleDevices, gpus, flagFor(gpus))
 		}
 		if s.GPUs > 0 {
-			remarks = append(remarks, dockerRemarks(call)...)
 			remarks = append(remarks, gpuCountRemarks(call, s.GPUs)...)
 		}
 	}
 	if err := s.checkConda(calls, c); err != nil {
 		return s, nil, err
 	}
+	remarks = append(remarks, s.containerRemarks(calls, c)...)
 	remarks = append(remarks, s.slips()...)
 	remarks = append(remarks, s.capRemarks()...)
 	if s.Name == "" {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"cotenant/internal/base/proc"
+	"cotenant/internal/runner/keeper"
 	"cotenant/monitor"
 )
 
@@ -43,7 +44,8 @@ func (a *activity) working(candidates, living []proc.Process, since time.Duratio
 		now := effort{cpu: p.CPU, collectedCPU: p.CollectedCPU, bytes: p.Transferred(), awake: p.Running || p.Blocked}
 		a.efforts[p.ID] = now
 		before, known := last[p.ID]
-		if known && now.showsWork(before, since, runsHelper[p.PID]) {
+		// A keeper stands for a container, whose work cannot be told from here.
+		if keeper.Is(p) || (known && now.showsWork(before, since, runsHelper[p.PID])) {
 			working = append(working, p)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"cotenant/internal/admit"
 	"cotenant/internal/job"
+	"cotenant/internal/runner/keeper"
 	"cotenant/internal/runner/memcap"
 )
 
@@ -32,7 +33,7 @@ type Place struct {
 // Environment is a job's variables: the submitter's, and those that put it on its GPUs and keep it from its
 // neighbours' memory and ports. Each is there once, because programs differ on which of two counts.
 func Environment(submitted job.Words, place Place) job.Words {
-	env := withoutEnclosingJob(lastOfEach(submitted))
+	env := keeper.Detach(withoutEnclosingJob(lastOfEach(submitted)))
 	if place.Grant != nil {
 		env = withPort(withGrant(env, place.Grant), place.Port)
 	}

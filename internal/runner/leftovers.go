@@ -25,7 +25,7 @@ const (
 // Helpers are the programs that serve or watch a job's work, and are never the work, however busy. So are Filters.
 var Helpers = []string{
 	"sleep", "tail", "watch", "top", "vmstat", "iostat", "nvidia-smi", "nvtop", "nvitop", "gpustat", "dcgmi", "tensorboard",
-	"wandb-core", "ssh-agent", "gpg-agent", "dbus-daemon", "dbus-launch", "Xvfb", "Xorg",
+	"wandb-core", "ssh-agent", "gpg-agent", "dbus-daemon", "dbus-launch", "Xvfb", "Xorg", "conmon",
 }
 
 func isHelper(p proc.Process) bool { return slices.Contains(Helpers, p.Name) || isFilter(p) }

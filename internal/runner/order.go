@@ -10,6 +10,7 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/job"
+	"cotenant/internal/runner/keeper"
 )
 
 // An Order says what to run, and within which limits.
@@ -28,6 +29,8 @@ type Order struct {
 	LogSize config.Bytes
 	// Cap goes into the Place for Environment.
 	Cap Preload
+	// Containers is set by PlanContainers.
+	Containers keeper.Plan
 }
 
 // NewOrder orders a job as it was described. It touches no file, and leaves LogSize to a caller that keeps a log.

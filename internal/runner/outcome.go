@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cotenant/config"
+	"cotenant/internal/base/proc"
 	"cotenant/internal/base/text"
 	"cotenant/internal/job"
 )
@@ -49,12 +50,10 @@ func (o Outcome) Succeeded() bool { return o.Kind == Finished && o.Code == confi
 
 // SetStatus records how the main process ended.
 func (o *Outcome) SetStatus(status syscall.WaitStatus) {
-	if !status.Signaled() {
-		o.Code = config.Known(status.ExitStatus())
-		return
+	o.Code = config.Known(proc.ShellStatus(status))
+	if status.Signaled() {
+		o.Signal = unix.SignalName(status.Signal())
 	}
-	o.Code = config.Known(128 + int(status.Signal()))
-	o.Signal = unix.SignalName(status.Signal())
 }
 
 // Unstarted is the outcome of an attempt that an error kept from starting.

@@ -10,6 +10,7 @@ import (
 
 	"cotenant/internal/base/proc"
 	"cotenant/internal/base/text"
+	"cotenant/internal/runner/keeper"
 )
 
 const (
@@ -127,8 +128,8 @@ func (s *Stopper) nextWave(living []proc.Process) (wave []proc.Process) {
 }
 
 func (s *Stopper) kill(living []proc.Process) {
-	for _, p := range living {
-		err := p.Signal(syscall.SIGKILL)
+	for _, p := range keeper.WithoutHelpers(living) {
+		err := keeper.Kill(p)
 		noted := slices.ContainsFunc(s.killed, func(killed proc.Process) bool { return killed.ID == p.ID })
 		if err == nil && !noted && len(s.killed) < mostNoted {
 			s.killed = append(s.killed, p)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -22,6 +23,12 @@ const (
 )
 
 func randomName() string { return rand.Text()[:16] }
+
+// IsEntry tells an entry's file by its path, as /proc gives it for a descriptor.
+func IsEntry(path string) bool {
+	name := strings.TrimSuffix(filepath.Base(path), " (deleted)")
+	return strings.HasPrefix(name, prefix) && strings.HasSuffix(name, entrySuffix)
+}
 
 // A lockedFile is one that this process holds.
 type lockedFile struct {

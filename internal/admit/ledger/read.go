@@ -163,6 +163,7 @@ func contentsOf(files map[string]parsedFile) Contents {
 			contents.addEntry(file.record, owner)
 		}
 	}
+	contents.addContainers(files)
 	contents.addNotices(notices, time.Now())
 	slices.SortFunc(contents.Claims, func(a, b Claim) int { return cmp.Or(a.Since.Compare(b.Since), strings.Compare(a.ID, b.ID)) })
 	slices.SortFunc(contents.Queues, func(a, b Queue) int { return strings.Compare(a.ID, b.ID) })

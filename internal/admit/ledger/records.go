@@ -32,6 +32,8 @@ type record struct {
 	Reopening *reopening `json:"reopening,omitzero"`
 
 	Booking *Booking `json:"booking,omitzero"`
+
+	Container *container `json:"container,omitzero"`
 }
 
 // A claimRecord is a claim's record. It spares each supervisor the memory in which encoding/json describes all the other types.
@@ -76,6 +78,8 @@ type Claim struct {
 	// Beside is the memory that no process explained on each GPU when the claim was made, and so is not the job's.
 	Beside map[string]config.Bytes `json:"beside_bytes,omitzero"`
 
+	// Containers are the IDs of those that are the job's. They come from entries of their own.
+	Containers []string `json:"-"`
 	// The processes at or below PID are the job's.
 	PID      int       `json:"pid,omitzero"`
 	Since    time.Time `json:"since"`

@@ -30,6 +30,18 @@ func (id ID) Reads(pipe string) bool {
 	return false
 }
 
+// OwnDescriptors lists this process's, besides the standard three.
+func OwnDescriptors() (fds []int) {
+	open, _ := os.ReadDir("/proc/self/fd")
+	for _, entry := range open {
+		fd, _ := strconv.Atoi(entry.Name())
+		if fd > unix.Stderr {
+			fds = append(fds, fd)
+		}
+	}
+	return fds
+}
+
 // Transferred counts the bytes that the process, and the children that it has waited for, have read and written.
 func (id ID) Transferred() int64 {
 	counts, _ := os.ReadFile(file(id.PID, "io"))

@@ -127,3 +127,9 @@ func (id ID) Descriptor(fd int) string {
 	target, _ := os.Readlink(id.DescriptorPath(fd))
 	return target
 }
+
+// Self is this process.
+var Self = sync.OnceValue(func() ID {
+	self, _ := Find(os.Getpid())
+	return self.ID
+})

@@ -243,7 +243,11 @@ func commandOf(p machine.Process) string {
 	if !p.Visible {
 		return "(ended, or in another container)"
 	}
-	return cmp.Or(string(p.Command), string(p.Name))
+	command := cmp.Or(string(p.Command), string(p.Name))
+	if p.ContainerID != "" {
+		return "[" + p.Container() + "] " + command
+	}
+	return command
 }
 
 func claimRows(m Machine) [][]string {

@@ -45,11 +45,15 @@ func belongsToJob(entry string) bool {
 	name, _, _ := strings.Cut(entry, "=")
 	return slices.Contains([]string{
 		"CUDA_VISIBLE_DEVICES", "COTENANT_JOB_ID", "COTENANT_ATTEMPT", "COTENANT_GPU_UUIDS", "COTENANT_MEMORY_BYTES", "COTENANT_PORT", TokenVariable,
+		ContainersVariable,
 	}, name)
 }
 
 // TokenVariable marks the processes of one attempt of a job.
 const TokenVariable = "COTENANT_TOKEN"
+
+// ContainersVariable tells a job's calls to a container engine about the job.
+const ContainersVariable = "COTENANT_CONTAINERS"
 
 // keepDescriptorsToOurselves stops a daemon from inheriting a job's claim or a caller's pipe, and holding it for days.
 func keepDescriptorsToOurselves() error {

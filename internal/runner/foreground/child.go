@@ -22,9 +22,11 @@ type Child struct {
 	// family remembers its processes, because one whose parent has gone can no longer be found below it.
 	family map[proc.ID]bool
 
-	stops   chan stopRequest
-	done    chan struct{}
-	outcome runner.Outcome
+	stops chan stopRequest
+	// interrupts is heard only while the job lasts for its detached containers.
+	interrupts chan struct{}
+	done       chan struct{}
+	outcome    runner.Outcome
 }
 
 type stopRequest struct {
@@ -38,7 +40,7 @@ type stopRequest struct {
 // If attach puts it in another process's group, what it leaves running there is stopped when it ends.
 // Otherwise that goes on, as it would after a shell's command.
 func Start(order runner.Order, attach func(*exec.Cmd)) (*Child, error) {
-	c := &Child{order: order, family: map[proc.ID]bool{}, stops: make(chan stopRequest, 1), done: make(chan struct{})}
+	c := &Child{order: order, family: map[proc.ID]bool{}, stops: make(chan stopRequest, 1), interrupts: make(chan struct{}), done: make(chan struct{})}
 	err := order.Start(func(program string, argv []string) error {
 		c.cmd = &exec.Cmd{Path: program, Args: argv, Env: order.Context.Env, SysProcAttr: &syscall.SysProcAttr{}}
 		attach(c.cmd)
@@ -103,6 +105,7 @@ func (c *Child) follow() {
 	// Only now, because it closes the pipes that a program below the main process may still print to.
 	_ = c.cmd.Wait() // ProcessState has the outcome
 	c.outcome.SetStatus(c.cmd.ProcessState.Sys().(syscall.WaitStatus))
+	c.outlastContainers()
 	c.outcome.Ended = time.Now()
 	close(c.done)
 }
@@ -128,7 +131,7 @@ func (c *Child) stopAll(stopper *runner.Stopper) {
 func (c *Child) living() []proc.Process {
 	living := proc.Scan().Trees(func(p proc.Process) bool {
 		inGroup := c.group != 0 && p.Group == c.group && p.PID != c.group
-		return p.PID == c.PID() || inGroup || c.family[p.ID]
+		return p.PID == c.PID() || inGroup || c.family[p.ID] || c.order.Containers.Set.HasKeeper(p)
 	})
 	for _, p := range living {
 		c.family[p.ID] = true

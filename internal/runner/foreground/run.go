@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"cotenant/config"
+	"cotenant/internal/base/proc"
 	"cotenant/internal/base/text"
 	"cotenant/internal/job"
 	"cotenant/internal/runner"
@@ -70,6 +71,7 @@ func (a *Admitter) awaitAloud(ctx context.Context, options WaitOptions) (*Claim,
 
 func startOnTerminal(order runner.Order, claim *Claim, copied outputCopy) (*Child, error) {
 	order.Context.Env = runner.Environment(order.Context.Env, runner.Place{Grant: claim.Grant, OwnOutput: order.Output == "", Cap: claim.Cap()})
+	claim.KeepContainers(&order, proc.ID{})   // a command outlives a killed `run`, with its claim
 	_ = claim.Grant.Claim.SetPID(os.Getpid()) // so that a command which looks for its claim at once finds it
 	done, err := runner.PassOnClaim(claim.File())
 	if err != nil {
@@ -99,6 +101,7 @@ func (a *Admitter) attend(child *Child, claim *Claim, signals <-chan os.Signal) 
 			heard := listener.end()
 			listener = next
 			ctrlC = ctrlC || heard == syscall.SIGINT
+			child.stopDetachedContainers()
 			if heard != received {
 				_ = child.cmd.Process.Signal(received)
 			}

@@ -4,20 +4,15 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"os/signal"
 	"syscall"
 
+	"cotenant/internal/base/proc"
 	"cotenant/internal/runner"
 )
 
-// catchSignals leaves alone those that this process was started to ignore, as by nohup, so that the command ignores them too.
 func catchSignals() <-chan os.Signal {
 	signals := make(chan os.Signal, 16)
-	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM} {
-		if !signal.Ignored(s) {
-			signal.Notify(signals, s)
-		}
-	}
+	proc.CatchSignals(signals)
 	return signals
 }
 

@@ -3,7 +3,6 @@ package supervisor
 import (
 	"os"
 	"os/signal"
-	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -18,6 +17,7 @@ func (s *supervisor) launch(order runner.Order, output int) (pid int, err error)
 	if err := order.CheckFolder(); err != nil {
 		return 0, err
 	}
+	order.AttachContainers(proc.Self())
 	context := order.Context
 	context.Env = context.Env.With(instance.TokenVariable, s.id.Token)
 	err = order.Start(func(program string, argv []string) (err error) {
@@ -61,11 +61,7 @@ func keepInheritanceFromJobs() {
 	// An ignored signal stays so across an exec, and a caught one does not. The runtime catches the others.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU)
 	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil)
-	open, _ := os.ReadDir("/proc/self/fd")
-	for _, entry := range open {
-		fd, _ := strconv.Atoi(entry.Name())
-		if fd > syscall.Stderr {
-			unix.CloseOnExec(fd)
-		}
+	for _, fd := range proc.OwnDescriptors() {
+		unix.CloseOnExec(fd)
 	}
 }

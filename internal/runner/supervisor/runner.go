@@ -84,6 +84,7 @@ func (h *handle) sendOrder() error {
 		return err
 	}
 	order.Context.Env = runner.Environment(order.Context.Env, runner.Place{ID: h.launch.ID, Grant: h.launch.Grant, Port: h.launch.Port, Cap: order.Cap})
+	order.PlanContainers(h.paths, h.launch.ID, h.launch.Grant, "")
 	pending.release(order)
 	return nil
 }

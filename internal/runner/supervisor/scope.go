@@ -45,7 +45,10 @@ func (h *handle) processes() (pids []int) {
 	}
 	living, _ := members(table, running.Session, h.paths, os.Getpid())
 	for _, p := range living {
-		pids = append(pids, p.PID)
+		// Podman's containers are below the job too, and have cgroups that they must keep.
+		if p.Name != "conmon" && proc.ContainerOf(p.PID).ID == "" {
+			pids = append(pids, p.PID)
+		}
 	}
 	return pids
 }

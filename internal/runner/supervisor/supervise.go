@@ -214,6 +214,7 @@ func (s *supervisor) watch(job *tree, limit *timeLimit) {
 	s.retiring = s.retiring || job.leftovers != nil || job.spared
 	s.result.Notes = job.notes()
 	s.result.SetStatus(job.status)
+	s.result.ConcludeContainers(job.order.Containers.Set)
 	if !s.result.Succeeded() {
 		s.result.ErrorFiles = job.errorFiles.paths
 	}

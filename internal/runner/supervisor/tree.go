@@ -13,6 +13,7 @@ import (
 	"cotenant/internal/base/proc"
 	"cotenant/internal/job/instance"
 	"cotenant/internal/runner"
+	"cotenant/internal/runner/keeper"
 )
 
 // flushTime is how long the output of a job that has finished gets to reach its file.
@@ -141,11 +142,11 @@ func (t *tree) notes() (notes []string) {
 }
 
 // members lists the living processes of a job that are below root, parents first. A job that adds
-// another can start the queue's daemon, which is spared, and so are the supervisors that it leaves.
+// another can start the queue's daemon, which is spared, and so are the supervisors that it leaves, and what Podman leaves.
 func members(table proc.Table, root int, paths config.Paths, daemon int) (living []proc.Process, spared bool) {
 	table.Walk(root, func(p proc.Process) bool {
 		isSupervisor := p.Name == processName && slices.Contains(p.Args(), paths.State)
-		if p.PID == daemon || isSupervisor {
+		if p.PID == daemon || isSupervisor || keeper.ServesAllContainers(p) {
 			spared = true
 			return false
 		}

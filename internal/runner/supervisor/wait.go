@@ -20,6 +20,7 @@ import (
 	"cotenant/internal/base/text"
 	"cotenant/internal/job"
 	"cotenant/internal/runner"
+	"cotenant/internal/runner/keeper"
 )
 
 // askToStop asks an attempt's supervisor to stop its job. It does not wait, and does nothing to one that has ended.
@@ -81,7 +82,9 @@ func awaitOutcome(ctx context.Context, paths config.Paths, id runner.ID) (runner
 	if exit.Ended.Before(exit.Started) {
 		exit.Ended = exit.Started
 	}
+	containers := keeper.NewSet(paths, id.Token)
 	if id.Boot != proc.Boot() {
+		exit.ConcludeContainers(containers)
 		exit.Detail = "the machine was restarted while it ran"
 		return exit, nil
 	}
@@ -95,6 +98,11 @@ func awaitOutcome(ctx context.Context, paths config.Paths, id runner.ID) (runner
 	killed, err := proc.KillAll(ctx, func(table proc.Table) []proc.Process { return survivors(table, paths, id, last) })
 	if len(killed) > 0 {
 		exit.Notes = []string{"killed what had outlived the supervisor: " + runner.ListProcesses(killed)}
+	}
+	// Their keepers have seen the supervisor go, and kill them.
+	err = cmp.Or(err, containers.Await(ctx))
+	if err == nil {
+		exit.ConcludeContainers(containers)
 	}
 	return exit, err
 }
@@ -131,5 +139,6 @@ func survivors(table proc.Table, paths config.Paths, id runner.ID, last record) 
 		below, _ := members(table, p.PID, paths, os.Getpid())
 		found = append(found, below...)
 	}
-	return found
+	keeping := table.Trees(keeper.Is)
+	return slices.DeleteFunc(found, func(p proc.Process) bool { return slices.Contains(keeping, p) || keeper.ServesAllContainers(p) })
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"cotenant/config"
+	"cotenant/internal/base/proc"
 	"cotenant/internal/base/text"
 	"cotenant/internal/job"
 	"cotenant/internal/job/failure"
@@ -52,6 +53,8 @@ func (c *crew) logOf(number int) string {
 func (c *crew) startWorker(number int, claim *foreground.Claim) (*worker, error) {
 	order := c.admitter.Order()
 	order.Context.Env = runner.Environment(order.Context.Env, runner.Place{Worker: number, Grant: claim.Grant, Cap: claim.Cap()})
+	order.Containers.Worker = true
+	claim.KeepContainers(&order, proc.Self())
 	_ = os.MkdirAll(c.Logs, 0o777) // the open reports it
 	log, err := os.OpenFile(c.logOf(number), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
 	if err != nil {

@@ -75,6 +75,9 @@ func (p *page) writeFacts(s *widget.Sheet) {
 		theme.Labelled("age", spell.Age(r.Started, p.keys.window.Now())),
 		theme.Labelled("claim", claimOf(r)),
 	}
+	if r.ContainerID != "" {
+		facts = append(facts, theme.Labelled("container", r.Container()))
+	}
 	if r.WaitsForIO {
 		facts = append(facts, theme.Warning.Text("waiting for I/O"))
 	}

@@ -73,7 +73,7 @@ func (r row) same(other row) bool {
 func (r row) onGPU() bool { return r.Process != nil && !r.ancestor }
 
 func (r row) matches(filter widget.Filter) bool {
-	return filter.Matches(string(r.User), string(r.Command), string(r.Name), strconv.Itoa(r.PID))
+	return filter.Matches(string(r.User), string(r.Command), string(r.Name), r.Container(), strconv.Itoa(r.PID))
 }
 
 // compare puts the largest of any amount first.
@@ -130,6 +130,9 @@ func (r row) command() (line canvas.Line) {
 	}
 	if !r.Visible {
 		return line.Add(theme.Faint, "not visible from here")
+	}
+	if r.ContainerID != "" {
+		line = line.Add(theme.Faint, "["+r.Container()+"] ")
 	}
 	return line.Add(theme.Plain, withoutFolder(string(cmp.Or(r.Command, r.Name))))
 }

@@ -1,0 +1,36 @@
+package job
+
+import "cotenant/internal/job/container"
+
+// ContainerEngine is "docker", "podman" or "apptainer" if the command itself starts a container, and otherwise "".
+func (s Spec) ContainerEngine() string {
+	for _, words := range s.Calls() {
+		call, found := container.Find(words)
+		if found && call.Starts() {
+			return string(call.Engine)
+		}
+	}
+	return ""
+}
+
+// containerRemarks say which of a job's calls to Docker, Podman or Apptainer will not go as they were typed.
+func (s Spec) containerRemarks(calls []Words, c Context) []string {
+	var found []container.Call
+	var assigned Words
+	for _, words := range calls {
+		assignments, argv := splitAssignments(words)
+		assigned = append(assigned, assignments...)
+		call, ok := container.Find(argv)
+		if ok {
+			found = append(found, call)
+		}
+	}
+	getenv := func(name string) string {
+		value, set := assigned.Lookup(name)
+		if !set {
+			return c.Getenv(name)
+		}
+		return value
+	}
+	return container.Remarks(found, getenv, s.Cluster != "")
+}

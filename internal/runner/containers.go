@@ -1,0 +1,49 @@
+package runner
+
+import (
+	"cotenant/config"
+	"cotenant/internal/admit"
+	"cotenant/internal/base/proc"
+	"cotenant/internal/job/container"
+	"cotenant/internal/runner/keeper"
+)
+
+// PlanContainers says what the containers that the job may start are to be kept to. It touches no file.
+// Outside the queue, the ID has only a token. borrowed is the ID of the claim that a grant without one of its own is a part of.
+func (o *Order) PlanContainers(paths config.Paths, id ID, grant *admit.Grant, borrowed string) {
+	if grant == nil {
+		return
+	}
+	plan := &o.Containers
+	plan.Set = keeper.NewSet(paths, id.Token)
+	plan.Ledger = paths.Ledger
+	plan.Claim = borrowed
+	if grant.Claim != nil {
+		plan.Claim = grant.Claim.ID()
+	}
+	if id.Job != 0 {
+		plan.Job = keeper.JobKey(paths, id.Job)
+	}
+	for _, device := range grant.Devices {
+		plan.GPUs = append(plan.GPUs, container.GPU{Label: device.Label, UUID: device.UUID})
+	}
+}
+
+// AttachContainers makes them a part of the job. It comes last before the start, and reads the job's scripts.
+// With an owner, they are killed when that process ends.
+func (o *Order) AttachContainers(owner proc.ID) {
+	if o.Containers.Set == "" {
+		return
+	}
+	o.Containers.Owner = owner
+	o.Argv, o.Context.Env = keeper.Attach(o.Argv, o.Context, o.Containers)
+}
+
+// ConcludeContainers comes after SetStatus, when they have gone. A detached one that failed fails a job that had succeeded.
+func (o *Outcome) ConcludeContainers(containers keeper.Set) {
+	status, note := containers.Conclude()
+	if status != 0 && o.Succeeded() {
+		o.Code = config.Known(status)
+		o.Notes = append(o.Notes, note)
+	}
+}

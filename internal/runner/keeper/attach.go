@@ -1,0 +1,107 @@
+package keeper
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"cotenant/config"
+	"cotenant/internal/base/wholefile"
+	"cotenant/internal/job"
+	"cotenant/internal/job/container"
+	"cotenant/internal/job/instance"
+)
+
+const (
+	shimsPrefix = "cotenant-shims-"
+	// Of a longer script, only this much is searched for an engine's name.
+	longestScript = 256 * config.KiB
+)
+
+// Attach routes a job's calls to container engines through shims. It changes nothing for a job that mentions no engine.
+func Attach(argv job.Words, c job.Context, plan Plan) (newArgv, env job.Words) {
+	env = c.Env
+	mentioned := container.Mentions(argv, func(path string) string { return readScript(c.Resolve(path)) })
+	if mentioned == nil {
+		return argv, env
+	}
+	search := c.Getenv("PATH")
+	// A shim for a program that is missing would mislead a script that looks for it.
+	programs := slices.DeleteFunc(mentioned, func(program string) bool { return !isOnPath(program, search) })
+	shims, err := makeShims(plan.Set, programs)
+	// Without them, as on a full disk, a script's containers run as typed.
+	if err == nil {
+		env = env.With("PATH", shims+":"+search)
+	}
+	call, isCall := container.Parse(argv)
+	if isCall && call.Starts() && (strings.Contains(argv[0], "/") || slices.Contains(programs, argv[0])) {
+		argv = slices.Concat(job.Words{"/proc/self/exe", shimVerb}, argv)
+	}
+	return argv, plan.writeTo(env)
+}
+
+// Detach takes out of an environment what Attach put in.
+func Detach(env job.Words) job.Words {
+	env = slices.DeleteFunc(env, func(entry string) bool { return strings.HasPrefix(entry, instance.ContainersVariable+"=") })
+	search, _ := env.Lookup("PATH")
+	if !strings.Contains(search, shimsPrefix) {
+		return env
+	}
+	isShims := func(folder string) bool { return strings.HasPrefix(filepath.Base(folder), shimsPrefix) }
+	return env.With("PATH", strings.Join(slices.DeleteFunc(strings.Split(search, ":"), isShims), ":"))
+}
+
+// readScript gives "" for all but a file of text.
+func readScript(path string) string {
+	status, err := os.Stat(path)
+	if err != nil || !status.Mode().IsRegular() {
+		return ""
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	start := make([]byte, 512)
+	n, _ := file.Read(start)
+	if bytes.IndexByte(start[:n], 0) >= 0 {
+		return ""
+	}
+	rest, _ := io.ReadAll(io.LimitReader(file, int64(longestScript))) // a part is better than nothing
+	return string(start[:n]) + string(rest)
+}
+
+func isOnPath(program, search string) bool {
+	return slices.ContainsFunc(filepath.SplitList(search), func(folder string) bool {
+		status, err := os.Stat(filepath.Join(folder, program))
+		return filepath.IsAbs(folder) && err == nil && !status.IsDir()
+	})
+}
+
+// makeShims gives a folder of links to this program, which jobs with the same engines share.
+func makeShims(beside Set, programs []string) (folder string, err error) {
+	self := instance.Executable()
+	name := fmt.Sprintf("%s%.6x", shimsPrefix, sha256.Sum256(fmt.Append(nil, self, programs)))
+	folder = filepath.Join(filepath.Dir(string(beside)), name)
+	if len(programs) == 0 || strings.Contains(folder, ":") || strings.HasPrefix(self, "/proc/") {
+		return "", os.ErrInvalid
+	}
+	if wholefile.Exists(filepath.Join(folder, programs[len(programs)-1])) {
+		return folder, nil
+	}
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return "", err
+	}
+	for _, program := range programs {
+		err := os.Symlink(self, filepath.Join(folder, program))
+		if err != nil && !os.IsExist(err) {
+			return "", err
+		}
+	}
+	return folder, nil
+}
