@@ -1,6 +1,11 @@
 package job
 
-import "cotenant/internal/job/container"
+import (
+	"strings"
+
+	"cotenant/internal/base/text"
+	"cotenant/internal/job/container"
+)
 
 // ContainerEngine is "docker", "podman" or "apptainer" if the command itself starts a container, and otherwise "".
 func (s Spec) ContainerEngine() string {
@@ -17,12 +22,18 @@ func (s Spec) ContainerEngine() string {
 func (s Spec) containerRemarks(calls []Words, c Context) []string {
 	var found []container.Call
 	var assigned Words
+	var remarks []string
 	for _, words := range calls {
 		assignments, argv := splitAssignments(words)
 		assigned = append(assigned, assignments...)
 		call, ok := container.Find(argv)
 		if ok {
 			found = append(found, call)
+		}
+		// Only a job's whole command is rewritten without the PATH.
+		whole := !s.Shell && len(calls) == 1 && ok && argv[0] == call.Program
+		if ok && !whole && call.Starts() && call.Sudo == nil && strings.Contains(call.Program, "/") {
+			remarks = append(remarks, text.Clean(call.Program)+" is called by its path, so its container is not kept to the job: call it by its name")
 		}
 	}
 	getenv := func(name string) string {
@@ -32,5 +43,5 @@ func (s Spec) containerRemarks(calls []Words, c Context) []string {
 		}
 		return value
 	}
-	return container.Remarks(found, getenv, s.Cluster != "")
+	return append(remarks, container.Remarks(found, getenv, s.Cluster != "")...)
 }

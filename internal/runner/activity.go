@@ -35,7 +35,13 @@ type effort struct {
 func (a *activity) working(candidates, living []proc.Process, since time.Duration) (working []proc.Process) {
 	// What a loop collects between its sleeps, as from nvidia-smi, is no work.
 	runsHelper := map[int]bool{}
+	// A keeper stands for a container, whose work cannot be told from here, and its parent has that container's status.
+	hasContainer := map[int]bool{}
 	for _, p := range living {
+		if keeper.Is(p) {
+			hasContainer[p.PID] = true
+			hasContainer[p.Parent] = true
+		}
 		runsHelper[p.Parent] = runsHelper[p.Parent] || slices.Contains(Helpers, p.Name)
 	}
 	last := a.efforts
@@ -44,8 +50,7 @@ func (a *activity) working(candidates, living []proc.Process, since time.Duratio
 		now := effort{cpu: p.CPU, collectedCPU: p.CollectedCPU, bytes: p.Transferred(), awake: p.Running || p.Blocked}
 		a.efforts[p.ID] = now
 		before, known := last[p.ID]
-		// A keeper stands for a container, whose work cannot be told from here.
-		if keeper.Is(p) || (known && now.showsWork(before, since, runsHelper[p.PID])) {
+		if hasContainer[p.PID] || (known && now.showsWork(before, since, runsHelper[p.PID])) {
 			working = append(working, p)
 		}
 	}

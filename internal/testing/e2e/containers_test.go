@@ -215,6 +215,7 @@ func TestTheOutcomeOfAContainerIsTrue(t *testing.T) {
 		{true, "id=$(docker run -d --rm image sh late 5); echo started", 5, "last words"},
 		{true, "docker run -d --name server image sleep 600 && docker stop server", 0, ""},
 		{true, "docker run --gpus device=7 image true", 0, "names GPUs of its own"},
+		{true, "docker run image sh -c 'sleep 8; exit 6' & sleep 6", 6, ""},
 		// The recipe of earlier releases.
 		{true, `docker run --rm --init --gpus "\"device=$COTENANT_GPU_UUIDS\"" -v "$PWD:/work" -w /work image gpurig job --work 0.1`, 0, "running on GPU"},
 	}

@@ -94,8 +94,10 @@ func (m *Machine) Apptainer() (image string) {
 	for _, folder := range []string{"bin", "lib", "lib64"} {
 		m.check(os.Symlink(filepath.Join("usr", folder), filepath.Join(image, folder)))
 	}
-	variables := fmt.Sprintf("export PATH=/usr/bin:%s GPURIG=%s/gpus CUDA_VISIBLE_DEVICES=0\n", tools, root)
+	variables := fmt.Sprintf("export PATH=/usr/bin:%s GPURIG=%s/gpus CUDA_VISIBLE_DEVICES=-1\n", tools, root)
 	m.check(os.WriteFile(filepath.Join(image, ".singularity.d", "env", "90-environment.sh"), []byte(variables), 0o755))
+	// Every built image has this file, after which Apptainer sets the variables that it is passed.
+	m.check(os.WriteFile(filepath.Join(image, ".singularity.d", "env", "99-base.sh"), nil, 0o755))
 	m.extendPath("PATH", filepath.Dir(program))
 	// Even for root, it runs as it does for a user without privileges.
 	m.Env = append(m.Env, "APPTAINER_USERNS=1", "APPTAINER_BIND="+strings.Join(binds, ","), "APPTAINERENV_"+m.Env[0])
