@@ -18,7 +18,7 @@ import (
 	"cotenant/internal/testing/rig"
 )
 
-var autoTable = table{header: "work | the user gives | time | sooner | target | most on a GPU | restarts | work lost | harmed"}
+var autoTable = table{header: "work | the user gives | time | sooner | target | most on a GPU | restarts | work lost | harmed | of which first"}
 
 // With these, a second stands for ten.
 const tenTimesAsFast = "[monitor]\ninterval = '100ms'\n[admission]\nutil_window = '1s'\n"
@@ -46,11 +46,14 @@ type way struct {
 	// target is the least speed-up, or 0. With alone, no two jobs may share a GPU.
 	target float64
 	alone  bool
+	// sparesFirst fails the benchmark if a job is harmed that came first to its GPU.
+	sparesFirst bool
 }
 
 var (
 	onePerGPU = way{name: "nothing: one job per GPU", flags: func(rigJob) string { return "" }}
 	auto      = way{name: "**`--mem auto`**", flags: func(rigJob) string { return "--mem auto" }}
+	capped    = way{name: "**`--mem auto --cap`**", flags: func(rigJob) string { return "--mem auto --cap" }, sparesFirst: true}
 	memOnly   = way{name: "true `--mem`", flags: func(j rigJob) string { return fmt.Sprintf("--mem %dM", j.mib) }}
 	trueFlags = way{name: "true `--mem` and `--util`", flags: func(j rigJob) string { return fmt.Sprintf("--mem %dM --util %d", j.mib, j.util) }}
 )
@@ -78,7 +81,9 @@ type night struct {
 	rig.Stats
 	// restarts are for an earlier job's sake, and lost is their time. harmed ran out of memory or were stopped, other than on trial.
 	restarts, harmed int
-	lost             time.Duration
+	// firstHarmed are those of the harmed that had no earlier job beside them.
+	firstHarmed int
+	lost        time.Duration
 }
 
 func runNight(b *testing.B, work workload, w way) (n night) {
@@ -100,21 +105,34 @@ func runNight(b *testing.B, work workload, w way) (n night) {
 	if n.Finished != len(work.jobs) {
 		b.Errorf("%s, with %s: %d of %d jobs were done", work.name, w.name, n.Finished, len(work.jobs))
 	}
+	var attempts []api.Attempt
 	for _, j := range rig.JSON[api.Listing](m, "ls", "--all").Jobs {
-		if j.Attempts > 1 {
-			n.countAttempts(rig.JSON[api.Job](m, "show", strconv.Itoa(j.ID)))
-		}
+		attempts = append(attempts, rig.JSON[api.Job](m, "show", strconv.Itoa(j.ID)).History...)
+	}
+	n.countAttempts(attempts)
+	if w.sparesFirst && n.firstHarmed > 0 {
+		b.Errorf("%s, with %s: %d jobs that came first were harmed", work.name, w.name, n.firstHarmed)
 	}
 	return n
 }
 
-func (n *night) countAttempts(j api.Job) {
-	for _, attempt := range j.History[:len(j.History)-1] {
+func (n *night) countAttempts(attempts []api.Attempt) {
+	for _, attempt := range attempts {
+		if attempt.Outcome == "exit status 0" {
+			continue
+		}
 		n.lost += attempt.EndedAt.Value.Sub(attempt.StartedAt)
 		if attempt.Setback == job.TrialUndone || attempt.Setback == job.MadeWay {
 			n.restarts++
-		} else {
-			n.harmed++
+			continue
+		}
+		n.harmed++
+		cameBefore := func(other api.Attempt) bool {
+			stayed := other.EndedAt.Value.After(attempt.EndedAt.Value)
+			return stayed && slices.Equal(other.GPUs, attempt.GPUs) && other.StartedAt.Before(attempt.StartedAt)
+		}
+		if !slices.ContainsFunc(attempts, cameBefore) {
+			n.firstHarmed++
 		}
 	}
 }
@@ -145,7 +163,7 @@ func (c *comparison) report(peer night) {
 			target = verdict(fmt.Sprintf("%g×", w.target), sooner >= w.target && (!w.alone || n.MostSharing == 1))
 		}
 		autoTable.add(name, w.name, seconds(n.took).String(), fmt.Sprintf("%.2f×", sooner), target,
-			strconv.Itoa(n.MostSharing), strconv.Itoa(n.restarts), seconds(n.lost).String(), strconv.Itoa(n.harmed))
+			strconv.Itoa(n.MostSharing), strconv.Itoa(n.restarts), seconds(n.lost).String(), strconv.Itoa(n.harmed), strconv.Itoa(n.firstHarmed))
 		name = ""
 	}
 }
@@ -215,7 +233,7 @@ func busyJobs(count int) *comparison {
 		// --dram only makes the commands differ.
 		work.jobs = append(work.jobs, rigJob{options: fmt.Sprintf("--mem 7000 --util 98 --delay 0.5 --work 20 --dram %d", 10+i)})
 	}
-	ways := []way{auto, {name: "`--mem 8G`", flags: func(rigJob) string { return "--mem 8G" }}}
+	ways := []way{auto, capped, {name: "`--mem 8G`", flags: func(rigJob) string { return "--mem 8G" }}}
 	for i := range ways {
 		ways[i].target = 0.97
 		ways[i].alone = true
@@ -226,18 +244,18 @@ func busyJobs(count int) *comparison {
 func sweepThatGrows() *comparison {
 	like := rigJob{options: "--mem 4096 --util 15 --delay 0.3 --work 6 --grow-to 13312 --grow-at 2.2"}
 	work := workload{name: "a sweep that grows late", gpus: []int{24576, 24576}, jobs: slices.Repeat([]rigJob{like}, 12)}
-	return &comparison{workload: work, ways: []way{onePerGPU, auto, auto.inFirstRelease()}}
+	return &comparison{workload: work, ways: []way{onePerGPU, auto, capped, auto.inFirstRelease()}}
 }
 
 // BenchmarkAuto takes as long as its longest row, since the jobs mostly sleep.
 func BenchmarkAuto(b *testing.B) {
 	rig.Released(b)
 	runs := recordedRuns(b)
-	recorded := &comparison{workload: runs, ways: []way{onePerGPU, auto.reaching(1.1), trueFlags, auto.at140(), trueFlags.at140()}}
-	slowed := &comparison{workload: withMeasuredSlowDowns(b, runs), ways: []way{auto, trueFlags, auto.at140(), trueFlags.at140()}}
+	recorded := &comparison{workload: runs, ways: []way{onePerGPU, auto.reaching(1.1), capped, trueFlags, auto.at140(), trueFlags.at140()}}
+	slowed := &comparison{workload: withMeasuredSlowDowns(b, runs), ways: []way{auto, capped, trueFlags, auto.at140(), trueFlags.at140()}}
 	light := &comparison{
 		workload: lightJobs(b),
-		ways:     []way{onePerGPU, auto.reaching(3), memOnly, memOnly.inFirstRelease(), trueFlags, trueFlags.inFirstRelease()},
+		ways:     []way{onePerGPU, auto.reaching(3), capped.reaching(3.5), memOnly, memOnly.inFirstRelease(), trueFlags, trueFlags.inFirstRelease()},
 	}
 	short := []*comparison{busyJobs(4), busyJobs(5), busyJobs(8), sweepThatGrows()}
 
