@@ -47,6 +47,9 @@ func (a *attempts) answerCalls(overrun config.Overrun) {
 	here := a.onGPUs()
 	for i, running := range here {
 		tracker := &running.tracker
+		if tracker.Cap.Record.Counter == "" {
+			continue
+		}
 		stops := tracker.AnswerCalls(a.meter, func() admit.GrowthRequest { return a.growthTerms(here, i, overrun) })
 		for _, later := range here[i+1:] {
 			if slices.Contains(stops, later.tracker.ClaimID) {

@@ -35,6 +35,7 @@ func (s *service) submit(ctx context.Context, submission job.Submission) (api.Re
 		}
 		remarked := addition
 		remarked.Remarks = append(remarked.Remarks, d.clusters.Remarks(submission.Specs[0])...)
+		remarked.Remarks = append(remarked.Remarks, addition.Specs[0].CapRemarks()...)
 		remarked.Remarks = append(remarked.Remarks, logoutWarning...)
 		if d.queue.Paused() {
 			remarked.Remarks = append(remarked.Remarks, "the queue is paused, so nothing starts until `cotenant resume`")

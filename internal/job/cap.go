@@ -24,16 +24,15 @@ func (s *Spec) WhyNoCap() string {
 	case s.Cluster != "":
 		return "it runs on Slurm, where no ledger answers its calls"
 	case s.Memory.Whole():
-		return "it has whole GPUs, so there is no claim to keep it to"
+		return "it has whole GPUs, and a cap needs --mem auto or a size"
 	}
 	return ""
 }
 
-func (s *Spec) capRemarks() []string {
+// CapRemarks tell a user who gave --cap that it is in vain. They come after WithDefaultMemory.
+func (s *Spec) CapRemarks() []string {
 	why := s.WhyNoCap()
-	// The queue may yet give it a --mem.
-	undecided := s.MemoryUnset && s.Cluster == ""
-	if !s.WantsCap(false) || why == "" || undecided {
+	if !s.WantsCap(false) || why == "" {
 		return nil
 	}
 	return []string{"it will not be capped: " + why}

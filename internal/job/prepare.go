@@ -36,7 +36,6 @@ func Prepare(s Spec, c Context) (prepared Spec, remarks []string, err error) {
 	}
 	remarks = append(remarks, s.containerRemarks(calls, c)...)
 	remarks = append(remarks, s.slips()...)
-	remarks = append(remarks, s.capRemarks()...)
 	if s.Name == "" {
 		s.Name = defaultName(calls)
 	}

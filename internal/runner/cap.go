@@ -36,8 +36,9 @@ type Cap struct {
 	reading memcap.Reading
 	// processes is the most that have used CUDA at once.
 	processes int
-	// unseen is what the driver reports beyond the count, and takes away from the limit.
-	unseen config.Bytes
+	// unseen is what the driver reports beyond the count, and takes away from the limit. lastGap is one snapshot's figure for it.
+	unseen, lastGap config.Bytes
+	unseenAtRefusal config.Bytes
 	// granted is the most that a call was promised, which it may not have taken yet.
 	granted config.Bytes
 	// awaited is the claim for which others are making way, or 0.
@@ -130,9 +131,8 @@ func (c *Cap) observe(usage *admit.Usage) {
 	before := c.reading
 	c.reading = c.counter.Read()
 	c.processes = max(c.processes, len(c.reading.PIDs), 1)
+	c.noteUnseen(usage.Now.Value, before.Used)
 	if usage.Now.Known {
-		// The driver's figure is from some time between the two counts.
-		c.unseen = max(0, usage.Now.Value-max(before.Used, c.reading.Used))
 		usage.Now.Value = max(usage.Now.Value, c.reading.Used)
 	}
 	if c.reading.Peak > usage.Peak.Value {
@@ -143,6 +143,14 @@ func (c *Cap) observe(usage *admit.Usage) {
 	c.Record.Lapses = c.reading.Lapses
 }
 
+// noteUnseen takes the driver's figure, which is from some time between the last two counts. The job may have held more then
+// than at either, so a gap is believed only if it lasts, or if the count has never been that high.
+func (c *Cap) noteUnseen(reported, countBefore config.Bytes) {
+	gap := max(0, reported-max(countBefore, c.reading.Used))
+	c.unseen = max(min(gap, c.lastGap), reported-c.reading.Peak)
+	c.lastGap = gap
+}
+
 func whyOff(reading memcap.Reading, peak config.Bytes, processes int) string {
 	uncounted := peak - reading.Peak
 	switch {
@@ -151,7 +159,7 @@ func whyOff(reading memcap.Reading, peak config.Bytes, processes int) string {
 	case !reading.Joined && peak > 0:
 		return "its GPU memory does not come through the cap's library, as in a container or after LD_PRELOAD is replaced"
 	case uncounted > mostUnseen*config.Bytes(processes):
-		return fmt.Sprintf("%s of its GPU memory did not come through the cap, as managed memory does not", uncounted)
+		return fmt.Sprintf("%s of its GPU memory, perhaps managed memory, went round the cap, which holds only the rest", uncounted)
 	}
 	return ""
 }
@@ -183,5 +191,5 @@ func (c *Cap) FatalRefusal(failedAt time.Time, aloud bool) (Refusal, bool) {
 	reading := c.counter.Read()
 	last := reading.LastRefusal
 	fatal := reading.Refusals > 0 && !last.Recovered && failedAt.Sub(last.At) <= within
-	return Refusal{Size: last.Size, Need: last.Need + c.unseen}, fatal
+	return Refusal{Size: last.Size, Need: last.Need + c.unseenAtRefusal}, fatal
 }

@@ -62,6 +62,7 @@ func (t *Tracker) AnswerCalls(grower Grower, terms func() admit.GrowthRequest) (
 			c.granted = max(c.granted, request.Need)
 		case growth.Refuse:
 			t.endGrowth(grower)
+			c.unseenAtRefusal = c.unseen
 			c.counter.Refuse(call)
 		case growth.Wait:
 			for _, waiting := range calls {

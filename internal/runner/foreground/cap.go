@@ -15,15 +15,10 @@ import (
 
 // FindCapLibrary comes before any claim is taken, since the library may have to be built.
 func (a *Admitter) FindCapLibrary() {
-	if !a.Spec.WantsCap(a.capsByDefault) {
-		return
+	for _, said := range a.Spec.CapRemarks() {
+		a.remark(said)
 	}
-	why := a.Spec.WhyNoCap()
-	if why != "" {
-		// job.Prepare has said so, unless the queue could have given it a --mem.
-		if a.Spec.Cap.Value && a.Spec.MemoryUnset && a.Spec.Memory.Whole() {
-			a.remark("it will not be capped: " + why)
-		}
+	if !a.Spec.WantsCap(a.capsByDefault) || a.Spec.WhyNoCap() != "" {
 		return
 	}
 	var err error

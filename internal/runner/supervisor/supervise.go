@@ -123,9 +123,11 @@ func (s *supervisor) supervise() {
 		return
 	}
 	// A cap's counter goes with the last process that has it open, and must outlast the daemon.
-	counter, err := memcap.Open(order.Cap.Counter)
-	if err == nil {
-		defer counter.Close()
+	if order.Cap.Counter != "" {
+		counter, err := memcap.Open(order.Cap.Counter)
+		if err == nil {
+			defer counter.Close()
+		}
 	}
 	out, err := openOutput(s.paths, s.id, order)
 	if err != nil {
