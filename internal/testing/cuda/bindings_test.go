@@ -22,13 +22,16 @@ func report(totalMiB int, with4G string) string {
 func TestNVIDIAsBindingsAreCapped(t *testing.T) {
 	t.Parallel()
 	for _, version := range []string{"bindings-12", "bindings-13"} {
-		for perThread, streams := range []string{"one default stream", "a default stream per thread"} {
+		for streams, perThread := range map[string]bool{"one default stream": false, "a default stream per thread": true} {
 			t.Run(version+" with "+streams, func(t *testing.T) {
 				t.Parallel()
 				python := part(t, "python", "bin/python")
 				packages := part(t, version, "lib/python3.11/site-packages")
 				m := rig.New(t, 24576)
-				m.Env = append(m.Env, "PYTHONPATH="+packages, fmt.Sprint("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=", perThread))
+				m.Env = append(m.Env, "PYTHONPATH="+packages)
+				if perThread {
+					m.Env = append(m.Env, "CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=1") // with 0 it is on too
+				}
 				check := func(when, want string) {
 					t.Helper()
 					if got := m.Exec(python, testdata("bindings.py")); got != want {
