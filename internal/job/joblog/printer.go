@@ -3,8 +3,8 @@ package joblog
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"io"
-	"math"
 	"regexp"
 	"slices"
 
@@ -20,6 +20,7 @@ type printer struct {
 	screen *screen // nil when raw
 	width  int
 	draft  []byte // the unfinished line that the terminal shows
+	fetch  Fetch
 
 	mark string
 	grep *regexp.Regexp
@@ -29,31 +30,29 @@ type printer struct {
 }
 
 func newPrinter(w io.Writer, options Options) *printer {
-	p := &printer{out: bufio.NewWriterSize(w, 64<<10), width: options.Width, mark: options.Mark, grep: options.Grep}
+	p := &printer{out: bufio.NewWriterSize(w, 64<<10), width: options.Width, mark: options.Mark, grep: options.Grep, fetch: options.Fetch}
 	if !options.Raw {
 		p.screen = newScreen(p.emit)
 	}
 	return p
 }
 
-func (p *printer) print(path string, offset int64, tail config.Maybe[int]) (next int64, err error) {
+func (p *printer) print(ctx context.Context, path string, offset int64, tail config.Maybe[int]) (next int64, err error) {
+	if p.grep != nil {
+		p.tail = tail
+		tail = config.Maybe[int]{}
+	}
+	if p.fetch != nil {
+		return p.printParts(ctx, PartQuery{Path: []byte(path), Offset: offset, Tail: tail})
+	}
 	v, err := openView(path, offset)
 	if err != nil {
 		return 0, err
 	}
 	defer v.close()
-	var from int64
-	if p.grep != nil {
-		p.tail = tail
-	} else if tail.Known {
-		starts, _, err := v.lastLines(tail.Value, math.MaxInt64)
-		if err != nil {
-			return 0, err
-		}
-		from = v.size
-		if len(starts) > 0 {
-			from = starts[0]
-		}
+	from, err := v.startOfTail(tail)
+	if err != nil {
+		return 0, err
 	}
 	return v.end, v.copy(p, from, v.size)
 }

@@ -97,7 +97,12 @@ type Options struct {
 	Mark string
 	// Grep keeps only the lines that it matches, and Tail then counts those.
 	Grep *regexp.Regexp
+	// Fetch is set for a log on another machine.
+	Fetch Fetch
 }
+
+// A Fetch calls ReadPart on another machine.
+type Fetch func(context.Context, PartQuery) (Part, error)
 
 // Copy writes a log as it is now.
 func Copy(w io.Writer, path string, options Options) error {
@@ -116,7 +121,7 @@ func follow(ctx context.Context, p *printer, path string, tail config.Maybe[int]
 	for pause := longestPause / 20; ; pause = min(2*pause, longestPause) {
 		// Asked before the read, so that the last output is never missed.
 		ended := done()
-		next, err := p.print(path, offset, tail)
+		next, err := p.print(ctx, path, offset, tail)
 		if err != nil || ended {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -145,6 +146,18 @@ func (v *view) ReadAt(into []byte, at int64) (read int, err error) {
 func (v *view) copy(w io.Writer, from, to int64) error {
 	_, err := io.Copy(w, io.NewSectionReader(v, from, to-from))
 	return err
+}
+
+// startOfTail is 0 without a number of lines.
+func (v *view) startOfTail(lines config.Maybe[int]) (int64, error) {
+	if !lines.Known {
+		return 0, nil
+	}
+	starts, _, err := v.lastLines(lines.Value, math.MaxInt64)
+	if len(starts) == 0 {
+		return v.size, err
+	}
+	return starts[0], err
 }
 
 // lastLines finds where each of the last n lines starts, in order, reading at most about budget bytes.
