@@ -25,7 +25,8 @@ environment, and goes on after you log out. Without --mem it gets a GPU to itsel
   cotenant add --mem 8G --util 30 -- python eval.py     # may share a GPU
   cotenant add --gpus 2 --time-limit 8h -- torchrun --nproc-per-node 2 ddp.py
   cotenant add --gpus 0 --after 41 --shell -- 'python plot.py > plot.svg'
-  cotenant add --mem auto --file tonight.sh              # a job for each command of a script`,
+  cotenant add --mem auto --file tonight.sh              # a job for each command of a script
+  cotenant add --host lab-02 -- python train.py          # prints lab-02:7`,
 	}
 	jobFlags(cmd)
 	var file commandFile
@@ -34,6 +35,7 @@ environment, and goes on after you log out. Without --mem it gets a GPU to itsel
 	flags.BoolVar(&file.anyOrder, "any-order", false, "let a script's jobs start without waiting for each other")
 	flags.BoolVar(&file.anyGPU, "any-gpu", false, "ignore which GPUs a file's CUDA_VISIBLE_DEVICES names")
 	dryRun := flags.Bool("dry-run", false, "print the jobs, and queue nothing")
+	placingFlags(cmd)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		spec, err := specFromFlags(cmd, args)
@@ -45,7 +47,7 @@ environment, and goes on after you log out. Without --mem it gets a GPU to itsel
 			return err
 		}
 		spec.Output = job.Path(strings.ReplaceAll(string(spec.Output), "{id}", job.IDMark))
-		add := addition{Submission: job.Submission{Context: here}}
+		add := addition{Submission: job.Submission{Context: here}, forHost: typedHost(cmd) != ""}
 		switch {
 		case flags.Changed("file"):
 			err = file.read(&add, spec)
@@ -64,7 +66,7 @@ environment, and goes on after you log out. Without --mem it gets a GPU to itsel
 			add.printRemarks()
 			return add.printJobs(*asJSON)
 		}
-		receipt, err := submit(cmd.Context(), add.Submission)
+		receipt, err := submit(cmd, add.Submission)
 		if err != nil {
 			return err
 		}
@@ -72,7 +74,7 @@ environment, and goes on after you log out. Without --mem it gets a GPU to itsel
 		if *asJSON {
 			return printJSON(receipt)
 		}
-		return printIDs(receipt.IDs)
+		return receipt.printIDs()
 	}
 	return cmd
 }
@@ -80,6 +82,8 @@ environment, and goes on after you log out. Without --mem it gets a GPU to itsel
 // An addition is a submission in the making, with what the user should be told of it.
 type addition struct {
 	job.Submission
+	// forHost is set if a host will be asked whether it has the programs, which this machine need not have.
+	forHost bool
 	remarks []string
 	said    map[string]bool
 }
@@ -113,7 +117,7 @@ func (a *addition) command(spec job.Spec) error {
 	if err := a.prepare(spec); err != nil {
 		return wrongUsage(err)
 	}
-	if program, missing := missingProgram(spec); missing {
+	if program, missing := missingProgram(spec); missing && !a.forHost {
 		a.remark(missingProgramRemark(program))
 	}
 	// The script is the program, or the argument of a shell.
@@ -180,14 +184,6 @@ func spellPlaces(flag string, places []int) string {
 		numbers[i] = place + 1
 	}
 	return " " + flag + " " + spellIDs(numbers)
-}
-
-func printIDs(ids []int) error {
-	out := bufio.NewWriter(os.Stdout)
-	for _, id := range ids {
-		fmt.Fprintln(out, id)
-	}
-	return out.Flush()
 }
 
 // missingProgram is no reason to refuse a job, since an earlier one may yet build it.

@@ -51,7 +51,7 @@ func (f commandFile) read(add *addition, base job.Spec) error {
 	}
 	for i, line := range lines {
 		err := f.addLine(add, base, line.Text)
-		if err == nil && i == 0 {
+		if err == nil && i == 0 && !add.forHost {
 			err = checkNoTitle(add.Specs[0])
 		}
 		if err != nil {

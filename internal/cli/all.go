@@ -86,11 +86,3 @@ func noneAnswered[T any](replies []link.Reply[T]) error {
 	}
 	return errors.Join(errs...)
 }
-
-// remarkOf names the host, unless it is this machine.
-func remarkOf(host *link.Host, sentence string) {
-	if host.Remote() {
-		sentence = host.Name + ": " + sentence
-	}
-	remark("%s", sentence)
-}

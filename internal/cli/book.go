@@ -11,8 +11,10 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/admit"
+	"cotenant/internal/base/text"
 	"cotenant/internal/insight/status"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/link"
 	"cotenant/monitor"
 )
 
@@ -42,57 +44,61 @@ Without flags, it lists everyone's bookings.`,
 	flags.StringVar(&f.from, "from", "", "begin at a `TIME`, such as 14:00, \"thu 14:00\", 2h or a date (default now)")
 	flags.StringVar(&f.length, "for", "", "the booking's length: a `DURATION` such as 3h")
 	flags.IntVar(&f.cancel, "cancel", 0, "end your booking with this `ID`")
+	hostFlag(cmd)
 	asking := []string{"gpus", "on", "from", "for"}
 	for _, name := range asking {
 		cmd.MarkFlagsMutuallyExclusive("cancel", name)
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		paths, settings, err := loadSettings()
+		host, err := flaggedHost(cmd)
 		if err != nil {
 			return err
 		}
-		if _, err := config.LoadBooking(paths); err != nil {
+		paths, _, err := loadSettings()
+		if err != nil {
+			return err
+		}
+		if _, err := config.LoadBooking(paths); err != nil && !host.Remote() {
 			remark("warning: %v\nWhat cannot be read there keeps its default.", err)
 		}
 		switch {
 		case flags.Changed("cancel"):
-			return cancelBooking(cmd.Context(), paths, f)
+			return cancelBooking(cmd.Context(), host, f)
 		case flags.Changed("gpus") && f.gpus < 1:
 			return usageErrorf("--gpus takes a count of 1 or more")
 		case slices.ContainsFunc(asking, flags.Changed):
-			return book(cmd.Context(), paths, f)
+			return book(cmd.Context(), host, f)
 		}
-		return listBookings(cmd.Context(), paths, settings, *f.asJSON)
+		return listBookings(cmd.Context(), host, *f.asJSON)
 	}
 	return cmd
 }
 
-func book(ctx context.Context, paths config.Paths, f bookFlags) error {
+func book(ctx context.Context, host *link.Host, f bookFlags) error {
 	request, err := api.ParseBookingRequest(f.gpus, f.on, f.from, f.length, time.Now())
 	if err != nil {
 		return wrongUsage(err)
 	}
-	receipt, err := api.NewClient(paths, api.StartAlways).Book(ctx, request)
+	receipt, err := host.Queue(api.StartAlways).Book(ctx, request)
 	if err != nil {
-		return err
+		return explainDoubt(err, host, "book")
 	}
 	now := time.Now()
 	for _, occupant := range receipt.Outlasting {
 		remark("warning: %s", occupant.Warning(now))
 	}
-	for _, said := range receipt.Remarks {
-		remark("%s", said)
-	}
+	remarkOf(host, receipt.Remarks...)
 	if *f.asJSON {
 		return printJSON(receipt)
 	}
-	_, err = fmt.Printf("%s. It lapses if it goes unused for %s.\n", receipt.Summary(now), config.FormatDuration(receipt.LapseAfter))
+	summary := text.Clean(host.Says(receipt.Summary(now)))
+	_, err = fmt.Printf("%s. It lapses if it goes unused for %s.\n", summary, config.FormatDuration(receipt.LapseAfter))
 	return err
 }
 
-func cancelBooking(ctx context.Context, paths config.Paths, f bookFlags) error {
-	if err := api.NewClient(paths, api.StartAlways).CancelBooking(ctx, f.cancel); err != nil {
-		return err
+func cancelBooking(ctx context.Context, host *link.Host, f bookFlags) error {
+	if err := host.Queue(api.StartAlways).CancelBooking(ctx, f.cancel); err != nil {
+		return explainDoubt(err, host, "book")
 	}
 	if *f.asJSON {
 		return printJSON(map[string]int{"cancelled": f.cancel})
@@ -101,7 +107,13 @@ func cancelBooking(ctx context.Context, paths config.Paths, f bookFlags) error {
 	return err
 }
 
-func listBookings(ctx context.Context, paths config.Paths, settings config.Settings, asJSON bool) error {
+var bookingsQuestion = link.Question[struct{}, []status.Booking]{Name: "bookings", Answer: readBookings}
+
+func readBookings(ctx context.Context, paths config.Paths, _ struct{}) ([]status.Booking, error) {
+	settings, err := config.Load(paths)
+	if err != nil {
+		return nil, err
+	}
 	// First, because a daemon that this starts puts its bookings back in the ledger.
 	own, err := api.NewClient(paths, api.StartIfUsed).Bookings(ctx)
 	if err != nil && !errors.Is(err, api.ErrNoDaemon) {
@@ -110,10 +122,16 @@ func listBookings(ctx context.Context, paths config.Paths, settings config.Setti
 	observer := admit.NewObserver(paths, settings)
 	view := observer.Observe(monitor.Read())
 	if _, err := observer.OwnBookings(); err != nil {
+		return nil, err
+	}
+	return status.Bookings(view, own, time.Now()), nil
+}
+
+func listBookings(ctx context.Context, host *link.Host, asJSON bool) error {
+	rows, err := bookingsQuestion.Ask(ctx, host, struct{}{})
+	if err != nil {
 		return err
 	}
-	now := time.Now()
-	rows := status.Bookings(view, own, now)
 	if asJSON {
 		return printJSON(map[string]any{"bookings": rows})
 	}
@@ -123,7 +141,7 @@ func listBookings(ctx context.Context, paths config.Paths, settings config.Setti
 	}
 	table := [][]string{{"ID", "USER", "GPUS", "FROM", "UNTIL", "STATE"}}
 	for _, row := range rows {
-		table = append(table, row.Cells(now))
+		table = append(table, row.Cells(time.Now()))
 	}
 	return printTable(table)
 }

@@ -10,10 +10,11 @@ import (
 
 	"cotenant/internal/base/text"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/link"
 )
 
 func cancelCommand() *cobra.Command {
-	cmd := changeCommand(&api.Change{Verb: api.Cancel}, "cancelled", "Take jobs out of the queue, or stop them if they run", "41", "4-9 s3", "'resnet*'", "--all")
+	cmd := changeCommand(&api.Change{Verb: api.Cancel}, "cancelled", "Take jobs out of the queue, or stop them if they run", "41", "4-9 s3", "lab-02:7", "'resnet*'", "--all")
 	cmd.Long = cmd.Short + ". A running job gets its stop signal, and is killed after its grace period."
 	cmd.Aliases = []string{"kill"}
 	return cmd
@@ -70,6 +71,7 @@ func changeCommand(change *api.Change, done, short string, examples ...string) *
 			return nil
 		}
 	}
+	hostFlag(cmd)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return applyChange(cmd, *change, args, done, *asJSON) }
 	return cmd
@@ -82,37 +84,64 @@ func someJobs(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func applyChange(cmd *cobra.Command, change api.Change, ids []string, done string, asJSON bool) (err error) {
-	if change.Targets.Empty() {
-		change.Targets, err = api.ParseTargets(ids)
-		if err != nil {
-			return wrongUsage(err)
+// A changeOutcome is what --json prints of a change.
+type changeOutcome struct {
+	api.Changed
+	// Refs are the ids as other commands take them. They are left out if only this machine was asked.
+	Refs []string `json:"refs,omitzero"`
+}
+
+// applyChange goes on to the other machines when one fails.
+func applyChange(cmd *cobra.Command, change api.Change, ids []string, done string, asJSON bool) error {
+	named, err := jobsByHost(cmd, ids)
+	if err != nil {
+		return err
+	}
+	all := changeOutcome{Changed: api.Changed{IDs: []int{}, Refusals: []string{}}, Refs: []string{}}
+	var errs []error
+	for _, jobs := range named {
+		if len(ids) > 0 {
+			change.Targets = jobs.targets
 		}
+		changed, err := jobs.host.Queue(api.StartAlways).Change(cmd.Context(), change)
+		if err != nil {
+			errs = append(errs, explainDoubt(err, jobs.host, "ls"))
+			continue
+		}
+		remarkOnChange(jobs.host, change, changed, done)
+		all.add(jobs.host, changed)
 	}
-	queue, err := openQueue()
-	if err != nil {
-		return err
+	if len(named) == 1 && !named[0].host.Remote() {
+		all.Refs = nil
 	}
-	changed, err := queue.Change(cmd.Context(), change)
-	if err == nil && asJSON {
-		err = printJSON(changed)
+	if asJSON && len(errs) < len(named) {
+		errs = append(errs, printJSON(all))
 	}
-	if err != nil {
-		return err
+	for _, refusal := range all.Refusals {
+		errs = append(errs, errors.New(refusal))
 	}
-	switch n := len(changed.IDs); {
-	case n == 1:
-		remark("job %d %s", changed.IDs[0], done)
-	case n > 1:
-		remark("%d jobs %s: %s", n, done, text.Shorten(spellIDs(changed.IDs), 60))
-	case len(changed.Refusals) == 0 && change.Limit == nil:
-		remark("none of those jobs was in a state to be %s", done)
+	return errors.Join(errs...)
+}
+
+func (o *changeOutcome) add(host *link.Host, changed api.Changed) {
+	o.IDs = append(o.IDs, changed.IDs...)
+	o.Refs = append(o.Refs, host.IDs(changed.IDs)...)
+	for _, refusal := range changed.Refusals {
+		o.Refusals = append(o.Refusals, host.Says(refusal))
 	}
 	for _, said := range changed.Remarks {
-		remark("%s", said)
+		o.Remarks = append(o.Remarks, host.Says(said))
 	}
-	if len(changed.Refusals) > 0 {
-		return errors.New(strings.Join(changed.Refusals, "\n"))
+}
+
+func remarkOnChange(host *link.Host, change api.Change, changed api.Changed, done string) {
+	switch n := len(changed.IDs); {
+	case n == 1:
+		remark("job %s %s", host.ID(changed.IDs[0]), done)
+	case n > 1:
+		remark("%d jobs %s: %s", n, done, host.Spell(text.Shorten(spellIDs(changed.IDs), 60)))
+	case len(changed.Refusals) == 0 && change.Limit == nil:
+		remarkOf(host, "none of those jobs was in a state to be "+done)
 	}
-	return nil
+	remarkOf(host, changed.Remarks...)
 }

@@ -40,10 +40,10 @@ func jobFlags(cmd *cobra.Command, only ...string) {
 		if err := checkStrayWords(cmd, args); err != nil {
 			return err
 		}
-		if err := expandTargets(cmd, "after"); err != nil {
+		if err := expandTargets(cmd, args, "after"); err != nil {
 			return err
 		}
-		return expandTargets(cmd, "after-any")
+		return expandTargets(cmd, args, "after-any")
 	}
 }
 

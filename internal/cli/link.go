@@ -2,6 +2,7 @@ package cli
 
 import (
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -10,16 +11,20 @@ import (
 )
 
 func linkCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "link", Short: "Answer another machine's --host, on standard input and output", Hidden: true, Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			paths, err := config.Locate()
-			if err != nil {
-				return err
-			}
-			return link.Serve(os.Stdin, os.Stdout, paths, questions()...)
-		},
+	cmd := &cobra.Command{Use: "link", Short: "Answer another machine's --host, on standard input and output", Hidden: true, Args: cobra.NoArgs}
+	offset := cmd.Flags().Int("utc-offset", 0, "spell times for a reader who is `SECONDS` east of UTC")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		paths, err := config.Locate()
+		if err != nil {
+			return err
+		}
+		if _, own := time.Now().Zone(); cmd.Flags().Changed("utc-offset") && *offset != own {
+			time.Local = time.FixedZone("", *offset)
+		}
+		return link.Serve(os.Stdin, os.Stdout, paths, questions()...)
 	}
+	cmd.AddCommand(linkRunCommand())
+	return cmd
 }
 
 func keepLinkCommand() *cobra.Command {
@@ -37,5 +42,8 @@ func keepLinkCommand() *cobra.Command {
 
 // questions are what another machine may ask of this one, beside the routes of the daemon.
 func questions() []link.Service {
-	return []link.Service{listingQuestion, reportQuestion, pageQuestion, usageQuestion}
+	return []link.Service{
+		listingQuestion, reportQuestion, pageQuestion, usageQuestion,
+		whyQuestion, bookingsQuestion, outputsQuestion, lastLinesQuestion,
+	}
 }

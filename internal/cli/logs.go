@@ -11,11 +11,13 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"cotenant/config"
 	"cotenant/internal/base/text"
 	"cotenant/internal/job/api"
 	"cotenant/internal/job/joblog"
+	"cotenant/internal/job/link"
 )
 
 func logsCommand() *cobra.Command {
@@ -26,7 +28,7 @@ func logsCommand() *cobra.Command {
 		Long: `Print the output of a job's last attempt, with its progress bars collapsed, and no escape sequences but colours.
 Of several jobs or a sweep, each line is marked by its job. Without an id, it takes the last job.`,
 		Example: `  cotenant logs 41
-  cotenant logs -f --tail 20 41
+  cotenant logs -f --tail 20 lab-02:41
   cotenant logs s3 --grep val_acc --tail 1
   cotenant logs --attempt 1 --raw 41 > first-try.log`,
 	}
@@ -36,6 +38,7 @@ Of several jobs or a sweep, each line is marked by its job. Without an id, it ta
 	grep := cmd.Flags().String("grep", "", "only the lines that match `REGEX`; the exit status is 1 if none does")
 	cmd.Flags().UintVar(&request.attempt, "attempt", 0, "attempt `N`, not the last")
 	cmd.Flags().BoolVar(&request.options.Raw, "raw", false, "the job's bytes unchanged, control characters included")
+	hostFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		request.options.Width = terminalWidth()
 		request.options.Tail = config.Maybe[int]{Value: int(min(*tail, math.MaxInt32)), Known: cmd.Flags().Changed("tail")}
@@ -47,7 +50,11 @@ Of several jobs or a sweep, each line is marked by its job. Without an id, it ta
 		}
 		out := &watchedWriter{Writer: os.Stdout}
 		request.out = out
-		err = request.print(cmd.Context(), args)
+		named, err := jobsByHost(cmd, args)
+		if err != nil {
+			return err
+		}
+		err = request.printEach(cmd.Context(), named)
 		if err == nil && request.options.Grep != nil && !out.written.Load() {
 			return fmt.Errorf("no line matches %s", *grep)
 		}
@@ -61,27 +68,41 @@ type logRequest struct {
 	options joblog.Options
 	follow  bool
 	attempt uint // 0 for the last
+	host    *link.Host
+	// amongHosts marks the lines even of one job.
+	amongHosts bool
 }
 
-func (r logRequest) print(ctx context.Context, args []string) error {
-	targets, err := api.ParseTargets(args)
-	if err != nil {
-		return wrongUsage(err)
+// printEach prints one machine's logs after another's, but follows them all at once.
+func (r logRequest) printEach(ctx context.Context, named []hostJobs) error {
+	r.amongHosts = len(named) > 1
+	var group errgroup.Group
+	if !r.follow {
+		group.SetLimit(1)
 	}
-	if len(args) == 0 {
+	for _, jobs := range named {
+		group.Go(func() error { return r.print(ctx, jobs) })
+	}
+	return group.Wait()
+}
+
+func (r logRequest) print(ctx context.Context, jobs hostJobs) error {
+	r.host = jobs.host
+	r.options.Fetch = r.host.Logs()
+	if r.follow {
+		keepTrying(r.host)
+	}
+	targets := jobs.targets
+	if len(jobs.words) == 0 {
 		targets = api.LastJob()
 	}
-	queue, err := openQueue()
-	if err != nil {
-		return err
-	}
-	listing, err := queue.List(ctx, api.Query{Targets: targets, Detail: true})
-	several := len(listing.Jobs) > 1 || len(targets.Sweeps) > 0
+	listing, err := r.host.Queue(api.StartAlways).List(ctx, api.Query{Targets: targets, Detail: true})
+	several := len(listing.Jobs) > 1 || len(targets.Sweeps) > 0 || r.amongHosts
 	switch {
 	case err != nil:
 		return err
 	case len(listing.Jobs) == 0:
-		return fmt.Errorf("there is no %s job: `cotenant ls --all` lists them", text.List(args))
+		return fmt.Errorf("there is no %s job: %s lists them", text.List(jobs.words), r.host.Hint("`cotenant ls --all`"))
 	case r.options.Raw && (several || r.options.Grep != nil):
 		return usageErrorf("--raw gives one job's bytes and has no lines to mark or match: name one job, without --grep")
 	case !several:
@@ -95,25 +116,21 @@ func (r logRequest) print(ctx context.Context, args []string) error {
 func (r logRequest) printOne(ctx context.Context, j api.Job) error {
 	switch {
 	case r.attempt > uint(j.Attempts):
-		return fmt.Errorf("job %d has had no attempt %d", j.ID, r.attempt)
+		return fmt.Errorf("job %s has had no attempt %d", r.host.ID(j.ID), r.attempt)
 	case r.attempt > 0:
 		return joblog.Copy(r.out, string(j.History[r.attempt-1].Log), r.options)
 	case r.follow && !j.State.Ended():
-		return followJob(ctx, r.out, j, r.options)
+		return r.followJob(ctx, j)
 	case j.Attempts == 0:
-		remark("job %d has not run: it is %s", j.ID, stateAndReason(j))
+		remark("job %s has not run: it is %s", r.host.ID(j.ID), stateAndReason(j))
 		return nil
 	}
 	return joblog.Copy(r.out, string(j.History[j.Attempts-1].Log), r.options)
 }
 
 // followJob goes from each attempt to the next, until the job has ended.
-func followJob(ctx context.Context, out io.Writer, j api.Job, options joblog.Options) (err error) {
-	paths, err := config.Locate()
-	if err != nil {
-		return err
-	}
-	queue := api.NewClient(paths, api.StartIfUsed)
+func (r logRequest) followJob(ctx context.Context, j api.Job) (err error) {
+	queue := r.host.Queue(api.StartIfUsed)
 	refresh := func() {
 		// While the user has the daemon stopped, the job and its log go on.
 		if latest, showErr := queue.Show(ctx, j.ID); showErr == nil {
@@ -124,9 +141,9 @@ func followJob(ctx context.Context, out io.Writer, j api.Job, options joblog.Opt
 	}
 	shown := j.Attempts
 	if j.State.Waiting() {
-		remark("job %d is %s", j.ID, stateAndReason(j))
+		remark("job %s is %s", r.host.ID(j.ID), stateAndReason(j))
 	} else {
-		shown--
+		shown = max(shown-1, 0)
 	}
 	for err == nil && (shown < j.Attempts || !j.State.Ended()) {
 		if shown >= j.Attempts {
@@ -144,7 +161,7 @@ func followJob(ctx context.Context, out io.Writer, j api.Job, options joblog.Opt
 			refresh()
 			return err != nil || j.Attempts < shown || j.History[shown-1].Log != attempt.Log || j.History[shown-1].EndedAt.Known
 		}
-		if err := joblog.Follow(ctx, out, string(attempt.Log), options, over); err != nil {
+		if err := joblog.Follow(ctx, r.out, string(attempt.Log), r.options, over); err != nil {
 			return err
 		}
 		if j.Attempts >= shown && j.History[shown-1].Log != attempt.Log {

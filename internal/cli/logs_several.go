@@ -6,13 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"cotenant/config"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
 	"cotenant/internal/job/joblog"
@@ -26,9 +24,9 @@ type severalLogs struct {
 }
 
 func (s severalLogs) optionsFor(id int) joblog.Options {
-	widest := len(strconv.Itoa(s.jobs[len(s.jobs)-1].ID))
+	widest := len(s.host.ID(s.jobs[len(s.jobs)-1].ID))
 	options := s.options
-	options.Mark = fmt.Sprintf("%*d| ", widest, id)
+	options.Mark = fmt.Sprintf("%*s| ", widest, s.host.ID(id))
 	return options
 }
 
@@ -53,12 +51,8 @@ func (s severalLogs) copy() error {
 
 // followAll prints what has ended, and then the lines of the rest as they come, until all have ended.
 func (s severalLogs) followAll(ctx context.Context) error {
-	paths, err := config.Locate()
-	if err != nil {
-		return err
-	}
 	group, ctx := errgroup.WithContext(ctx)
-	f := logFollower{severalLogs: s, group: group, queue: api.NewClient(paths, api.StartIfUsed), seen: map[job.Path]bool{}}
+	f := logFollower{severalLogs: s, group: group, queue: s.host.Queue(api.StartIfUsed), seen: map[job.Path]bool{}}
 	for _, j := range s.jobs {
 		past := j.History
 		if !j.State.Waiting() {

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"cotenant/internal/base/text"
+	"cotenant/internal/job/api"
 )
 
 func pauseCommand() *cobra.Command {
@@ -31,14 +32,16 @@ func wholeQueueOnly(advice string) cobra.PositionalArgs {
 }
 
 func pausingCommand(name, short string, paused bool) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use: name, Short: short, Example: "  cotenant " + name,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			queue, err := openQueue()
+			host, err := flaggedHost(cmd)
 			if err != nil {
 				return err
 			}
-			return queue.SetPaused(cmd.Context(), paused)
+			return explainDoubt(host.Queue(api.StartAlways).SetPaused(cmd.Context(), paused), host, "ls")
 		},
 	}
+	hostFlag(cmd)
+	return cmd
 }

@@ -1,34 +1,126 @@
 package cli
 
 import (
-	"context"
 	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
 
 	"cotenant/config"
-	"cotenant/internal/job"
+	"cotenant/internal/base/hostname"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/link"
 )
 
-// openQueue returns a client that starts the daemon when it is needed.
+// openQueue returns a client of this machine's daemon, which it starts when it is needed.
 func openQueue() (*api.Client, error) {
 	paths, err := config.Locate()
 	return api.NewClient(paths, api.StartAlways), err
 }
 
-// submit queues jobs and passes on the daemon's remarks.
-func submit(ctx context.Context, submission job.Submission) (api.Receipt, error) {
-	queue, err := openQueue()
-	if err != nil {
-		return api.Receipt{}, err
-	}
-	receipt, err := queue.Submit(ctx, submission)
-	for _, said := range receipt.Remarks {
-		remark("%s", said)
-	}
-	return receipt, err
-}
-
 func blamesRequest(err error) bool {
 	refusal, ok := errors.AsType[*api.Error](err)
 	return ok && refusal.Usage
+}
+
+// hostFlag declares the --host of a command that acts on one machine.
+func hostFlag(cmd *cobra.Command) {
+	cmd.Flags().String("host", "", "on the machine `NAME`, through ssh")
+}
+
+// typedHost is empty without --host.
+func typedHost(cmd *cobra.Command) string {
+	name, _ := cmd.Flags().GetString("host") // not every command has the flag
+	return name
+}
+
+// flaggedHost is the machine that --host names, or else this one.
+func flaggedHost(cmd *cobra.Command) (*link.Host, error) { return hostNamed(typedHost(cmd)) }
+
+// hostNamed gives this machine for no name, and for its own.
+func hostNamed(name string) (*link.Host, error) {
+	paths, err := config.Locate()
+	switch {
+	case err != nil:
+		return nil, err
+	case name == "" || hostname.IsOwn(name):
+		return link.To(paths, ""), nil
+	case name == hostname.All:
+		return nil, usageErrorf("--host all is for status, ls and report: name one machine")
+	case name == hostname.Auto:
+		return nil, usageErrorf("--host auto chooses where a new job goes: name the machine, or give the job as NAME:ID")
+	}
+	if err := hostname.Check(name); err != nil {
+		return nil, usageErrorf("--host: %w", err)
+	}
+	return link.To(paths, name), nil
+}
+
+// hostJobs are the jobs that a command names on one machine.
+type hostJobs struct {
+	host    *link.Host
+	words   []string // without the host's name
+	targets api.Targets
+}
+
+// jobsByHost sorts a command's arguments by machine. Those that name none are for that of --host, which is the only one if there are no arguments.
+func jobsByHost(cmd *cobra.Command, args []string) ([]hostJobs, error) {
+	if len(args) == 0 {
+		host, err := flaggedHost(cmd)
+		return []hostJobs{{host: host}}, err
+	}
+	var named []hostJobs
+	for _, ref := range link.ParseRefs(args, typedHost(cmd)) {
+		host, err := hostNamed(ref.Host)
+		if err != nil {
+			return nil, err
+		}
+		at := slices.IndexFunc(named, func(jobs hostJobs) bool { return jobs.host.Name == host.Name })
+		if at < 0 {
+			at = len(named)
+			named = append(named, hostJobs{host: host})
+		}
+		named[at].words = append(named[at].words, ref.Target)
+	}
+	for i := range named {
+		targets, err := api.ParseTargets(named[i].words)
+		if err != nil {
+			return nil, wrongUsage(err)
+		}
+		named[i].targets = targets
+	}
+	return named, nil
+}
+
+// keepTrying makes a command that waits outlast the loss of its host, and say so once a minute.
+func keepTrying(host *link.Host) {
+	var mu sync.Mutex
+	var toldAt time.Time
+	host.KeepTrying(func(cause error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if time.Since(toldAt) > time.Minute {
+			toldAt = time.Now()
+			remark("%s: %v; its jobs go on, and it is tried again", host.Name, cause)
+		}
+	})
+}
+
+// explainDoubt says which command shows the outcome of a request that may have been carried out, though no answer came.
+func explainDoubt(err error, host *link.Host, command string) error {
+	failure, failed := errors.AsType[*link.Failure](err)
+	if !failed || !failure.Unanswered {
+		return err
+	}
+	return fmt.Errorf("%w\nIt is not known whether this was done: see %s", err, host.Hint("`cotenant "+command+"`"))
+}
+
+// remarkOf names the host, unless it is this machine.
+func remarkOf(host *link.Host, sentences ...string) {
+	for _, sentence := range sentences {
+		remark("%s", host.Says(sentence))
+	}
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"os"
 	"os/signal"
@@ -31,31 +32,43 @@ The command has the terminal and gets the signals, as it would on its own. The s
 	}
 	jobFlags(cmd, append(admissionFlags, "cap", "time-limit", "stop-signal", "grace", "output", "shell")...)
 	options := waitFlags(cmd)
+	placingFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		spec, err := specFromFlags(cmd, args)
 		if err != nil {
+			return err
+		}
+		if typedHost(cmd) != "" {
+			return runOnHost(cmd, spec, options())
+		}
+		if _, err := placingOf(cmd); err != nil {
 			return err
 		}
 		admitter, err := openAdmitter(spec, func(sentence string) { remark("%s", sentence) })
 		if err != nil {
 			return err
 		}
-		result, err := admitter.Run(cmd.Context(), options())
-		admitter.Close()
-		switch {
-		case err != nil:
-			return withForegroundStatus(err)
-		case result.Succeeded():
-			return nil
-		case result.Kind == runner.TimedOut:
-			return exitError{status: exitTimedOut}
-		case result.ByCtrlC:
-			dieOfInterrupt()
-		}
-		// A command that was stopped has not done its work, even if it left in good order.
-		return exitError{status: cmp.Or(result.Code.Value, exitFailure)}
+		return runAdmitted(cmd.Context(), admitter, options())
 	}
 	return cmd
+}
+
+// runAdmitted runs the command, and gives its outcome as this process's.
+func runAdmitted(ctx context.Context, admitter *foreground.Admitter, options foreground.WaitOptions) error {
+	result, err := admitter.Run(ctx, options)
+	admitter.Close()
+	switch {
+	case err != nil:
+		return withForegroundStatus(err)
+	case result.Succeeded():
+		return nil
+	case result.Kind == runner.TimedOut:
+		return exitError{status: exitTimedOut}
+	case result.ByCtrlC:
+		dieOfInterrupt()
+	}
+	// A command that was stopped has not done its work, even if it left in good order.
+	return exitError{status: cmp.Or(result.Code.Value, exitFailure)}
 }
 
 func waitFlags(cmd *cobra.Command) func() foreground.WaitOptions {

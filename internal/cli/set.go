@@ -37,6 +37,7 @@ and reads them from its log. For a sweep's jobs, {NAME} in the command or in a f
 	cmd.Flags().SetInterspersed(true)
 	limit := cmd.Flags().Int("limit", 0, "run at most `N` jobs of a sweep at once; 0 for any number")
 	params := cmd.Flags().StringArray("param", nil, "a new value for one parameter of a sweep's job, as `NAME=VALUE`")
+	hostFlag(cmd)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		change := api.Change{Verb: api.Set, Options: givenJobFlags(cmd)}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"strconv"
@@ -13,6 +14,7 @@ import (
 	"cotenant/internal/base/text"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/link"
 	"cotenant/internal/job/worktree"
 )
 
@@ -20,20 +22,26 @@ func showCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "show [ID]",
 		Short:   "Show all that is known of one job, by default the last",
-		Example: "  cotenant show\n  cotenant show 41\n  cotenant show 41 --json",
+		Example: "  cotenant show\n  cotenant show 41\n  cotenant show lab-02:41 --json",
 		Args:    oneJob,
 	}
+	hostFlag(cmd)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		j, err := showJob(cmd, args)
+		host, j, err := showJob(cmd, args)
 		if err != nil {
 			return err
 		}
-		shown := shownJob{Job: j, Outputs: outputsInSnapshot(j.ID)}
+		outputs, err := outputsQuestion.Ask(cmd.Context(), host, j.ID)
+		if err != nil {
+			return err
+		}
+		j.Host = host.Name
+		shown := shownJob{Job: j, Outputs: outputs}
 		if *asJSON {
 			return printJSON(shown)
 		}
-		return text.Table(os.Stdout, facts(shown, time.Now()), 0)
+		return text.Table(os.Stdout, facts(host, shown, time.Now()), 0)
 	}
 	return cmd
 }
@@ -43,17 +51,16 @@ type shownJob struct {
 	Outputs *worktree.Outputs `json:"outputs,omitzero"`
 }
 
-// outputsInSnapshot is nil unless the job runs in a snapshot, or its outputs could not leave one.
-func outputsInSnapshot(id int) *worktree.Outputs {
-	paths, err := config.Locate()
-	if err != nil {
-		return nil
-	}
-	outputs, found := worktree.NewSnapshots(paths).Outputs(id)
-	if !found {
-		return nil
-	}
-	return &outputs
+// outputsQuestion takes a job's id. Its answer is nil unless the job runs in a snapshot, or its outputs could not leave one.
+var outputsQuestion = link.Question[int, *worktree.Outputs]{
+	Name: "outputs",
+	Answer: func(_ context.Context, paths config.Paths, id int) (*worktree.Outputs, error) {
+		outputs, found := worktree.NewSnapshots(paths).Outputs(id)
+		if !found {
+			return nil, nil
+		}
+		return &outputs, nil
+	},
 }
 
 func describeOutputs(j shownJob) string {
@@ -66,14 +73,14 @@ func describeOutputs(j shownJob) string {
 	return j.Outputs.String()
 }
 
-func facts(shown shownJob, now time.Time) (rows [][]string) {
+func facts(host *link.Host, shown shownJob, now time.Time) (rows [][]string) {
 	j := shown.Job
 	add := func(name, value string) {
 		if value != "" {
 			rows = append(rows, []string{name, value})
 		}
 	}
-	add("job", fmt.Sprintf("%d %s", j.ID, j.Name))
+	add("job", host.ID(j.ID)+" "+j.Name)
 	add("state", stateAndReason(j))
 	add("position", j.Standing(now))
 	add("waited", text.IfKnown(j.WaitingSince, func(since time.Time) string { return text.Duration(now.Sub(since)) }))

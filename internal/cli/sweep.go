@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 
@@ -36,6 +37,7 @@ and other commands take it as one: cancel s3, retry s3, export s3.`,
 	stagger := durationFlag(cmd, "stagger", 0, "leave at least `DURATION` between two starts")
 	dryRun := flags.Bool("dry-run", false, "print the commands, and queue nothing")
 	jobFlags(cmd)
+	placingFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if request.Limit < 0 {
 			return usageErrorf("--limit %d: give a number above zero, or leave it out for no limit", request.Limit)
@@ -60,16 +62,12 @@ and other commands take it as one: cancel s3, retry s3, export s3.`,
 		if *dryRun {
 			return printSweepCommands(submission.Specs)
 		}
-		receipt, err := submit(cmd.Context(), submission)
+		receipt, err := submit(cmd, submission)
 		if err != nil {
 			return err
 		}
-		out := bufio.NewWriter(os.Stdout)
-		for _, id := range receipt.IDs {
-			fmt.Fprintln(out, id)
-		}
-		err = out.Flush()
-		remark("queued %s as sweep s%d", text.Count(len(receipt.IDs), "job"), receipt.Sweep)
+		err = receipt.printIDs()
+		remark("queued %s as sweep %s", text.Count(len(receipt.IDs), "job"), receipt.host.Spell("s"+strconv.Itoa(receipt.Sweep)))
 		return err
 	}
 	return cmd

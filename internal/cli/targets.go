@@ -8,16 +8,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"cotenant/internal/base/hostname"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/link"
 )
 
-// idsOf asks the daemon which jobs some targets name now.
-func idsOf(ctx context.Context, targets api.Targets) ([]int, error) {
-	queue, err := openQueue()
-	if err != nil {
-		return nil, err
-	}
-	listing, err := queue.List(ctx, api.Query{Targets: targets})
+// idsOf asks a host's daemon which jobs some targets name now.
+func idsOf(ctx context.Context, host *link.Host, targets api.Targets) ([]int, error) {
+	listing, err := host.Queue(api.StartAlways).List(ctx, api.Query{Targets: targets})
 	ids := make([]int, len(listing.Jobs))
 	for i, j := range listing.Jobs {
 		ids[i] = j.ID
@@ -25,34 +23,77 @@ func idsOf(ctx context.Context, targets api.Targets) ([]int, error) {
 	return ids, err
 }
 
-// expandTargets puts ids in the place of the sweeps, states and names in a flag.
-func expandTargets(cmd *cobra.Command, flag string) error {
+// expandTargets puts plain ids in the place of the sweeps, states, names and hosts in a flag.
+func expandTargets(cmd *cobra.Command, args []string, flag string) error {
 	typed, given := givenJobFlags(cmd)[flag]
-	if !given || strings.EqualFold(typed, "none") {
+	if !given || strings.EqualFold(typed, "none") || strings.Trim(typed, ", \t\n") == "" {
 		return nil
 	}
-	words := strings.Fields(strings.ReplaceAll(typed, ",", " "))
-	for i, word := range words {
-		targets, err := api.ParseTargets([]string{word})
-		if err != nil || len(targets.Ranges) > 0 {
+	host, err := hostOfDependent(cmd, args, strings.Fields(typed))
+	if err != nil {
+		return err
+	}
+	var words []string
+	for _, ref := range link.ParseRefs(strings.Fields(typed), host.Name) {
+		if ref.Host != host.Name && (host.Remote() || !hostname.IsOwn(ref.Host)) {
+			return usageErrorf("--%s %s:%s: a job can wait only for those of its own machine, so it needs --host %[2]s", flag, ref.Host, ref.Target)
+		}
+		targets, err := api.ParseTargets([]string{ref.Target})
+		if err != nil || len(targets.Ranges) > 0 || ref.Target == "" {
+			words = append(words, ref.Target)
 			continue
 		}
-		ids, err := idsOf(cmd.Context(), targets)
+		ids, err := idsOf(cmd.Context(), host, targets)
 		if err != nil {
 			return usageErrorf("--%s: %w", flag, err)
 		}
-		words[i] = spellIDs(ids)
+		words = append(words, spellIDs(ids))
 	}
 	words = slices.DeleteFunc(words, func(word string) bool { return word == "" })
 	return cmd.Flags().Set(flag, strings.Join(words, ","))
+}
+
+// hostOfDependent is the machine of the jobs that are to wait for others. Those leave --host auto no choice, so it becomes their host.
+func hostOfDependent(cmd *cobra.Command, args, awaited []string) (*link.Host, error) {
+	if cmd.Name() == "set" {
+		if dash := cmd.ArgsLenAtDash(); dash > 0 {
+			args = args[:dash]
+		}
+		named, err := jobsByHost(cmd, args)
+		if err != nil {
+			return nil, err
+		}
+		if len(named) > 1 {
+			return nil, usageErrorf("a job can wait only for those of its own machine: set the jobs of one machine at a time")
+		}
+		return named[0].host, nil
+	}
+	if typedHost(cmd) == hostname.Auto {
+		name := link.ParseRefs(awaited, hostname.Own())[0].Host
+		if err := cmd.Flags().Set("host", name); err != nil {
+			return nil, err
+		}
+	}
+	return flaggedHost(cmd)
 }
 
 func oneJob(cmd *cobra.Command, args []string) error {
 	if len(args) > 1 {
 		return fmt.Errorf("%s takes the id of one job, as `cotenant ls` lists them", cmd.Name())
 	}
-	_, err := parseOneJob(args)
+	_, err := parseOneJob(withoutHosts(args))
 	return err
+}
+
+func withoutHosts(args []string) []string {
+	if len(args) == 0 {
+		return nil
+	}
+	var targets []string
+	for _, ref := range link.ParseRefs(args, "") {
+		targets = append(targets, ref.Target)
+	}
+	return []string{strings.Join(targets, ",")}
 }
 
 // parseOneJob takes no argument for the last job.
@@ -72,13 +113,15 @@ func parseOneJob(args []string) (api.Targets, error) {
 }
 
 // showJob takes arguments that oneJob has passed.
-func showJob(cmd *cobra.Command, args []string) (api.Job, error) {
-	targets, _ := parseOneJob(args)
-	queue, err := openQueue()
+func showJob(cmd *cobra.Command, args []string) (*link.Host, api.Job, error) {
+	named, err := jobsByHost(cmd, args)
 	if err != nil {
-		return api.Job{}, err
+		return nil, api.Job{}, err
 	}
-	return findJob(cmd.Context(), queue, targets, strings.Join(args, " "))
+	host := named[0].host
+	targets, _ := parseOneJob(named[0].words)
+	j, err := findJob(cmd.Context(), host.Queue(api.StartAlways), targets, strings.Join(args, " "))
+	return host, j, err
 }
 
 // findJob gives the job that parseOneJob has read, in detail. Of several, it takes the last and says so.

@@ -4,13 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"cotenant/config"
 	"cotenant/internal/base/text"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/link"
 )
 
 func waitCommand() *cobra.Command {
@@ -19,33 +22,23 @@ func waitCommand() *cobra.Command {
 		Short: "Wait until jobs have ended",
 		Long: `Wait until these jobs, or all but the held ones, have ended. The exit status is 1 if one of them did not succeed.
 Without ids, that covers every job that has ended since the last such wait.`,
-		Example: "  cotenant wait 41 && echo trained\n  cotenant wait --timeout 2h s3\n  cotenant wait",
+		Example: "  cotenant wait 41 && echo trained\n  cotenant wait --timeout 2h s3\n  cotenant wait 41 lab-02:7\n  cotenant wait",
 	}
 	timeout := durationFlag(cmd, "timeout", 0, "give up after this long, with exit status 124")
+	hostFlag(cmd)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		targets, err := api.ParseTargets(args)
+		named, err := jobsByHost(cmd, args)
 		if err != nil {
-			return wrongUsage(err)
+			return err
 		}
 		ctx := cmd.Context()
-		forAll := targets.Empty()
-		if targets.Described() {
-			ids, err := idsOf(ctx, targets)
-			if err != nil {
-				return err
-			}
-			targets = api.JobTargets(ids)
-		}
 		if *timeout > 0 {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithTimeout(ctx, *timeout)
 			defer cancel()
 		}
-		progress := api.Progress{Done: true, Examples: []api.Job{}}
-		if forAll || !targets.Empty() {
-			progress, err = awaitJobs(ctx, targets)
-		}
+		progress, err := awaitAll(ctx, named)
 		switch {
 		case errors.Is(err, context.DeadlineExceeded):
 			return exitError{exitTimedOut, fmt.Errorf("the jobs have not ended after %s; they go on", config.FormatDuration(*timeout))}
@@ -55,34 +48,61 @@ Without ids, that covers every job that has ended since the last such wait.`,
 		if err != nil {
 			return err
 		}
-		return reportWait(progress, forAll)
+		return reportWait(progress, len(args) == 0)
 	}
 	return cmd
 }
 
+// awaitAll waits on each machine at once, and adds up how their jobs have ended.
+func awaitAll(ctx context.Context, named []hostJobs) (api.Progress, error) {
+	ended := make([]api.Progress, len(named))
+	group, ctx := errgroup.WithContext(ctx)
+	for i, jobs := range named {
+		group.Go(func() (err error) {
+			ended[i], err = awaitJobs(ctx, jobs.host, jobs.targets)
+			return err
+		})
+	}
+	err := group.Wait()
+	all := api.Progress{Done: true, Examples: []api.Job{}}
+	for i, progress := range ended {
+		all.Ended += progress.Ended
+		all.Unsuccessful += progress.Unsuccessful
+		all.Held += progress.Held
+		for _, j := range progress.Examples {
+			j.Host = named[i].host.Name
+			all.Examples = append(all.Examples, j)
+		}
+	}
+	return all, err
+}
+
 // awaitJobs starts the daemon, but does not start again one that the user stops meanwhile.
-func awaitJobs(ctx context.Context, targets api.Targets) (api.Progress, error) {
-	paths, err := config.Locate()
+func awaitJobs(ctx context.Context, host *link.Host, targets api.Targets) (api.Progress, error) {
+	keepTrying(host)
+	if targets.Described() {
+		ids, err := idsOf(ctx, host, targets)
+		if err != nil || len(ids) == 0 {
+			return api.Progress{}, err
+		}
+		targets = api.JobTargets(ids)
+	}
+	status, err := host.Queue(api.StartAlways).Status(ctx)
 	if err != nil {
 		return api.Progress{}, err
 	}
-	status, err := api.NewClient(paths, api.StartAlways).Status(ctx)
-	if err != nil {
-		return api.Progress{}, err
-	}
+	tell := func(sentence string) { remarkOf(host, host.Hint(sentence)) }
 	if status.Paused {
-		remark("the queue is paused: `cotenant resume` goes on")
+		tell("the queue is paused: `cotenant resume` goes on")
 	}
-	stalled := func() {
-		remark("nothing more will run until a held job is released: `cotenant ls` says which, and why")
-	}
+	stalled := func() { tell("nothing more will run until a held job is released: `cotenant ls` says which, and why") }
 	for told := false; ; told = true {
-		progress, err := api.NewClient(paths, api.StartIfUsed).WaitTelling(ctx, targets, stalled)
+		progress, err := host.Queue(api.StartIfUsed).WaitTelling(ctx, targets, stalled)
 		if !errors.Is(err, api.ErrNoDaemon) {
 			return progress, err
 		}
 		if !told {
-			remark("the daemon was stopped; waiting for `cotenant daemon start`")
+			tell("the daemon was stopped; waiting for `cotenant daemon start`")
 		}
 		time.Sleep(250 * time.Millisecond)
 	}
@@ -90,7 +110,7 @@ func awaitJobs(ctx context.Context, targets api.Targets) (api.Progress, error) {
 
 func reportWait(progress api.Progress, forAll bool) error {
 	for _, j := range progress.Examples {
-		remark("job %d (%s) %s", j.ID, j.Name, stateAndReason(j))
+		remark("job %s (%s) %s", link.Ref(j.Host, strconv.Itoa(j.ID)), j.Name, stateAndReason(j))
 	}
 	if more := progress.Unsuccessful - len(progress.Examples); more > 0 {
 		remark("%d more did not succeed: see `cotenant report`", more)

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -10,8 +12,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"cotenant/config"
+	"cotenant/internal/base/text"
 	"cotenant/internal/insight/why"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/link"
 	"cotenant/internal/job/when"
 )
 
@@ -24,17 +28,19 @@ For a job that waits it gives the queue's reason, and for one that has ended, wh
 It needs no daemon, but only the daemon keeps the history that --at reads.`,
 		Example: `  cotenant why
   cotenant why 41
+  cotenant why lab-02:7
   cotenant why --gpu 1
   cotenant why --pid 31337
   cotenant why --at 03:00`,
 		Args: cobra.MaximumNArgs(1),
 	}
+	hostFlag(cmd)
 	asJSON := jsonFlag(cmd)
 	gpus := cmd.Flags().String("gpu", "", "only this `GPU`, by index or UUID; or several, as in 0,2")
 	pid := cmd.Flags().Int("pid", 0, "only the process with this `PID`, and its descendants")
 	at := cmd.Flags().String("at", "", "look at a past `TIME`: 03:00, 2h or a date")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		q := why.Question{Asked: time.Now(), PID: *pid}
+		q := whyAsked{PID: *pid, Width: terminalWidth()}
 		q.GPUs, err = config.ParseGPUs(*gpus)
 		if err != nil {
 			return usageErrorf("--gpu: %w", err)
@@ -48,34 +54,72 @@ It needs no daemon, but only the daemon keeps the history that --at reads.`,
 				return err
 			}
 		}
-		q.Paths, q.Settings, err = loadSettings()
+		named, err := jobsByHost(cmd, args)
 		if err != nil {
 			return err
 		}
-		if len(args) > 0 {
-			j, err := jobToExplain(cmd.Context(), q.Paths, args[0])
-			if err != nil {
-				return err
-			}
-			q.Job = config.Known(j)
+		host := named[0].host
+		q.Host = host.Name
+		q.Job = withoutHosts(args)
+		told, err := whyQuestion.Ask(cmd.Context(), host, q)
+		if err != nil {
+			return err
 		}
-		return printAnswer(q, *asJSON)
+		if *asJSON {
+			return printJSON(told.JSON)
+		}
+		for i, line := range told.Lines {
+			told.Lines[i] = text.Clean(line)
+		}
+		return printLines(told.Lines)
 	}
 	return cmd
 }
 
-func printAnswer(q why.Question, asJSON bool) error {
+// whyAsked is what was typed, for the machine that has the GPUs.
+type whyAsked struct {
+	Job   []string  `json:"job"` // one word, or none
+	GPUs  []string  `json:"gpus"`
+	PID   int       `json:"pid"`
+	At    time.Time `json:"at"`
+	Width int       `json:"width"`
+	// Host is what the asker calls that machine.
+	Host string `json:"host"`
+}
+
+type whyTold struct {
+	JSON  json.RawMessage `json:"json"`
+	Lines []string        `json:"lines"`
+}
+
+var whyQuestion = link.Question[whyAsked, whyTold]{Name: "why", Answer: answerWhy}
+
+func answerWhy(ctx context.Context, paths config.Paths, asked whyAsked) (told whyTold, err error) {
+	q := why.Question{Paths: paths, Asked: time.Now(), At: asked.At, GPUs: asked.GPUs, PID: asked.PID}
+	q.Settings, err = config.Load(paths)
+	if err != nil {
+		return told, err
+	}
+	if len(asked.Job) > 0 {
+		j, err := jobToExplain(ctx, paths, asked.Job[0])
+		if err != nil {
+			return told, err
+		}
+		q.Job = config.Known(j)
+	}
 	answer, err := q.Answer()
 	if errors.As(err, new(why.UnknownGPUError)) {
-		return usageErrorf("%w", err)
+		return told, api.UsageErrorf("%v", err)
 	}
 	if err != nil {
-		return err
+		return told, err
 	}
-	if asJSON {
-		return printJSON(answer)
-	}
-	return printLines(answer.Lines(terminalWidth()))
+	answer.Reword(link.To(paths, asked.Host).Hint)
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	err = encoder.Encode(answer)
+	return whyTold{JSON: encoded.Bytes(), Lines: answer.Lines(asked.Width)}, err
 }
 
 // pastFlag reads a flag's value as a time that has been.
@@ -94,14 +138,14 @@ func pastFlag(name, typed string) (time.Time, error) {
 func jobToExplain(ctx context.Context, paths config.Paths, typed string) (api.Job, error) {
 	targets, err := parseOneJob([]string{typed})
 	if err != nil {
-		return api.Job{}, usageErrorf("%q is not a job's id: give one, such as 41, or use --gpu or --pid", typed)
+		return api.Job{}, api.UsageErrorf("%q is not a job's id: give one, such as 41, or use --gpu or --pid", typed)
 	}
 	j, err := findJob(ctx, api.NewClient(paths, api.StartIfUsed), targets, typed)
 	switch {
 	case !errors.Is(err, api.ErrNoDaemon):
 		return j, err
 	case targets.Described():
-		return j, usageErrorf("%q is not a job's id, and only the daemon knows jobs by other words: give an id, or use --gpu or --pid", typed)
+		return j, api.UsageErrorf("%q is not a job's id, and only the daemon knows jobs by other words: give an id, or use --gpu or --pid", typed)
 	}
 	return api.Job{ID: targets.Ranges[0].First}, nil // jobs outlive the daemon
 }

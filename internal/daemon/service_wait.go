@@ -15,6 +15,9 @@ func (s *service) wait(ctx context.Context, awaited api.Awaited) (api.Progress, 
 	if err != nil {
 		return api.Progress{}, err
 	}
+	if awaited.OnlySince {
+		return api.Progress{Since: wait.Since}, nil
+	}
 	timeout := time.After(longestPoll)
 	for {
 		var committed <-chan struct{}

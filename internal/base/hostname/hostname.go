@@ -27,12 +27,15 @@ func Check(host string) error {
 	return nil
 }
 
+// Own is this machine's name, or empty if it cannot be read.
+func Own() string {
+	own, _ := os.Hostname()
+	return own
+}
+
 // IsOwn reports whether a name is this machine's, with or without its domain.
 func IsOwn(host string) bool {
-	own, err := os.Hostname()
-	if err != nil {
-		return false
-	}
+	own := Own()
 	short, _, _ := strings.Cut(own, ".")
 	return strings.EqualFold(host, own) || strings.EqualFold(host, short)
 }

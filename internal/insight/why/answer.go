@@ -66,6 +66,19 @@ func newAnswer(at time.Time) Answer {
 	return Answer{At: at, Findings: []Finding{}, Remarks: []diagnose.Remark{}, GPUs: []GPU{}}
 }
 
+// Reword passes each sentence that may advise a command through a function.
+func (a *Answer) Reword(reword func(string) string) {
+	if a.Job != nil {
+		a.Job.Reason = reword(a.Job.Reason)
+	}
+	for i := range a.Findings {
+		a.Findings[i].Advice = reword(a.Findings[i].Advice)
+	}
+	for i := range a.Remarks {
+		a.Remarks[i].Text = reword(a.Remarks[i].Text)
+	}
+}
+
 func (a *Answer) remark(said string) { a.Remarks = append(a.Remarks, diagnose.Remark{Text: said}) }
 
 func (a *Answer) addPast(f history.Finding) {

@@ -109,7 +109,7 @@ func (c *Client) Wait(ctx context.Context, targets Targets) (Progress, error) {
 
 // WaitTelling is Wait, and calls stalled when the targets come to depend on the release of a held job.
 func (c *Client) WaitTelling(ctx context.Context, targets Targets, stalled func()) (Progress, error) {
-	awaited := Awaited{Targets: targets}
+	awaited := Awaited{Targets: targets, OnlySince: c.relay != nil}
 	for {
 		progress, err := call[Progress](ctx, c, RouteWait, awaited)
 		if err != nil || progress.Done {
@@ -118,6 +118,7 @@ func (c *Client) WaitTelling(ctx context.Context, targets Targets, stalled func(
 		if progress.Stalled && !awaited.Stalled {
 			stalled()
 		}
+		awaited.OnlySince = false
 		awaited.Since = progress.Since
 		awaited.Stalled = progress.Stalled
 	}

@@ -39,7 +39,7 @@ type Job struct {
 	Asked    string `json:"memory_asked"`      // --mem as it was given: a size, a percentage, auto or whole
 	Sweep    int    `json:"sweep_id,omitzero"` // users name sweep 3 as s3
 	Cluster  string `json:"cluster,omitzero"`
-	// Host is set by `ls` for a job on another machine, as it is for a sweep and a run.
+	// Host is set by `ls`, `show` and `wait` for a job on another machine, as it is for a sweep and a run.
 	Host string `json:"host,omitzero"`
 
 	// Params are its values in its sweep. In detail they are never nil.

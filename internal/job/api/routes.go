@@ -55,6 +55,8 @@ type Awaited struct {
 	Since time.Time `json:"since,omitzero"`
 	// Stalled is from the last Progress too. A change in it is answered at once.
 	Stalled bool `json:"stalled,omitzero"`
+	// OnlySince asks for Since at once. Without Since, a wait for all whose last answer is lost would be repeated as a wait for none.
+	OnlySince bool `json:"only_since,omitzero"`
 }
 
 // Progress answers a wait when its jobs have ended, and now and then before that.

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -125,7 +126,8 @@ type resting struct{ error }
 func (h *Host) dial(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, Timeout, errSilent)
 	defer cancel()
-	session, err := h.Start(ctx, "link")
+	_, offset := time.Now().Zone()
+	session, err := h.Start(ctx, "link --utc-offset="+strconv.Itoa(offset))
 	if err != nil {
 		return err
 	}

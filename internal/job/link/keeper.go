@@ -33,7 +33,7 @@ const identityHeader = "Cotenant-Queue"
 func (h *Host) UseKeeper() { h.kept = true }
 
 func (h *Host) file(suffix string) string {
-	return filepath.Join(h.paths.State, "ssh", h.fileName(suffix))
+	return filepath.Join(h.folder(), h.fileName(suffix))
 }
 
 func (h *Host) fileName(suffix string) string {
@@ -41,7 +41,7 @@ func (h *Host) fileName(suffix string) string {
 }
 
 func (h *Host) keeperSocket() instance.Socket {
-	return instance.Socket{Folder: filepath.Join(h.paths.State, "ssh"), Name: h.fileName(".kept")}
+	return instance.Socket{Folder: h.folder(), Name: h.fileName(".kept")}
 }
 
 // send tries the keeper first, and leaves one behind if there was none.
@@ -104,7 +104,7 @@ func (h *Host) Keep(ctx context.Context) error {
 	ctx, leave := context.WithTimeout(ctx, keptFor)
 	defer leave()
 	socket := h.keeperSocket()
-	if err := h.makeFolder(socket.Folder); err != nil {
+	if err := h.makeFolder(); err != nil {
 		return err
 	}
 	lock, err := os.OpenFile(h.file(".kept.lock"), os.O_RDWR|os.O_CREATE, 0o600)

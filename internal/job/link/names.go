@@ -23,6 +23,42 @@ func Ref(host, target string) string {
 	return host + ":" + target
 }
 
+// IDs is ID for each.
+func (h *Host) IDs(ids []int) []string {
+	spelled := make([]string, len(ids))
+	for i, id := range ids {
+		spelled[i] = h.ID(id)
+	}
+	return spelled
+}
+
+// Says puts the host's name before a sentence about it, unless it is this machine.
+func (h *Host) Says(sentence string) string {
+	if !h.Remote() {
+		return sentence
+	}
+	return h.Name + ": " + sentence
+}
+
+// A Named is a job, a range, a sweep, a state or a name, on a machine. Without a host, that is this one.
+type Named struct{ Host, Target string }
+
+// ParseRefs reads a command's arguments. A host counts for the rest of its list, as in lab-02:4,7-9, and the others are on unnamed.
+func ParseRefs(args []string, unnamed string) []Named {
+	var refs []Named
+	for _, arg := range args {
+		host := unnamed
+		for word := range strings.SplitSeq(arg, ",") {
+			name, target, isRef := CutRef(strings.TrimSpace(word))
+			if isRef {
+				host = name
+			}
+			refs = append(refs, Named{host, target})
+		}
+	}
+	return refs
+}
+
 var numbered = text.Pattern(`^(?i)(s?\d+|\d+-\d+|last)$`)
 
 // CutRef reads NAME:ID, where ID may also be a range, a sweep or last.
@@ -36,7 +72,7 @@ func CutRef(word string) (host, target string, ok bool) {
 
 // Commands are those that take --host.
 var Commands = []string{
-	"add", "sweep", "run", "ls", "show", "logs", "wait", "why", "report", "book", "status",
+	"add", "sweep", "run", "ls", "show", "logs", "wait", "why", "report", "export", "book", "status",
 	"cancel", "hold", "release", "retry", "requeue", "start", "set", "rm", "pause", "resume",
 }
 

@@ -25,7 +25,8 @@ const (
 	firstPause   = 25 * time.Millisecond
 	longestPause = 10 * time.Second
 
-	largestReply = 256 << 20
+	largestReply   = 256 << 20
+	largestRefusal = 4096
 	// Every entry takes hundreds of bytes of memory, and can be spelled in three.
 	mostEntries = 2_000_000
 )
@@ -109,8 +110,7 @@ func (c connection) cut(ctx context.Context) error {
 
 // refusal undoes what writeError did over there.
 func (h *Host) refusal(status int, body []byte) error {
-	const longest = 4096
-	lines := strings.Split(strings.TrimSpace(string(body[:min(len(body), longest)])), "\n")
+	lines := strings.Split(strings.TrimSpace(string(body[:min(len(body), largestRefusal)])), "\n")
 	for i, line := range lines {
 		lines[i] = text.Clean(line)
 	}

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"sync"
 
 	"cotenant/config"
 	"cotenant/internal/base/proc"
@@ -36,7 +37,12 @@ type Service interface {
 func Serve(in io.Reader, out io.Writer, paths config.Paths, services ...Service) error {
 	routes := http.NewServeMux()
 	routes.HandleFunc("POST /v1/", func(w http.ResponseWriter, r *http.Request) { forward(w, r, paths) })
-	for _, service := range services {
+	var commands attachments
+	routes.HandleFunc("POST "+routeAttach, commands.attach)
+	routes.HandleFunc("POST "+routeControl, commands.control)
+	// A command that is being stopped keeps its output until it has ended.
+	defer commands.running.Wait()
+	for _, service := range append(services, inspect, logPart) {
 		service.register(routes, paths)
 	}
 	// What the shell's start-up files have printed may lack its newline.
@@ -69,13 +75,18 @@ func listenOn(in io.Reader, out io.Writer) pipeListener {
 	served, carried := net.Pipe()
 	listener := make(pipeListener, 1)
 	listener <- served
-	go func() {
-		_, _ = io.Copy(carried, in) // any end of the input is the end of the link
+	end := sync.OnceFunc(func() {
+		carried.Close()
 		close(listener)
+	})
+	// Any failure in either direction is the end of the link.
+	go func() {
+		_, _ = io.Copy(carried, in)
+		end()
 	}()
 	go func() {
 		_, _ = io.Copy(out, carried)
-		carried.Close()
+		end()
 	}()
 	return listener
 }
@@ -110,10 +121,7 @@ func forward(w http.ResponseWriter, r *http.Request, paths config.Paths) {
 func (q Question[Request, Reply]) register(routes *http.ServeMux, paths config.Paths) {
 	routes.HandleFunc("POST /ask/"+q.Name, func(w http.ResponseWriter, r *http.Request) {
 		var asked Request
-		decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, api.LargestRequest))
-		// A newer cotenant has asked for something that this one would leave out.
-		decoder.DisallowUnknownFields()
-		if decoder.Decode(&asked) != nil {
+		if decodeKnown(http.MaxBytesReader(w, r.Body, api.LargestRequest), &asked) != nil {
 			http.NotFound(w, r)
 			return
 		}
@@ -125,6 +133,13 @@ func (q Question[Request, Reply]) register(routes *http.ServeMux, paths config.P
 			writeError(w, err)
 		}
 	})
+}
+
+// decodeKnown fails if a newer cotenant has asked for something that this one would leave out.
+func decodeKnown(from io.Reader, value any) error {
+	decoder := json.NewDecoder(from)
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(value)
 }
 
 func writeError(w http.ResponseWriter, err error) {

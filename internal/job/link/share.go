@@ -42,25 +42,26 @@ func (h *Host) share(ctx context.Context) (sharing, error) {
 		return shared, nil
 	}
 	shared.options = []string{"-a", "-x"}
-	folder := filepath.Join(h.paths.State, "ssh")
-	if wholefile.Exists(settings["controlpath"]) || h.makeFolder(folder) != nil {
+	if wholefile.Exists(settings["controlpath"]) || h.makeFolder() != nil {
 		shared.options = append(shared.options, "-o", "ControlMaster=no")
 		return shared, nil
 	}
 	// A socket's path may have only 107 bytes, so it is given from within its folder. Other settings get another connection.
 	socket := fmt.Sprintf("%.8x", sha256.Sum256(printed))
-	shared.folder = folder
+	shared.folder = h.folder()
 	shared.options = append(shared.options, "-o", "ControlMaster=auto", "-o", "ControlPath=./"+socket,
 		"-o", fmt.Sprintf("ControlPersist=%.0f", sharedFor.Seconds()))
-	shared.unlock, err = awaitTurn(ctx, filepath.Join(folder, socket))
+	shared.unlock, err = awaitTurn(ctx, filepath.Join(h.folder(), socket))
 	return shared, err
 }
 
-func (h *Host) makeFolder(folder string) error {
+func (h *Host) folder() string { return filepath.Join(h.paths.State, "ssh") }
+
+func (h *Host) makeFolder() error {
 	if err := instance.MakeState(h.paths); err != nil {
 		return err
 	}
-	return os.MkdirAll(folder, 0o700)
+	return os.MkdirAll(h.folder(), 0o700)
 }
 
 // parseSettings reads what `ssh -G` prints.

@@ -50,6 +50,8 @@ func verdictOn(result Result) (job.State, string) {
 		return job.Succeeded, "exit status 0"
 	case result.ByCtrlC:
 		return job.Cancelled, "stopped with Ctrl-C"
+	case result.Cause == job.StopToCancel:
+		return job.Cancelled, "stopped because the machine that it was run from had gone"
 	case result.Kind == runner.TimedOut:
 		return job.Failed, "stopped at its time limit"
 	case result.Cause == job.StopOverrun:

@@ -23,6 +23,7 @@ type Result struct {
 }
 
 // Run waits for room, and runs the command with this process's terminal and descriptors.
+// The end of ctx means that its user, on another machine, has been cut off, and stops the command.
 func (a *Admitter) Run(ctx context.Context, options WaitOptions) (Result, error) {
 	order := a.Order()
 	if err := order.CheckProgram(); err != nil {
@@ -47,7 +48,7 @@ func (a *Admitter) Run(ctx context.Context, options WaitOptions) (Result, error)
 	}
 	claim.Keep(child.PID())
 	run := a.recordStart(claim)
-	result := a.attend(child, claim, signals)
+	result := a.attend(ctx, child, claim, signals)
 	a.remarkOnRefusal(claim, result)
 	claim.Leave(result.Succeeded())
 	a.recordEnd(run, claim, result)
@@ -87,13 +88,14 @@ func startOnTerminal(order runner.Order, claim *Claim, copied outputCopy) (*Chil
 }
 
 // attend passes signals on, and keeps the command to its time limit and its claim, until it has ended.
-func (a *Admitter) attend(child *Child, claim *Claim, signals <-chan os.Signal) Result {
+func (a *Admitter) attend(ctx context.Context, child *Child, claim *Claim, signals <-chan os.Signal) Result {
 	var timeIsUp <-chan time.Time
 	if a.Spec.TimeLimit > 0 {
 		timeIsUp = time.After(a.Spec.TimeLimit)
 	}
 	listener := listenToGroup()
 	ctrlC := false
+	cutOff := ctx.Done()
 	for {
 		select {
 		case received := <-signals:
@@ -105,6 +107,9 @@ func (a *Admitter) attend(child *Child, claim *Claim, signals <-chan os.Signal) 
 			if heard != received {
 				_ = child.cmd.Process.Signal(received)
 			}
+		case <-cutOff:
+			cutOff = nil
+			child.Stop(job.StopToCancel)
 		case <-timeIsUp:
 			a.remark("the time limit of " + text.Duration(a.Spec.TimeLimit) + " is up")
 			child.stopAtTimeLimit()

@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"cotenant/internal/job"
+	"cotenant/internal/job/api"
+	"cotenant/internal/job/link"
+)
+
+// placingFlags declares the flags that say where a new job goes.
+func placingFlags(cmd *cobra.Command) {
+	hostFlag(cmd)
+	cmd.Flags().String("dir", "", "with --host, run in this `FOLDER` there (default the same path as here)")
+	cmd.Flags().Bool("any-code", false, "with --host, run even if the git work tree there differs from this one")
+}
+
+func placingOf(cmd *cobra.Command) (link.Placing, error) {
+	dir, _ := cmd.Flags().GetString("dir")
+	anyCode, _ := cmd.Flags().GetBool("any-code")
+	switch {
+	case typedHost(cmd) == "" && (dir != "" || anyCode):
+		return link.Placing{}, usageErrorf("--dir and --any-code are about another machine: name one with --host")
+	case dir != "" && !filepath.IsAbs(dir) && !strings.HasPrefix(dir+"/", "~/"):
+		return link.Placing{}, usageErrorf("--dir %s: give the whole path, or begin it with '~/', in quotes, for the home there", dir)
+	}
+	return link.Placing{Dir: job.Path(dir), AnyCode: anyCode}, nil
+}
+
+// place gives the machine that a submission goes to, once that is known to have what the jobs need, and their context there.
+func place(cmd *cobra.Command, submission job.Submission) (*link.Host, link.Arrival, error) {
+	placing, err := placingOf(cmd)
+	if err != nil {
+		return nil, link.Arrival{}, err
+	}
+	if typedHost(cmd) == "" {
+		here, err := hostNamed("")
+		return here, link.Arrival{Context: submission.Context}, err
+	}
+	needs, err := link.NeedsOf(cmd.Context(), submission, placing)
+	if err != nil {
+		return nil, link.Arrival{}, err
+	}
+	host, err := flaggedHost(cmd)
+	if err != nil {
+		return nil, link.Arrival{}, err
+	}
+	arrival, err := host.Receive(cmd.Context(), needs)
+	return host, arrival, err
+}
+
+// A receipt is what `add --json` prints.
+type receipt struct {
+	api.Receipt
+	// Host and Refs are set for another machine. Refs are the ids as other commands take them.
+	Host string   `json:"host,omitzero"`
+	Refs []string `json:"refs,omitzero"`
+
+	host *link.Host
+}
+
+// submit queues jobs where the flags say, and passes on the daemon's remarks.
+func submit(cmd *cobra.Command, submission job.Submission) (receipt, error) {
+	host, arrival, err := place(cmd, submission)
+	if err != nil {
+		return receipt{}, err
+	}
+	submission.Context = arrival.Context
+	queued, err := host.Submit(cmd.Context(), submission)
+	if err != nil {
+		return receipt{}, err
+	}
+	remarkOf(host, arrival.Remarks...)
+	remarkOf(host, queued.Remarks...)
+	r := receipt{Receipt: queued, Host: host.Name, host: host}
+	if host.Remote() {
+		r.Refs = host.IDs(queued.IDs)
+	}
+	return r, nil
+}
+
+func (r receipt) printIDs() error {
+	out := bufio.NewWriter(os.Stdout)
+	for _, id := range r.IDs {
+		fmt.Fprintln(out, r.host.ID(id))
+	}
+	return out.Flush()
+}
