@@ -17,6 +17,8 @@ const sshdPath = "/usr/sbin/sshd"
 
 // An SSHServer is OpenSSH's own server on a loopback port. Its sessions have the environment of one Machine.
 type SSHServer struct {
+	config string
+
 	mu          sync.Mutex
 	down        bool
 	connections []*os.File
@@ -48,8 +50,8 @@ func (m *Machine) SSH(name string, target *Machine) *SSHServer {
 		os.WriteFile(filepath.Join(folder, name+".host"), fmt.Appendf(nil, "Host %s\nHostName 127.0.0.1\nPort %d\nProxyCommand none\n",
 			name, listener.Addr().(*net.TCPAddr).Port), 0o600),
 	))
-	server := new(SSHServer)
-	go server.serve(listener, config, target.Env)
+	server := &SSHServer{config: config}
+	go server.serve(listener, target.Env)
 	m.t.Cleanup(func() { _ = listener.Close(); server.SetDown(true) })
 	return server
 }
@@ -103,7 +105,7 @@ func sessionEnvironment(env []string) string {
 }
 
 // serve gives each connection to an sshd of its own, as inetd would, so the port is ours from the moment it is chosen.
-func (s *SSHServer) serve(listener *net.TCPListener, config string, env []string) {
+func (s *SSHServer) serve(listener *net.TCPListener, env []string) {
 	for {
 		connection, err := listener.AcceptTCP()
 		if err != nil {
@@ -113,7 +115,7 @@ func (s *SSHServer) serve(listener *net.TCPListener, config string, env []string
 		if socket, err := connection.File(); err == nil && s.down {
 			_ = socket.Close()
 		} else if err == nil {
-			sshd := exec.Command(sshdPath, "-i", "-f", config)
+			sshd := exec.Command(sshdPath, "-i", "-f", s.config)
 			sshd.Stdin = socket
 			sshd.Stdout = socket
 			sshd.Env = env
@@ -126,6 +128,19 @@ func (s *SSHServer) serve(listener *net.TCPListener, config string, env []string
 		s.mu.Unlock()
 		_ = connection.Close()
 	}
+}
+
+// SetLoginShell gives the commands of later connections to a shell, as sshd does to the one in the user's account.
+// It skips the test where that shell is not installed.
+func (h Host) SetLoginShell(name string) {
+	h.t.Helper()
+	shell, err := exec.LookPath(name)
+	if err != nil {
+		h.t.Skipf("needs %[1]s: apt-get install %[1]s", name)
+	}
+	settings, err := os.ReadFile(h.Server.config)
+	h.check(err)
+	h.check(os.WriteFile(h.Server.config, fmt.Appendf(settings, "ForceCommand exec %s -c \"$SSH_ORIGINAL_COMMAND\"\n", shell), 0o600))
 }
 
 // SetDown cuts every connection and turns new ones away, or lets them in again.
