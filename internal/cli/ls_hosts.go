@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"cotenant/config"
@@ -50,10 +49,9 @@ func hostsToList(paths config.Paths, typed string, args []string) ([]*link.Host,
 	}
 	flagged := slices.Clone(hosts)
 	words := map[*link.Host][]string{}
-	for word := range strings.SplitSeq(strings.Join(args, ","), ",") {
-		name, target, isRef := link.CutRef(strings.TrimSpace(word))
+	for _, ref := range link.ParseRefs(args, "") {
 		meant := flagged
-		if isRef {
+		if name := ref.Host; name != "" {
 			at := slices.IndexFunc(hosts, func(h *link.Host) bool { return h.Name == name })
 			if at < 0 {
 				at = len(hosts)
@@ -62,7 +60,7 @@ func hostsToList(paths config.Paths, typed string, args []string) ([]*link.Host,
 			meant = hosts[at : at+1]
 		}
 		for _, host := range meant {
-			words[host] = append(words[host], target)
+			words[host] = append(words[host], ref.Target)
 		}
 	}
 	hosts = slices.DeleteFunc(hosts, func(h *link.Host) bool { return words[h] == nil })

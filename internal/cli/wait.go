@@ -39,7 +39,10 @@ Without ids, that covers every job that has ended since the last such wait.`,
 			defer cancel()
 		}
 		progress, err := awaitAll(ctx, named)
+		failure, failed := errors.AsType[*link.Failure](err)
 		switch {
+		case failed && errors.Is(err, context.DeadlineExceeded):
+			return exitError{exitTimedOut, fmt.Errorf("%s has not said that the jobs have ended after %s; they go on", failure.Host, config.FormatDuration(*timeout))}
 		case errors.Is(err, context.DeadlineExceeded):
 			return exitError{exitTimedOut, fmt.Errorf("the jobs have not ended after %s; they go on", config.FormatDuration(*timeout))}
 		case err == nil && *asJSON:

@@ -72,11 +72,17 @@ func (h *Host) Attach(ctx context.Context, order any) (syscall.WaitStatus, error
 	// The input waits for the answer, so that what is typed is not read before the terminal is ready.
 	input, typed := io.Pipe()
 	defer input.Close()
-	response, err := conn.post(ctx, routeAttach, io.MultiReader(bytes.NewReader(append(first, '\n')), input))
+	// The transport reports a cut only once it has closed the body, and so ended its read of an idle input.
+	body := struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(append(first, '\n')), input), input}
+	response, err := conn.post(ctx, routeAttach, body)
 	if err != nil {
 		return 0, &Failure{Host: h.Name, Cause: err, Unanswered: true}
 	}
-	defer conn.Close() // and not the answer's body, which would wait for a last read of the input
+	defer conn.Close()
+	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
 		message, _ := io.ReadAll(io.LimitReader(response.Body, largestRefusal))
 		return 0, h.refusal(response.StatusCode, message)

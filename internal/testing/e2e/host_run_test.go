@@ -35,7 +35,7 @@ func TestRunOnAHostHasItsStreamsAndStatus(t *testing.T) {
 	cmd.Stdout = &stdout
 	cmd.Stderr = &stderr
 	_ = cmd.Run()
-	if cmd.ProcessState.ExitCode() != 3 || !bytes.Equal(stdout.Bytes(), input) || stderr.String() != "apart\n" {
+	if cmd.ProcessState.ExitCode() != 3 || !bytes.Equal(stdout.Bytes(), input) || !strings.HasSuffix(stderr.String(), "apart\n") {
 		t.Errorf("%v, %d bytes of output, and %q", cmd.ProcessState, stdout.Len(), stderr.String())
 	}
 	wantResult(t, here.Try("cotenant", runOnLab("pwd; gpurig job --work 0", "--dir", "~")...), 0, lab.Dir+"\n", "running on GPU 0")

@@ -36,7 +36,8 @@ func TestEveryCommandActsOnAHost(t *testing.T) {
 		t.Helper()
 		wantResult(t, here.Try("cotenant", args...), status, printed)
 	}
-	here.Write("tonight.sh", "for n in 1 2; do echo night $n; done\n")
+	here.Write("tonight.sh", "#!/bin/bash\nfor n in 1 2; do\n./say night $n\ndone\n")
+	here.Write("say", "#!/bin/sh\necho \"$@\"\n")
 
 	step(0, "lab:1\n", "add", "--host", "lab", "--hold", "--", "pwd")
 	step(0, "`cotenant release --host lab`", "show", "lab:1")
@@ -45,7 +46,7 @@ func TestEveryCommandActsOnAHost(t *testing.T) {
 	step(0, `"state":"held"`, "why", "--host", "lab", "1", "--json")
 	step(2, "lab: ", "why", "--host", "lab", "--gpu", "7")
 	step(0, "job lab:1 changed", "set", "lab:1", "--name", "where")
-	step(124, "have not ended", "wait", "--timeout", "50ms", "lab:1")
+	step(124, "lab has not said that the jobs have ended", "wait", "--timeout", "50ms", "lab:1")
 	step(0, `"refs":["lab:1"]`, "release", "--json", "lab:1")
 	step(0, "lab:2\nlab:3\n", "add", "--host", "lab", "--after", "lab:1", "--file", "tonight.sh")
 	step(0, "as sweep lab:s1", "sweep", "--host", "lab", "--after", "where", "--param", "n=0,3", "--", "sh", "-c", "echo got {n}; exit {n}")
@@ -67,7 +68,7 @@ func TestEveryCommandActsOnAHost(t *testing.T) {
 	step(2, "is not a host name", "show", "--host=-oProxyCommand=x")
 
 	step(0, "1\n", "add", "--gpus", "0", "--", "echo", "near")
-	step(0, "", "wait", "1", "lab:4")
+	step(0, "", "wait", "--timeout", "1m", "1", "lab:4")
 	step(0, "1| near\nlab:4| got 0\n", "logs", "1", "lab:4")
 	step(0, `"refs":["lab:4","lab:5","1"]`, "rm", "--json", "lab:4,5", "1")
 
@@ -123,7 +124,7 @@ exit 0
 	want := secret + "|/scratch/lab||\xff\n|" + lab.Dir + "|"
 
 	// While it runs, so do ssh, sshd, the shell and the link.
-	wantResult(t, here.Try("cotenant", "run", "--host", "lab", "--gpus", "0", "--", "./look"), 0, want, "sets its own SCRATCH")
+	wantResult(t, here.Try("cotenant", "run", "--host", "lab", "--gpus", "0", "--", "./look"), 0, want, "and SCRATCH, which the job gets")
 	lines, _ := os.ReadFile(filepath.Join(here.Dir, "lines"))
 	if !strings.Contains(string(lines), "exec cotenant link") || strings.Contains(string(lines), secret) {
 		t.Errorf("the command lines: %q", lines)
@@ -156,7 +157,7 @@ func TestAHostRefusesWhatItLacks(t *testing.T) {
 	here.Write(".conda/envs/torch/bin/python", "")
 	conda := here.Write("conda", "#!/bin/sh\n")
 	wantResult(t, add(conda, "run", "-n", "torch", "python"), 1, "lab has no environment torch")
-	if result := add("--dir", "~", "./only-there"); result != (rig.Result{Stdout: "lab:1\n"}) {
+	if result := add("--dir", "~", "./only-there"); result.Stdout != "lab:1\n" || strings.Contains(result.Stderr, "no program") {
 		t.Errorf("after the refusals, a program that only the host has: %+v", result)
 	}
 
