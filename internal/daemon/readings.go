@@ -21,6 +21,8 @@ type readings struct {
 	hasLetGo      bool
 	lookAt        time.Time
 	lookAfter     time.Duration
+	// wanted makes the next snapshot count as needed, though there is no work.
+	wanted bool
 }
 
 func openReadings(open func(time.Duration) monitor.Source, interval time.Duration) *readings {
@@ -44,7 +46,8 @@ func (r *readings) setInterval(interval time.Duration) {
 
 // arrived is told of each snapshot, and whether the daemon has a use for more.
 func (r *readings) arrived(needed bool, now time.Time) {
-	if needed || !r.ever {
+	if needed || r.wanted || !r.ever {
+		r.wanted = false
 		r.neededAt = now
 		r.lookAfter = r.scaled(firstLookAfter)
 	}

@@ -55,6 +55,7 @@ func (s *service) prospect(ctx context.Context, enquiry api.Enquiry) (api.Prospe
 // awaitCurrentPlan has an idle daemon take hold of the driver, and a busy one finish with the last change.
 func (s *service) awaitCurrentPlan(ctx context.Context) {
 	s.awaitPlan(ctx, waitForDriver, func(d *daemon) bool {
+		d.readings.wanted = true
 		if !d.readings.current {
 			d.askForPlan()
 		}
