@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"cotenant/config"
+	"cotenant/internal/base/hostname"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
 	"cotenant/internal/job/link"
@@ -16,7 +18,7 @@ import (
 
 // placingFlags declares the flags that say where a new job goes.
 func placingFlags(cmd *cobra.Command) {
-	hostFlag(cmd)
+	cmd.Flags().String("host", "", "on the machine `NAME`, through ssh; auto is where it would start soonest, of this one and remote.hosts")
 	cmd.Flags().String("dir", "", "with --host, run in this `FOLDER` there (default the same path as here)")
 	cmd.Flags().Bool("any-code", false, "with --host, run even if the git work tree there differs from this one")
 }
@@ -47,6 +49,9 @@ func place(cmd *cobra.Command, submission job.Submission) (*link.Host, link.Arri
 	if err != nil {
 		return nil, link.Arrival{}, err
 	}
+	if typedHost(cmd) == hostname.Auto {
+		return placeSoonest(cmd.Context(), enquiry{submission, needs})
+	}
 	host, err := flaggedHost(cmd)
 	if err != nil {
 		return nil, link.Arrival{}, err
@@ -67,6 +72,14 @@ type receipt struct {
 
 // submit queues jobs where the flags say, and passes on the daemon's remarks.
 func submit(cmd *cobra.Command, submission job.Submission) (receipt, error) {
+	if typedHost(cmd) == hostname.Auto {
+		paths, err := config.Locate()
+		if err != nil {
+			return receipt{}, err
+		}
+		done := link.AwaitChoosing(cmd.Context(), paths)
+		defer done()
+	}
 	host, arrival, err := place(cmd, submission)
 	if err != nil {
 		return receipt{}, err

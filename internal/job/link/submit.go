@@ -42,12 +42,22 @@ func (h *Host) Submit(ctx context.Context, submission job.Submission) (api.Recei
 
 // digestOf leaves out what differs each time that one command is typed.
 func digestOf(host string, s job.Submission) string {
-	s.Context = job.Context{Dir: s.Context.Dir, Env: slices.Sorted(slices.Values(travelling(s.Context.Env)))}
+	there := job.Context{Dir: s.Context.Dir, Env: slices.Sorted(slices.Values(travelling(s.Context.Env)))}
+	return digestOfJobs(host, s) + digestOfJSON(there)
+}
+
+// digestOfJobs leaves out the context, which only the host can tell.
+func digestOfJobs(host string, s job.Submission) string {
+	s.Context = job.Context{}
 	s.Specs = slices.Clone(s.Specs)
 	for i := range s.Specs {
 		s.Specs[i].NotBefore = time.Time{}
 	}
+	return digestOfJSON([]any{host, s})
+}
+
+func digestOfJSON(value any) string {
 	digest := sha256.New()
-	_ = json.NewEncoder(digest).Encode([]any{host, s}) // what cannot be encoded cannot be sent either
+	_ = json.NewEncoder(digest).Encode(value) // what cannot be encoded cannot be sent either
 	return fmt.Sprintf("%.12x", digest.Sum(nil))
 }

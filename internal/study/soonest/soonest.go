@@ -83,14 +83,15 @@ func why(ranked []Answer, jobs int) string {
 	if jobs > api.MostEnquired {
 		subject = fmt.Sprintf("job number %d", api.MostEnquired)
 	}
-	clauses := []string{fmt.Sprintf("chose %s, where %s would start %s", ranked[0].name(), subject, when(ranked[0].Prospect))}
+	clauses := []string{fmt.Sprintf("chose %s, where %s would start %s", ranked[0].name(), subject, When(ranked[0].Prospect))}
 	for _, other := range ranked[1:] {
-		clauses = append(clauses, fmt.Sprintf("on %s %s", other.name(), when(other.Prospect)))
+		clauses = append(clauses, fmt.Sprintf("on %s %s", other.name(), When(other.Prospect)))
 	}
 	return strings.Join(clauses, "; ")
 }
 
-func when(p api.Prospect) string {
+// When completes "it would start".
+func When(p api.Prospect) string {
 	switch {
 	case p.Paused:
 		return "once the queue is resumed"

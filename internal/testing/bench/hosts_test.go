@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
@@ -42,4 +43,48 @@ func BenchmarkHostsListed(b *testing.B) {
 	time.Sleep(time.Second) // for the keepers to connect
 	times := medians(101, all, one)
 	compare("`ls --host all`, 8 hosts", milliseconds(times[0]), "itself on one:", milliseconds(times[1]), 2)
+}
+
+// BenchmarkHostsChosen sends 30 jobs, one after another, from a machine without a GPU to hosts with one, two and three.
+// Each job takes a whole GPU, and no host has run one before. The ideal is their work spread evenly over the six, at no cost.
+func BenchmarkHostsChosen(b *testing.B) {
+	const (
+		jobs = 30
+		gpus = 6
+	)
+	seeded := rand.New(rand.NewPCG(1, 2))
+	for _, workload := range []struct {
+		name    string
+		seconds func() float64
+	}{
+		{"30 jobs of 6 s with `--host auto`", func() float64 { return 6 }},
+		{"the same, of 4 to 8 s", func() float64 { return 4 + 4*seeded.Float64() }},
+	} {
+		here := rig.New(b)
+		hosts := []*rig.Machine{rig.New(b, 24576), rig.New(b, 24576, 24576), rig.New(b, 24576, 24576, 24576)}
+		for i, host := range hosts {
+			host.Configure("")
+			here.SSH(fmt.Sprint("lab-", i+1), host)
+		}
+		here.Run("config", "set", "remote.hosts", "lab-1,lab-2,lab-3")
+		work := 0.0
+		took := timed(func() {
+			for range jobs {
+				length := workload.seconds()
+				work += length
+				here.Run("add", "--host", "auto", "--", "gpurig", "job", "--util", "95", "--work", fmt.Sprintf("%.3f", length))
+			}
+			for _, host := range hosts {
+				host.Run("wait")
+			}
+		})
+		finished := 0
+		for _, host := range hosts {
+			finished += host.Stats().Finished
+		}
+		if finished != jobs {
+			b.Fatalf("%d of %d jobs have finished", finished, jobs)
+		}
+		compare(workload.name, seconds(took), "the ideal:", seconds(time.Duration(work/gpus*float64(time.Second))), 1.25)
+	}
 }

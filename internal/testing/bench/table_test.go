@@ -61,7 +61,7 @@ func spellRatio(ratio float64) string {
 	if ratio < 0.5 {
 		return fmt.Sprintf("1/%.3g", 1/ratio)
 	}
-	return fmt.Sprintf("%.2g×", ratio)
+	return fmt.Sprintf("%.3g×", ratio)
 }
 
 // compare adds a row whose target is a ratio to the peer, or 0 for none.

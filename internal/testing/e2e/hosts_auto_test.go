@@ -1,0 +1,102 @@
+package e2e
+
+import (
+	"fmt"
+	"net"
+	"strings"
+	"sync"
+	"testing"
+
+	"cotenant/internal/job"
+	"cotenant/internal/job/api"
+	"cotenant/internal/testing/rig"
+)
+
+// No host has run such a job, and all the commands are typed at once, on a machine without a GPU.
+func TestAutoSpreadsJobsOverTheGPUs(t *testing.T) {
+	t.Parallel()
+	const jobsPerGPU = 5
+	here := rig.New(t)
+	hosts := map[string]*rig.Machine{"one": rig.New(t, 24576), "two": rig.New(t, 24576, 24576), "three": rig.New(t, 24576, 24576, 24576)}
+	for name, host := range hosts {
+		here.SSH(name, host)
+	}
+	here.Run("config", "set", "remote.hosts", "one,two,three")
+	var adding sync.WaitGroup
+	for range 3 {
+		adding.Go(func() {
+			for range 2 * jobsPerGPU {
+				if added := here.Try("cotenant", "add", "--host", "auto", "--", "sleep", "600"); added.Status != 0 {
+					t.Errorf("%+v", added)
+				}
+			}
+		})
+	}
+	adding.Wait()
+	for name, gpus := range map[string]int{"one": 1, "two": 2, "three": 3} {
+		counts := rig.JSON[api.Listing](hosts[name], "ls").Counts
+		if counts[job.Running] != gpus || counts[job.Queued] != gpus*(jobsPerGPU-1) {
+			t.Errorf("%s has %v", name, counts)
+		}
+	}
+}
+
+func TestAutoSaysWhyItChose(t *testing.T) {
+	t.Parallel()
+	here := rig.New(t, 24576)
+	big := here.Hosts(81920, "big")[0]
+	here.SSH("again", big.Machine)
+	here.SSH("off", big.Machine).SetDown(true)
+	here.Run("config", "set", "remote.hosts", "big,again,off")
+	auto := func(command, stdout string, status int, stderr ...string) {
+		t.Helper()
+		verb, rest, _ := strings.Cut(command, " ")
+		got := here.Try("cotenant", append([]string{verb, "--host", "auto"}, strings.Fields(rest)...)...)
+		if strings.TrimSpace(got.Stdout) != stdout || got.Status != status || strings.Contains(got.Stderr, " again") {
+			t.Errorf("%s: %+v", command, got)
+		}
+		wantMatches(t, got.Stderr, stderr...)
+	}
+	auto("add --time-limit 2h -- sleep 600", "1", 0, `passed over off: unreachable`, `chose this machine, where it would start now; on big now$`)
+	auto("add --time-limit 3h -- sleep 600", "big:1", 0, `chose big, where it would start now; on this machine in about (1h59m|2h00m)$`)
+	auto("add --mem 40G -- true", "big:2", 0, `passed over this machine: .*40G`, `chose big, where it would start in about`)
+	auto("add --mem 100G -- true", "", 1, `no host can take it`, `passed over big: .*100G`)
+	auto("add --dir /nowhere -- true", "", 1, `passed over big: it has no folder /nowhere: .*--dir`)
+	auto("add --after big:1 -- true", "big:3", 0)
+	here.Run("pause")
+	auto("sweep --param n=1,2 -- echo {n}", "big:4\nbig:5", 0, `where the last job would start .*on this machine once the queue is resumed$`, `sweep big:s1`)
+}
+
+// A host that has never run the job would guess an hour for it, and lose to one with a long queue of them.
+func TestAutoTellsHostsHowLongLikeJobsTake(t *testing.T) {
+	t.Parallel()
+	here := rig.New(t, 24576)
+	here.Hosts(24576, "lab")
+	here.Run("config", "set", "remote.hosts", "lab")
+	here.Run("add", "--", "echo", "train")
+	here.Run("wait")
+	here.Run("add", "--time-limit", "30m", "--", "sleep", "600")
+	here.Run("add", "--host", "lab", "--time-limit", "10m", "--", "sleep", "600")
+	here.Run("add", "--host", "lab", "--", "echo", "train")
+	if added := here.Try("cotenant", "add", "--host", "auto", "--", "echo", "train"); strings.TrimSpace(added.Stdout) != "lab:3" {
+		t.Errorf("%+v", added)
+	}
+}
+
+// Meanwhile the idle daemon on lab lets go of its driver, and must still offer a start.
+func TestAutoWaitsOnceForASilentHost(t *testing.T) {
+	t.Parallel()
+	here := rig.New(t, 24576)
+	here.Hosts(24576, "lab")
+	silent, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}) // which accepts nobody
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer silent.Close()
+	here.Write("../ssh/mute.host", fmt.Sprintf("Host mute\nHostName 127.0.0.1\nPort %d\nProxyCommand none\n", silent.Addr().(*net.TCPAddr).Port))
+	here.Run("config", "set", "remote.hosts", "mute,lab")
+	first := here.Try("cotenant", "add", "--host", "auto", "--", "sleep", "600")
+	wantMatches(t, first.Stderr, `passed over mute: unreachable`, `chose this machine`)
+	second := here.Try("cotenant", "add", "--host", "auto", "--", "sleep", "600")
+	wantMatches(t, second.Stderr, `passed over mute: it did not answer .* ago`, `chose lab, where it would start now`)
+}
