@@ -21,17 +21,15 @@ func hostsFlag(cmd *cobra.Command) *string {
 // hostsToRead gives the machines that one --host names: this one if it is empty, and that and remote.hosts for all.
 func hostsToRead(paths config.Paths, typed string) ([]*link.Host, error) {
 	switch typed {
-	case "":
-		return link.ToEach(paths, nil), nil
 	case hostname.All:
 		return rememberedHosts(paths, typed)
 	case hostname.Auto:
 		return nil, usageErrorf("--host auto chooses where a new job goes: to look at every host, there is --host all")
 	}
-	if err := hostname.Check(typed); err != nil {
-		return nil, usageErrorf("--host: %w", err)
+	host, err := hostNamed(typed)
+	if err != nil {
+		return nil, err
 	}
-	host := link.To(paths, typed)
 	host.UseKeeper()
 	return []*link.Host{host}, nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 	"time"
 
 	"cotenant/config"
@@ -43,33 +42,31 @@ func hasQueue(paths config.Paths) bool { return instance.Used(paths) || instance
 
 // hostsToList gives each host its targets. A target that names no host is for those of --host.
 func hostsToList(paths config.Paths, typed string, args []string) ([]*link.Host, map[*link.Host]api.Targets, error) {
-	hosts, err := hostsToRead(paths, typed)
-	if err != nil || len(args) == 0 {
+	if len(args) == 0 {
+		hosts, err := hostsToRead(paths, typed)
 		return hosts, nil, err
 	}
-	flagged := slices.Clone(hosts)
-	words := map[*link.Host][]string{}
-	for _, ref := range link.ParseRefs(args, "") {
-		meant := flagged
-		if name := ref.Host; name != "" {
-			at := slices.IndexFunc(hosts, func(h *link.Host) bool { return h.Name == name })
-			if at < 0 {
-				at = len(hosts)
-				hosts = append(hosts, link.To(paths, name))
-			}
-			meant = hosts[at : at+1]
+	var hosts []*link.Host
+	words := map[string][]string{}
+	for _, named := range link.ParseRefs(args, typed) {
+		meant, err := hostsToRead(paths, named.Host)
+		if err != nil {
+			return nil, nil, err
 		}
 		for _, host := range meant {
-			words[host] = append(words[host], ref.Target)
+			if words[host.Name] == nil {
+				hosts = append(hosts, host)
+			}
+			words[host.Name] = append(words[host.Name], named.Target)
 		}
 	}
-	hosts = slices.DeleteFunc(hosts, func(h *link.Host) bool { return words[h] == nil })
 	targets := map[*link.Host]api.Targets{}
 	for _, host := range hosts {
-		targets[host], err = api.ParseTargets(words[host])
+		parsed, err := api.ParseTargets(words[host.Name])
 		if err != nil {
 			return nil, nil, wrongUsage(err)
 		}
+		targets[host] = parsed
 	}
 	return hosts, targets, nil
 }
