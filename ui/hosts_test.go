@@ -13,11 +13,13 @@ import (
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
 	"cotenant/ui/internal/pane"
+	"cotenant/ui/internal/views"
 )
 
 // A farQueue is a recordingQueue on a host that can go down.
 type farQueue struct {
 	*recordingQueue
+	views.Booker
 	down error
 }
 
@@ -102,6 +104,17 @@ func TestTheFormSendsAJobToAHost(t *testing.T) {
 	sent := there.submissions
 	if len(s.recorded.submissions) != 0 || len(sent) != 2 || sent[0].Key != sent[1].Key || sent[1].Context.Dir != "/there" {
 		t.Errorf("submitted %+v here, and %+v there", s.recorded.submissions, sent)
+	}
+}
+
+func TestAMachineIsLeftOutUnderAnOpenForm(t *testing.T) {
+	s, _ := twoQueues(t)
+	s.press("a", "train")
+	s.send(pane.Outcome(func() { s.leaveOut("lab") }))
+	s.press("enter")
+	s.shows(t, "Queued job 99.", "near-1")
+	if len(s.hosts) != 1 || len(s.queues) != 1 {
+		t.Errorf("%d hosts and %d queues are left", len(s.hosts), len(s.queues))
 	}
 }
 

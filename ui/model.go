@@ -32,6 +32,7 @@ type model struct {
 	forms    form.Opener
 	settings Settings
 	views    []view
+	options  Options
 
 	clock         func() time.Time
 	label         string
@@ -43,7 +44,7 @@ type model struct {
 }
 
 func newModel(ctx context.Context, options Options, display display) *model {
-	m := &model{window: pane.NewWindow(ctx), settings: options.Settings, clock: time.Now, label: options.Label, display: display, mouse: true}
+	m := &model{window: pane.NewWindow(ctx), settings: options.Settings, options: options, clock: time.Now, label: options.Label, display: display, mouse: true}
 	for _, machine := range options.Machines {
 		m.hosts = append(m.hosts, &hosts.Host{Name: machine.Name})
 	}

@@ -65,6 +65,8 @@ type Machine struct {
 	Past []machine.View
 	// Queue is nil for this machine, and for one that is only watched.
 	Queue RemoteQueue
+	// Duplicate, which may be nil, is closed if the machine turns out to be one of the others. It is then left out.
+	Duplicate <-chan struct{}
 }
 
 // A Queue is the user's own. List answers api.ErrNoDaemon when there is none.
@@ -100,6 +102,7 @@ func Run(ctx context.Context, options Options) error {
 	program := tea.NewProgram(m, tea.WithContext(ctx), tea.WithoutRenderer(), tea.WithoutSignalHandler(), tea.WithoutCatchPanics())
 	for i, source := range options.Machines {
 		go watch(ctx, source, options, m.hosts[i], m.window, program.Send)
+		go m.leaveOutIfDuplicate(ctx, source, program.Send)
 	}
 	go reportResizing(ctx, terminal, program.Send)
 	_, err = program.Run()

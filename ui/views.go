@@ -36,6 +36,6 @@ func (m *model) makeViews(options Options) []view {
 		{"Why", views.NewWhy(m.hosts, m.queues, gpus)},
 		{"History", views.NewHistory(window, options.Paths)},
 		{"Report", views.NewReport(window, reportersOf(options))},
-		{"Book", views.NewBookings(window, m.hosts, options.Booker)},
+		{"Book", views.NewBookings(window, m.hosts, bookersOf(options))},
 	}
 }

@@ -17,18 +17,16 @@ import (
 	"cotenant/internal/admit"
 	"cotenant/internal/admit/machine"
 	"cotenant/internal/base/hostname"
-	"cotenant/internal/insight/remote"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
 	"cotenant/internal/job/instance"
-	"cotenant/internal/job/link"
 	"cotenant/monitor"
 	"cotenant/ui"
 )
 
 // opensDashboard makes the dashboard what the root command does on its own.
 func opensDashboard(root *cobra.Command) {
-	hosts := root.Flags().StringArray("host", nil, "also show the machine `NAME`, through ssh; repeatable")
+	hosts := root.Flags().StringArray("host", nil, watchHostHelp)
 	root.RunE = func(cmd *cobra.Command, _ []string) error {
 		for _, host := range *hosts {
 			if err := hostname.Check(host); err != nil {
@@ -48,7 +46,7 @@ func opensDashboard(root *cobra.Command) {
 		}
 		source := monitor.OpenPromptly(settings.Monitor.Interval)
 		defer source.Close()
-		return dashboard{paths: paths, source: source, context: here, hosts: *hosts}.run(cmd.Context())
+		return dashboard{paths: paths, source: source, context: here, lab: newLab(paths, *hosts, settings.Remote.Hosts)}.run(cmd.Context())
 	}
 }
 
@@ -64,7 +62,7 @@ type dashboard struct {
 	past    []monitor.Snapshot
 	context job.Context // of the jobs that are added
 	label   string
-	hosts   []string
+	lab     *lab // nil without other machines
 }
 
 func (d dashboard) run(ctx context.Context) error {
@@ -83,20 +81,21 @@ func (d dashboard) run(ctx context.Context) error {
 		settings: settings,
 		observer: admit.NewObserver(d.paths, settings.Current()),
 	}
-	machines := []ui.Machine{d.thisMachine(ctx, queue.observe)}
-	for _, host := range d.hosts {
-		machines = append(machines, ui.Machine{Name: host, Views: remote.Watch(ctx, link.To(d.paths, host), settings.Current().Monitor.Interval)})
-	}
-	return ui.Run(ctx, ui.Options{
+	options := ui.Options{
 		Label:    d.label,
-		Machines: machines,
+		Machines: []ui.Machine{d.thisMachine(ctx, queue.observe)},
 		Queue:    queue,
 		Settings: settings,
 		Paths:    d.paths,
 		Context:  d.context,
 		Reopen:   queue.reopen,
 		Booker:   queue,
-	})
+	}
+	if d.lab != nil {
+		options.Machines = append(options.Machines, d.lab.machines(ctx, settings.Current().Monitor.Interval)...)
+		options.Route = d.lab.route
+	}
+	return ui.Run(ctx, options)
 }
 
 func (d dashboard) thisMachine(ctx context.Context, observe func(monitor.Snapshot) machine.View) ui.Machine {
@@ -119,6 +118,8 @@ func (d dashboard) thisMachine(ctx context.Context, observe func(monitor.Snapsho
 	return ui.Machine{Views: views, Past: past}
 }
 
+var errStoppedDaemon = errors.New("`cotenant daemon start` starts its stopped daemon")
+
 // dashboardQueue starts the daemon for a change, but for a look only if there is a queue.
 type dashboardQueue struct {
 	*api.Client
@@ -133,7 +134,7 @@ func (q *dashboardQueue) List(ctx context.Context, query api.Query) (api.Listing
 	listing, err := q.watcher.List(ctx, query)
 	if errors.Is(err, api.ErrNoDaemon) && instance.Used(q.settings.paths) {
 		// To the dashboard, no daemon means no jobs.
-		err = errors.New("`cotenant daemon start` starts its stopped daemon")
+		err = errStoppedDaemon
 	}
 	return listing, err
 }

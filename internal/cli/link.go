@@ -45,5 +45,6 @@ func questions() []link.Service {
 	return []link.Service{
 		listingQuestion, reportQuestion, pageQuestion, usageQuestion,
 		whyQuestion, bookingsQuestion, outputsQuestion, lastLinesQuestion,
+		tailQuestion, usedQuestion,
 	}
 }

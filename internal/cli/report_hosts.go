@@ -11,6 +11,7 @@ import (
 	"cotenant/config"
 	"cotenant/internal/base/text"
 	"cotenant/internal/insight/report"
+	"cotenant/internal/insight/usage"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
 	"cotenant/internal/job/link"
@@ -41,6 +42,10 @@ type reportPage struct {
 }
 
 func answerPage(ctx context.Context, paths config.Paths, request report.Request) (reportPage, error) {
+	if request.ByUser {
+		r, err := usage.Gather(paths, request.Since, time.Now())
+		return reportPage{Page: report.PageOfUsers(r)}, err
+	}
 	r, err := gatherReport(ctx, paths, request.Since)
 	if err != nil {
 		return reportPage{}, err

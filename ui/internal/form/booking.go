@@ -30,14 +30,15 @@ type Book func(context.Context, api.BookingRequest) (api.BookingReceipt, error)
 type bookingForm struct {
 	widget.Fieldset
 	window  *pane.Window
+	host    string // empty for this machine
 	book    Book
 	sending bool
 	problem error
 }
 
 // OpenBooking opens the form for a booking, on a GPU and from a time as one would type them.
-func OpenBooking(window *pane.Window, book Book, on, from string) {
-	f := &bookingForm{window: window, book: book}
+func OpenBooking(window *pane.Window, host string, book Book, on, from string) {
+	f := &bookingForm{window: window, host: host, book: book}
 	f.Fields = []widget.Field{
 		lengthField: widget.NewField("for", "", "3h"),
 		fromField:   widget.NewField("from", from, "now, 14:00 or thu 14:00"),
@@ -87,7 +88,7 @@ func (f *bookingForm) submit() {
 		receipt, err = f.book(ctx, request)
 		return err
 	}
-	f.window.Commit(send, func(err error) { f.answered(receipt, err) })
+	f.window.CommitOn(f.host, send, func(err error) { f.answered(receipt, err) })
 }
 
 func (f *bookingForm) answered(receipt api.BookingReceipt, err error) {
@@ -124,7 +125,11 @@ func (f *bookingForm) announce(receipt api.BookingReceipt) {
 
 func (f *bookingForm) Draw(a canvas.Area) {
 	const labelWidth = 7
-	widget.DrawDialog(a, "Book GPUs", min(a.Width-4, 64), theme.Accent, func(s *widget.Sheet) {
+	title := "Book GPUs"
+	if f.host != "" {
+		title += " on " + f.host
+	}
+	widget.DrawDialog(a, title, min(a.Width-4, 64), theme.Accent, func(s *widget.Sheet) {
 		for i := range f.Fields {
 			f.DrawField(s.Take(1), i, labelWidth)
 		}

@@ -203,7 +203,7 @@ func (v *View) drawQueue(a canvas.Area, troubles []string) {
 		v.list.Draw(s.Rest(), func(i int) []canvas.Line { return v.rows[i].cells(v.window.Now(), a.Width) })
 	case !v.list.Filter.Empty():
 		s.Line(theme.Faint.Text("No job matches the filter."))
-	case v.queues.Here().Current():
+	case v.queues.Current():
 		s.Line(theme.Faint.Text("No jobs. Press ").Add(theme.Key, "a").Add(theme.Faint, " to queue a command: it starts when a GPU has room."))
 	}
 }

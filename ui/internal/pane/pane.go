@@ -70,6 +70,9 @@ func (s *Stack) Show(view Pane) {
 	s.over = nil
 }
 
+// Replace changes the view under all that is open.
+func (s *Stack) Replace(view Pane) { s.view = view }
+
 // View is the pane at the bottom.
 func (s *Stack) View() Pane { return s.view }
 

@@ -41,6 +41,11 @@ func (all All) Version() (version int) {
 // Settling is whether any of them is.
 func (all All) Settling() bool { return slices.ContainsFunc(all, (*Queue).Settling) }
 
+// Current is whether all of them are.
+func (all All) Current() bool {
+	return !slices.ContainsFunc(all, func(q *Queue) bool { return !q.Current() })
+}
+
 // Paused gives those that are.
 func (all All) Paused() (paused All) {
 	for _, q := range all {

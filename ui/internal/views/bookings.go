@@ -30,10 +30,9 @@ var cellLengths = [...]time.Duration{5 * time.Minute, 15 * time.Minute, 30 * tim
 type bookings struct {
 	window *pane.Window
 	hosts  hosts.All
-	booker Booker // nil where nothing can be booked
-
-	own    []api.Booking
-	poller pane.Poller
+	// bookers are by the name of their host. One that is only watched has none.
+	bookers map[string]Booker
+	own     map[string]*ownBookings
 
 	zoom int       // an index into cellLengths
 	row  int       // the cursor's GPU
@@ -41,9 +40,19 @@ type bookings struct {
 	left time.Time // where the timeline begins, if that is later than now
 }
 
+// ownBookings are the user's on one machine.
+type ownBookings struct {
+	list   []api.Booking
+	poller pane.Poller
+}
+
 // NewBookings gives the Book view.
-func NewBookings(window *pane.Window, all hosts.All, booker Booker) pane.Pane {
-	return &bookings{window: window, hosts: all, booker: booker, zoom: slices.Index(cellLengths[:], time.Hour)}
+func NewBookings(window *pane.Window, all hosts.All, bookers map[string]Booker) pane.Pane {
+	own := map[string]*ownBookings{}
+	for _, h := range all {
+		own[h.Name] = new(ownBookings)
+	}
+	return &bookings{window: window, hosts: all, bookers: bookers, own: own, zoom: slices.Index(cellLengths[:], time.Hour)}
 }
 
 func (v *bookings) Actions() []pane.Action {
@@ -66,11 +75,13 @@ func (v *bookings) Actions() []pane.Action {
 
 // Refresh asks for the user's own bookings, since those that have lapsed or been lost are not in the ledger.
 func (v *bookings) Refresh() {
-	if v.booker == nil {
+	gpu, booker, err := v.bookable()
+	if err != nil {
 		return
 	}
-	pane.Poll(v.window, &v.poller, v.booker.Bookings, func(own []api.Booking, _ error) time.Duration {
-		v.own = own // the Jobs view says what is wrong with the daemon
+	own := v.own[gpu.Host.Name]
+	pane.Poll(v.window, &own.poller, booker.Bookings, func(list []api.Booking, _ error) time.Duration {
+		own.list = list // the Jobs view says what is wrong with the daemon
 		return 2 * time.Second
 	})
 }
@@ -147,19 +158,20 @@ func (v *bookings) toPrevious() {
 	}
 }
 
-func (v *bookings) bookable() (hosts.GPU, error) {
+func (v *bookings) bookable() (hosts.GPU, Booker, error) {
 	gpu, found := v.chosen()
-	switch {
-	case !found || v.booker == nil:
-		return gpu, errors.New("there is no GPU to book")
-	case !gpu.Host.Local():
-		return gpu, fmt.Errorf("bookings on %s are changed there, with `cotenant book`", gpu.Host.Name)
+	if !found {
+		return gpu, nil, errors.New("there is no GPU to book")
 	}
-	return gpu, nil
+	booker := v.bookers[gpu.Host.Name]
+	if booker == nil {
+		return gpu, nil, fmt.Errorf("bookings on %s are changed with `cotenant book`", gpu.Host.Title())
+	}
+	return gpu, booker, nil
 }
 
 func (v *bookings) book() {
-	gpu, err := v.bookable()
+	gpu, booker, err := v.bookable()
 	if err != nil {
 		v.window.Fail(err)
 		return
@@ -168,11 +180,11 @@ func (v *bookings) book() {
 	if v.cursor().After(v.window.Now()) {
 		from = v.cursor().Local().Format("2006-01-02 15:04")
 	}
-	form.OpenBooking(v.window, v.booker.Book, gpu.Label(), from)
+	form.OpenBooking(v.window, gpu.Host.Name, booker.Book, gpu.Label(), from)
 }
 
 func (v *bookings) cancel() {
-	gpu, err := v.bookable()
+	gpu, booker, err := v.bookable()
 	b, found := v.underCursor()
 	switch {
 	case err != nil:
@@ -187,11 +199,15 @@ func (v *bookings) cancel() {
 	}
 	id := b.ID.Value
 	where := api.Booking{Labels: gpu.Host.View.Labels(b.GPUs)}.Where()
-	send := func(ctx context.Context) error { return v.booker.CancelBooking(ctx, id) }
+	if !gpu.Host.Local() {
+		where += " of " + gpu.Host.Name
+	}
+	send := func(ctx context.Context) error { return booker.CancelBooking(ctx, id) }
+	news := fmt.Sprintf("Booking %d is cancelled.", id)
 	widget.Confirm(&v.window.Stack, widget.Question{
 		Title:  "Cancel",
 		Text:   fmt.Sprintf("Cancel booking %d?", id),
 		Detail: fmt.Sprintf("It has %s from %s. Your running jobs go on.", where, text.DayAndTime(b.From, v.window.Now())),
-		Agreed: func(int) { v.window.Commit(send, v.window.Announce(fmt.Sprintf("Booking %d is cancelled.", id))) },
+		Agreed: func(int) { v.window.CommitOn(gpu.Host.Name, send, v.window.Announce(news)) },
 	})
 }

@@ -6,7 +6,6 @@ import (
 	"cotenant/config"
 	"cotenant/internal/base/text"
 	"cotenant/internal/insight/status"
-	"cotenant/internal/job/api"
 	"cotenant/ui/internal/canvas"
 	"cotenant/ui/internal/hosts"
 	"cotenant/ui/internal/theme"
@@ -169,12 +168,8 @@ var bookingColumns = []canvas.Column{
 // writeList has the bookings of the cursor's machine. Where they do not fit, it begins with those at the cursor's time.
 func (v *bookings) writeList(s *widget.Sheet) {
 	gpu, _ := v.chosen()
-	var own []api.Booking
-	if gpu.Host.Local() {
-		own = v.own
-	}
 	now := v.window.Now()
-	list := status.Bookings(gpu.Host.View, own, now)
+	list := status.Bookings(gpu.Host.View, v.own[gpu.Host.Name].list, now)
 	if len(list) == 0 {
 		s.Line(theme.Faint.Text("Nobody has booked a GPU. Move the cursor and press b."))
 		return
