@@ -53,8 +53,7 @@ func withStems(symbols ...[]string) []string {
 
 func lookUp(t *testing.T, m *rig.Machine, driver string, names []string) (answers []answer) {
 	t.Helper()
-	program := filepath.Join(t.TempDir(), "lookups")
-	m.Exec("cc", "-Wall", "-Werror", testdata("lookups.c"), "-o", program, "-ldl")
+	program := rig.Compile(t, "cc", "internal/testing/cuda/testdata/lookups.c", "-ldl")
 	printed := m.Exec("env", append([]string{"LD_LIBRARY_PATH=" + filepath.Dir(driver), program}, names...)...)
 	for line := range strings.Lines(printed) {
 		fields := strings.Fields(line)

@@ -1,6 +1,5 @@
 // Looks up each call that its arguments name in libcuda.so.1, by every route and for every version of CUDA, and prints where the answers point.
 // It never starts CUDA, so it leaves a GPU alone.
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdint.h>
 #include <stdio.h>
