@@ -23,6 +23,8 @@ func (s *Spec) WhyNoCap() string {
 	switch {
 	case s.Cluster != "":
 		return "it runs on Slurm, where no ledger answers its calls"
+	case s.ContainerEngine() != "":
+		return "it runs in a container, which the cap's library does not reach"
 	case s.Memory.Whole():
 		return "it has whole GPUs, and a cap needs --mem auto or a size"
 	}

@@ -13,8 +13,8 @@ func settledAt(id int, peak config.Bytes) *Tenant {
 	return t
 }
 
-func reviewOn24G(tenants ...*Tenant) Decisions {
-	return Review(tenants, map[string]config.Bytes{"0": 24 * config.GiB}, time.Second, simOrigin)
+func reviewOn24G(tenants ...*Tenant) {
+	Review(tenants, map[string]config.Bytes{"0": 24 * config.GiB}, time.Second, simOrigin)
 }
 
 func TestAReserveIsLentOnlyWhileTheCapIsInForce(t *testing.T) {

@@ -82,3 +82,22 @@ func TestACallThatNobodyAnswersGoesThrough(t *testing.T) {
 		t.Errorf("the next call went to the driver: %+v", j.Cap)
 	}
 }
+
+func TestANewDaemonTakesUpACallThatWaitsForRoom(t *testing.T) {
+	n := newNight(t, 24576)
+	const polite = `trap 'touch asked; until [ -e saved ]; do sleep 0.05; done; exit 1' TERM
+		touch ready; sleep 600 & wait`
+	n.Run("add", "--mem", "12G", "--util", "10", "--preemptible", "--grace", "1m", "--", "sh", "-c", polite)
+	n.awaitFile("ready")
+	id := n.Run("add", "--mem", "4G", "--util", "10", "--cap", "--", "gpurig", "job", "--mem", "18432", "--work", "0.1")
+	n.awaitFile("asked")
+	n.kill(n.awaitDaemon())
+	if j := n.show(id); j.State != job.Running || j.PeakMemory.Value > 1<<30 {
+		t.Errorf("while the room is held, it is %s with a peak of %s", j.State, j.PeakMemory.Value)
+	}
+	n.Write("saved", "")
+	n.Run("wait", id)
+	if j := n.show(id); j.Attempts != 1 || j.Cap.Lapses > 0 || j.Memory.Value < 18<<30 {
+		t.Errorf("it took %d attempts, on a claim of %s: %+v", j.Attempts, j.Memory.Value, j.Cap)
+	}
+}
