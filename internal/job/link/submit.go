@@ -33,7 +33,10 @@ func (h *Host) Submit(ctx context.Context, submission job.Submission) (api.Recei
 		}
 		return receipt, fmt.Errorf("%w\nIt is not known whether the jobs were queued: %s", err, cure)
 	}
-	key.forget()
+	// A refusal of this try says nothing about an earlier one.
+	if err == nil || !key.repeated {
+		key.forget()
+	}
 	if err == nil && key.repeated {
 		receipt.Remarks = append(receipt.Remarks, "this settles the same submission of earlier, which got no answer: its jobs are queued once")
 	}
