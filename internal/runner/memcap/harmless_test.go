@@ -121,6 +121,31 @@ func TestWhatTheCapCannotCountPassesThroughAndSaysWhy(t *testing.T) {
 	}
 }
 
+func TestAnotherLibraryWithTheDriversNamesGetsItsCalls(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, plain, 24*gib, Options{Limit: gib})
+	got := j.run(j.env, compile(t, "linked", compile(t, "impostor", "-shared", "-fPIC")))
+	if got != fmt.Sprint(success) {
+		t.Errorf("it got %s", got)
+	}
+	j.expectProblem(UnknownDriver)
+}
+
+func TestMemoryThatWasFreedOutOfSightCountsOnce(t *testing.T) {
+	t.Parallel()
+	j := refusedJob(t, addressSanitised, Options{Limit: 4 * gib})
+	p := j.open()
+	// The driver's two calls lie as far apart in every process.
+	j.env = j.bare
+	bare := j.start()
+	p.functions["unseen free"] = p.function("cuInit") + bare.function("cuMemFree_v2") - bare.function("cuInit")
+
+	p.do("unseen free", p.do("cuMemAlloc_v2", output, gib))
+	j.expectUsed(ContextSize + gib)
+	p.do("cuMemAlloc_v2", output, 2*gib) // at the same address
+	j.expectCount(p, 2*gib)
+}
+
 func TestTheSlotsOfTheDeadServeAgain(t *testing.T) {
 	t.Parallel()
 	j := refusedJob(t, plain, Options{Limit: gib})
