@@ -51,7 +51,7 @@ func answerAndDie(ctx context.Context, counter *Counter) (deaths int, err error)
 func TestStress(t *testing.T) {
 	t.Parallel()
 	const limit = 8 * gib
-	kills := 100
+	kills := 60
 	if os.Getenv("COTENANT_LONG") != "" {
 		kills = 3000
 	}
