@@ -42,7 +42,8 @@ func (h *Host) share(ctx context.Context) (sharing, error) {
 		return shared, nil
 	}
 	shared.options = []string{"-a", "-x"}
-	if wholefile.Exists(settings["controlpath"]) || h.makeFolder() != nil {
+	canShare := !wholefile.Exists(settings["controlpath"]) && h.makeFolder() == nil
+	if !canShare {
 		shared.options = append(shared.options, "-o", "ControlMaster=no")
 		return shared, nil
 	}
@@ -77,9 +78,9 @@ func parseSettings(printed string) map[string]string {
 // awaitTurn lets one session make the socket, where several that begin together would each make a connection.
 func awaitTurn(ctx context.Context, socket string) (unlock func(), err error) {
 	for !wholefile.Exists(socket) {
-		lock, err := os.OpenFile(socket+".lock", os.O_RDWR|os.O_CREATE, 0o600)
-		if err != nil {
-			break
+		lock, _ := os.OpenFile(socket+".lock", os.O_RDWR|os.O_CREATE, 0o600)
+		if lock == nil {
+			break // at worst, there is a second connection
 		}
 		err = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 		if !errors.Is(err, syscall.EWOULDBLOCK) {
