@@ -3,6 +3,7 @@ package proc
 import (
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestContainersAreToldByTheirCgroups(t *testing.T) {
@@ -30,5 +31,11 @@ func TestContainersAreToldByTheirCgroups(t *testing.T) {
 		if got != want {
 			t.Errorf("%q: got %+v, want %+v", cgroups, got, want)
 		}
+	}
+}
+
+func TestInGroup(t *testing.T) {
+	if !InGroup(0, time.Minute, "docker", "root") || InGroup(0, time.Minute, "no such group") || InGroup(60001, time.Minute, "root") {
+		t.Error("root alone is in the group root, and in none that does not exist")
 	}
 }

@@ -17,7 +17,8 @@ func Mentions(argv []string, read func(path string) string) (programs []string) 
 	if len(argv) > 0 && strings.Contains(argv[0], "/") {
 		scripts = addNew(scripts, argv[0])
 	}
-	for i := 0; i < min(len(scripts), mostScripts); i++ {
+	// The list grows as it is read.
+	for i := 0; i < len(scripts) && i < mostScripts; i++ {
 		text := read(scripts[i])
 		texts = append(texts, text)
 		if filepath.Ext(scripts[i]) != ".py" {

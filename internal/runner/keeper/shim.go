@@ -89,7 +89,7 @@ func (s *shim) start(argv []string) (status int) {
 		return s.startWithPassword()
 	}
 	s.clearAfterEarlierAttempts()
-	run := filepath.Base(string(s.plan.Set)) + "-" + strings.ToLower(rand.Text()[:12])
+	run := strings.ToLower(rand.Text())
 	labels := []string{runLabel + "=" + run, jobLabel + "=" + s.jobKey()}
 	status, err = s.runClient(s.rewrite(labels...), run)
 	if err != nil {

@@ -334,3 +334,25 @@ func TestTheApptainerRecipeOfEarlierReleasesWorks(t *testing.T) {
 	n.expect(id, job.Succeeded, 0, 1)
 	n.says(n.Run("logs", id), "running on GPU 1")
 }
+
+func TestContainersOnATerminal(t *testing.T) {
+	d := newDock(t)
+	d.startOutsider("bert")
+	d.Write("train", `trap 'echo interrupted; exit 9' INT; gpurig job --work 600 & wait`)
+	run := d.Terminal(rig.Window{}, strings.Fields("run --mem 2G --util 10 -- docker run --name mine image sh train")...)
+	run.Await("running on GPU")
+	dashboard := d.Terminal(rig.Window{Columns: 120, Rows: 36})
+	dashboard.Await("[bert] gpurig", "[mine] gpurig")
+	picture(dashboard, "containers")
+
+	// Another user believes root's entry.
+	seen, err := newTenant(t, d.Machine, 60001, "").command("status", "--json").Output()
+	d.check(err)
+	d.says(string(seen), `"claim_id":"`+d.claims()[0].ID)
+
+	run.Type("\x03")
+	run.Await("interrupted")
+	if status := run.Wait(); status != 9 || strings.Count(d.calls(), "kill --signal 2 ") != 1 {
+		t.Errorf("exit status %d, after\n%s", status, d.calls())
+	}
+}
