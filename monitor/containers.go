@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// A reading waits this long for a container's name, once. Later readings have it if it comes late.
-	containerNameWait = 150 * time.Millisecond
+	// A single reading waits this long for containers' names. In a stream none waits, and later ones have them.
+	containerNameWait = 2 * time.Second
 	engineTimeout     = 10 * time.Second
 	shortContainerID  = 12
 )
@@ -28,13 +28,24 @@ func (p Process) Container() string {
 	return string(p.ContainerID[:min(len(p.ContainerID), shortContainerID)])
 }
 
-// containerName shares one wait among all the containers of a reading.
-func containerName(c proc.Container, readingBegan time.Time) Text {
+// containerName is "" until the engine has answered.
+func containerName(c proc.Container, wait time.Duration) Text {
 	if c.ID == "" {
 		return ""
 	}
-	name, _ := containerNames.Get(c, containerNameWait-time.Since(readingBegan), askEngineForName)
+	name, _ := containerNames.Get(c, wait, askEngineForName)
 	return name
+}
+
+// awaitContainerNames waits once for all, since the reading has asked for each already.
+func awaitContainerNames(gpus []GPU) {
+	for _, gpu := range gpus {
+		for i, p := range gpu.Processes {
+			if p.ContainerID != "" {
+				gpu.Processes[i].ContainerName = containerName(proc.ContainerOf(p.PID), containerNameWait)
+			}
+		}
+	}
 }
 
 // askEngineForName gives "" unless the engine is on this machine, and this user may ask it.

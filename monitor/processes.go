@@ -113,7 +113,7 @@ func (t *processTable) update(e *tracked, pid int, request request, lineages map
 		e.container = proc.ContainerOf(pid)
 	}
 	e.facts.ContainerID = Text(e.container.ID)
-	e.facts.ContainerName = containerName(e.container, now)
+	e.facts.ContainerName = containerName(e.container, 0)
 	e.facts.ContainerOwner = e.container.UID
 	uid, known := e.facts.UID.Get()
 	if known && string(e.facts.User) == strconv.Itoa(uid) {

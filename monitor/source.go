@@ -21,7 +21,7 @@ const (
 )
 
 // Read takes one snapshot as fast as it can. Readings that need two samples, or that block, are unknown.
-// It waits for a cold card as long as one usually takes, and then gives it the fault Waking.
+// It waits for a cold card as long as one usually takes, and then gives it the fault Waking. Containers' names get up to 2 s.
 func Read() Snapshot {
 	m := newMachine(0)
 	m.connect(nil)
@@ -30,7 +30,9 @@ func Read() Snapshot {
 		m.pollers.round(request{}, nil)
 	}
 	m.host.measure()
-	return m.snapshot()
+	snapshot := m.snapshot()
+	awaitContainerNames(snapshot.GPUs)
+	return snapshot
 }
 
 // Open streams a snapshot on every interval, and at once for every Refresh. It does not wait for the driver:

@@ -130,8 +130,16 @@ func (k *keeper) upkeep() {
 	if k.Plan.ownerHasGone() {
 		k.order(killOrder)
 	}
-	if k.entry != nil {
-		_ = k.entry.Restore() // tried again at the next tick
+	k.publish()
+}
+
+// publish adds the container to the claim, and keeps it there. What fails is tried again at the next tick.
+func (k *keeper) publish() {
+	switch {
+	case k.entry != nil:
+		_ = k.entry.Restore()
+	case k.id != "":
+		k.entry, _ = ledger.AddContainer(k.Plan.Ledger, k.Plan.Claim, k.id)
 	}
 }
 
@@ -181,9 +189,7 @@ func (k *keeper) look() (err error) {
 	if k.id == "" {
 		return err
 	}
-	if k.entry == nil {
-		k.entry, _ = ledger.AddContainer(k.Plan.Ledger, k.Plan.Claim, k.id) // without it the container counts on top of the claim
-	}
+	k.publish()
 	found, err := k.Engine.look(k.id)
 	if err != nil {
 		return err

@@ -95,7 +95,7 @@ func (d dock) startOutsider(name string) gpuProcess {
 	d.t.Helper()
 	d.Exec(filepath.Join(d.engine, "docker"), "run", "-d", "--name", name, "--gpus", "device="+d.status().GPUs[0].UUID,
 		"image", "gpurig", "job", "--mem", "2048", "--work", "600")
-	return d.awaitOnGPU("the outsider", func(p gpuProcess) bool { return p.ContainerName == name })
+	return d.awaitOnGPU("the outsider", func(p gpuProcess) bool { return p.ContainerID != "" })
 }
 
 func (d dock) calls() string {
@@ -293,7 +293,12 @@ func TestAJobWithoutContainersIsUntouched(t *testing.T) {
 func TestAForgedEntryNeitherHidesNorStopsAContainer(t *testing.T) {
 	d := newDock(t)
 	outsider := d.startOutsider("bert\x1b[2J")
-	if table := d.Run("status"); !strings.Contains(table, "[bert") || strings.Contains(table, "\x1b[2J") {
+	var table string
+	rig.Eventually(t, "status names the container", func() bool {
+		table = d.Run("status")
+		return strings.Contains(table, "[bert")
+	})
+	if strings.Contains(table, "\x1b[2J") {
 		t.Errorf("status shows %q", table)
 	}
 	forger := newTenant(t, d.Machine, 60001, "")
