@@ -2,6 +2,7 @@ package cli
 
 import (
 	"os"
+	"runtime"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,6 +22,7 @@ func linkCommand() *cobra.Command {
 		if _, own := time.Now().Zone(); cmd.Flags().Changed("utc-offset") && *offset != own {
 			time.Local = time.FixedZone("", *offset)
 		}
+		passOnWithOneThread()
 		return link.Serve(os.Stdin, os.Stdout, paths, questions()...)
 	}
 	cmd.AddCommand(linkRunCommand())
@@ -35,15 +37,19 @@ func keepLinkCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			passOnWithOneThread()
 			return link.To(paths, args[0]).Keep(cmd.Context())
 		},
 	}
 }
 
+// passOnWithOneThread is for a process that hands each request from goroutine to goroutine. Waking threads for other cores costs it more than the work.
+func passOnWithOneThread() { runtime.GOMAXPROCS(1) }
+
 // questions are what another machine may ask of this one, beside the routes of the daemon.
 func questions() []link.Service {
 	return []link.Service{
-		listingQuestion, reportQuestion, pageQuestion, usageQuestion,
+		listingService, reportQuestion, pageQuestion, usageQuestion,
 		whyQuestion, bookingsQuestion, outputsQuestion, lastLinesQuestion,
 		tailQuestion, usedQuestion,
 	}

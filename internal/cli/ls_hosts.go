@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"time"
 
 	"cotenant/config"
@@ -17,16 +16,20 @@ import (
 // A hostListing is one machine's part of what `ls` prints.
 type hostListing = link.Reply[api.Listing]
 
-// A farListing has the daemon's answer as it gave it, so that a host does little and is asked once.
-type farListing struct {
-	Listing json.RawMessage `json:"listing,omitzero"`
-	Runs    []runs.Run      `json:"runs"`
+// A farListing has all that `ls` needs, so that a host is asked once.
+type farListing[Listing any] struct {
+	Listing Listing    `json:"listing,omitzero"`
+	Runs    []runs.Run `json:"runs"`
 }
 
-var listingQuestion = link.Question[api.Query, farListing]{Name: "listing", Answer: answerListing}
+// A host passes on its daemon's answer as it is, so that it is decoded only once.
+var (
+	listingService  = link.Question[api.Query, farListing[json.RawMessage]]{Name: "listing", Answer: answerListing}
+	listingQuestion = link.Question[api.Query, farListing[api.Listing]]{Name: listingService.Name}
+)
 
-func answerListing(ctx context.Context, paths config.Paths, query api.Query) (farListing, error) {
-	far := farListing{Runs: runsFor(paths, query)}
+func answerListing(ctx context.Context, paths config.Paths, query api.Query) (farListing[json.RawMessage], error) {
+	far := farListing[json.RawMessage]{Runs: runsFor(paths, query)}
 	if query.Targets.Empty() && !hasQueue(paths) {
 		return far, nil
 	}
@@ -81,10 +84,7 @@ func listingOn(ctx context.Context, paths config.Paths, host *link.Host, query a
 	if err != nil {
 		return api.Listing{}, err
 	}
-	var listing api.Listing
-	if far.Listing != nil && json.Unmarshal(far.Listing, &listing) != nil {
-		return api.Listing{}, &link.Failure{Host: host.Name, Cause: errors.New("its answer is not a listing")}
-	}
+	listing := far.Listing
 	listing.Runs = far.Runs
 	listing.TakeFrom(host, query.Detail)
 	listing.MarkAsOf(host.Name, time.Now())
