@@ -113,6 +113,10 @@ func (h *Host) connect(ctx context.Context, paced bool) (connection, error) {
 	switch {
 	case h.failure == nil:
 		h.rest = 0
+	case ctx.Err() == nil && paced:
+		// The quick tries after a cut are one failure.
+		h.failedAt = time.Now()
+		h.rest = max(h.rest, shortestRest)
 	case ctx.Err() == nil:
 		h.failedAt = time.Now()
 		h.rest = min(max(2*h.rest, shortestRest), longestRest)

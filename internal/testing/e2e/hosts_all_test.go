@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -92,7 +93,7 @@ func TestAKeptSessionIsOnlyAShortCut(t *testing.T) {
 	// Without ssh, only the keeper can answer, and what it says is new.
 	lab.Run("add", "--hold", "--", "true")
 	withoutSSH := *here
-	withoutSSH.Env = append(here.Env[:len(here.Env):len(here.Env)], "PATH=/nowhere")
+	withoutSSH.Env = slices.Concat(here.Env, []string{"PATH=/nowhere"})
 	wantMatches(t, withoutSSH.Run("ls", "--host", "lab"), `^lab:2 +held`)
 
 	lab.Server.Cut()

@@ -45,14 +45,14 @@ func TestAutoSaysWhyItChose(t *testing.T) {
 	t.Parallel()
 	here := rig.New(t, 24576)
 	big := here.Hosts(81920, "big")[0]
-	here.SSH("again", big.Machine)
+	here.SSH("alias", big.Machine)
 	here.SSH("off", big.Machine).SetDown(true)
-	here.Run("config", "set", "remote.hosts", "big,again,off")
+	here.Run("config", "set", "remote.hosts", "big,alias,off")
 	auto := func(command, stdout string, status int, stderr ...string) {
 		t.Helper()
 		verb, rest, _ := strings.Cut(command, " ")
 		got := here.Try("cotenant", append([]string{verb, "--host", "auto"}, strings.Fields(rest)...)...)
-		if strings.TrimSpace(got.Stdout) != stdout || got.Status != status || strings.Contains(got.Stderr, " again") {
+		if strings.TrimSpace(got.Stdout) != stdout || got.Status != status || strings.Contains(got.Stderr, "alias") {
 			t.Errorf("%s: %+v", command, got)
 		}
 		wantMatches(t, got.Stderr, stderr...)
