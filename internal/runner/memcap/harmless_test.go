@@ -124,7 +124,18 @@ func TestWhatTheCapCannotCountPassesThroughAndSaysWhy(t *testing.T) {
 func TestAnotherLibraryWithTheDriversNamesGetsItsCalls(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, plain, 24*gib, Options{Limit: gib})
-	got := j.run(j.env, compile(t, "linked", compile(t, "impostor", "-shared", "-fPIC")))
+	program := compile(t, "linked", compile(t, "impostor", "-shared", "-fPIC"), "-Wl,--no-as-needed", "-l:libcuda.so.1")
+	got := j.run(j.env, program)
+	if got != fmt.Sprint(success) || j.Read().Joined {
+		t.Errorf("it got %s; %+v", got, j.Read())
+	}
+}
+
+func TestADriverThatLacksWhatTheCapNeedsGetsItsCalls(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, plain, 24*gib, Options{Limit: gib})
+	driver := compile(t, "impostor", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1")
+	got := j.run(Environment(with(j.bare, "LD_PRELOAD", driver), j.library, j.Address()), compile(t, "linked", "-l:libcuda.so.1"))
 	if got != fmt.Sprint(success) {
 		t.Errorf("it got %s", got)
 	}

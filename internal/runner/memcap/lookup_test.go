@@ -21,7 +21,7 @@ func (p *puppet) describe(address uint64) string {
 	p.t.Helper()
 	file, symbol, _ := strings.Cut(p.ask("name", address), " ")
 	if strings.HasPrefix(file, LibraryName) {
-		return "wrapper " + symbol
+		return "wrapper " + strings.TrimPrefix(symbol, "capped_")
 	}
 	return "driver " + symbol
 }
@@ -130,9 +130,12 @@ func TestCallsByNameAreCapped(t *testing.T) {
 	j := refusedJob(t, plain, Options{Limit: gib})
 	refused := fmt.Sprint(outOfMemory)
 	for name, command := range map[string][]string{
-		"a program":                 {compile(t, "linked", "-l:libcuda.so.1")},
-		"one that is bound at once": {compile(t, "linked", "-l:libcuda.so.1", "-fno-plt", "-Wl,-z,now")},
-		"a plug-in":                 {compile(t, "host"), compile(t, "linked", "-l:libcuda.so.1", "-shared", "-fPIC")},
+		"a program":                       {compile(t, "linked", "-l:libcuda.so.1")},
+		"one that is bound at once":       {compile(t, "linked", "-l:libcuda.so.1", "-fno-plt", "-Wl,-z,now")},
+		"one at a fixed address":          {compile(t, "linked", "-l:libcuda.so.1", "-fno-pie", "-no-pie")},
+		"a plug-in that is bound at once": {compile(t, "host"), compile(t, "linked", "-l:libcuda.so.1", "-shared", "-fPIC", "-fno-plt", "-Wl,-z,now")},
+		"a plug-in with its own scope":    {compile(t, "host"), compile(t, "linked", "-l:libcuda.so.1", "-shared", "-fPIC"), "deep"},
+		"a plug-in":                       {compile(t, "host"), compile(t, "linked", "-l:libcuda.so.1", "-shared", "-fPIC")},
 	} {
 		got := j.run(j.env, command[0], command[1:]...)
 		if got != refused {
@@ -144,7 +147,7 @@ func TestCallsByNameAreCapped(t *testing.T) {
 func TestAPlugInThatGoesRoundTheLibraryIsSeenNotToBeCapped(t *testing.T) {
 	t.Parallel()
 	j := refusedJob(t, plain, Options{Limit: gib})
-	got := j.run(j.env, compile(t, "host"), compile(t, "linked", "-l:libcuda.so.1", "-shared", "-fPIC"), "deep")
+	got := j.run(j.env, compile(t, "host"), compile(t, "loader", "-shared", "-fPIC"), "deep")
 	if got != fmt.Sprint(success) || j.Read().Joined {
 		t.Errorf("it got %s; %+v", got, j.Read())
 	}
@@ -160,13 +163,55 @@ func TestTheUsersOwnLibrariesSeeTheCalls(t *testing.T) {
 
 	env := Environment(with(j.bare, "LD_PRELOAD", first+" "+second), j.library, j.Address())
 	got := j.run(env, program)
-	if got != "first:cuInit second:cuInit first:cuMemAlloc_v2 second:cuMemAlloc_v2 2" {
+	const want = "first:cuInit second:cuInit first:cuMemAlloc_v2 second:cuMemAlloc_v2 2"
+	if got != want {
 		t.Errorf("before the library: %s", got)
 	}
 
-	// A job's script may add one after the library, whose wrappers call the driver itself.
+	// A job's script may add one after the library, and a program may be linked with one, as with MPI's.
 	got = j.run(with(j.env, "LD_PRELOAD", first+":"+j.library+":"+second), program)
-	if got != "first:cuInit second:cuInit first:cuMemAlloc_v2 2" {
+	if got != want {
 		t.Errorf("on both sides of the library: %s", got)
 	}
+	oldStyle := compile(t, "tracer", "-shared", "-fPIC", `-DNAME="second"`, "-Wl,--hash-style=sysv")
+	got = j.run(j.env, compile(t, "linked", "-Wl,--no-as-needed", first, oldStyle, "-l:libcuda.so.1"))
+	if got != want {
+		t.Errorf("linked into the program: %s", got)
+	}
+}
+
+func TestVariablesWithTheDriversNamesStayTheProgramsOwn(t *testing.T) {
+	t.Parallel()
+	j := refusedJob(t, plain, Options{Limit: gib})
+	loader := compile(t, "loader", "-shared", "-fPIC")
+	for name, command := range map[string][]string{
+		"in a program":        {compile(t, "loader", "-rdynamic")},
+		"in a plug-in":        {compile(t, "host"), loader},
+		"in a linked library": {compile(t, "host", "-Wl,--no-as-needed", loader), loader},
+		"beside the driver":   {compile(t, "host", "-Wl,--no-as-needed", loader, "-l:libcuda.so.1"), loader},
+	} {
+		got := j.run(j.env, command[0], command[1:]...)
+		if got != fmt.Sprint(outOfMemory) {
+			t.Errorf("%s, the call got %s", name, got)
+		}
+	}
+}
+
+func TestTheLibraryIsNotTakenForADriver(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, plain, gib, Options{})
+	got := j.run(j.env, compile(t, "prober"))
+	if got != "no driver" {
+		t.Errorf("it found %s", got)
+	}
+}
+
+func TestLinksAreRedirectedAmidLoadsAndForks(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, plain, gib, Options{})
+	var plugIns []string
+	for _, flag := range []string{"-fplt", "-fno-plt", "-Wl,-z,now"} {
+		plugIns = append(plugIns, compile(t, "linked", "-l:libcuda.so.1", "-shared", "-fPIC", flag))
+	}
+	j.run(j.env, compile(t, "churn"), plugIns...)
 }

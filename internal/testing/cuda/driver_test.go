@@ -26,7 +26,10 @@ func stem(symbol string) string {
 	return name
 }
 
-// exports gives a library's CUDA calls.
+// wrapperPrefix begins the symbol of each of the cap's wrappers.
+const wrapperPrefix = "capped_"
+
+// exports gives a library's CUDA calls, or those that it wraps.
 func exports(t *testing.T, path string) (names []string) {
 	t.Helper()
 	file, err := elf.Open(path)
@@ -35,8 +38,9 @@ func exports(t *testing.T, path string) (names []string) {
 	symbols, err := file.DynamicSymbols()
 	must(t, err)
 	for _, symbol := range symbols {
-		if symbol.Section != elf.SHN_UNDEF && strings.HasPrefix(symbol.Name, "cu") {
-			names = append(names, symbol.Name)
+		name := strings.TrimPrefix(symbol.Name, wrapperPrefix)
+		if symbol.Section != elf.SHN_UNDEF && strings.HasPrefix(name, "cu") {
+			names = append(names, name)
 		}
 	}
 	return names
@@ -57,7 +61,7 @@ func lookUp(t *testing.T, m *rig.Machine, driver string, names []string) (answer
 	printed := m.Exec("env", append([]string{"LD_LIBRARY_PATH=" + filepath.Dir(driver), program}, names...)...)
 	for line := range strings.Lines(printed) {
 		fields := strings.Fields(line)
-		answers = append(answers, answer{fields[0], fields[1], fields[2], fields[3]})
+		answers = append(answers, answer{fields[0], fields[1], fields[2], strings.TrimPrefix(fields[3], wrapperPrefix)})
 	}
 	return answers
 }

@@ -43,7 +43,6 @@ static uint64_t array_size(const struct array_3d *shape, unsigned levels) {
 }
 
 CUresult cuArrayCreate_v2(void **array, const struct array_2d *shape) {
-	REQUIRE(cuArrayCreate_v2);
 	if (!shape) return driver.cuArrayCreate_v2(array, shape);
 	struct array_3d flat = {.width = shape->width, .height = shape->height, .format = shape->format, .channels = shape->channels};
 	struct reservation reservation;
@@ -54,7 +53,6 @@ CUresult cuArrayCreate_v2(void **array, const struct array_2d *shape) {
 }
 
 CUresult cuArray3DCreate_v2(void **array, const struct array_3d *shape) {
-	REQUIRE(cuArray3DCreate_v2);
 	struct reservation reservation;
 	if (!reserve(&reservation, current_gpu(), array_size(shape, 1))) return OUT_OF_MEMORY;
 	CUresult result = driver.cuArray3DCreate_v2(array, shape);
@@ -63,7 +61,6 @@ CUresult cuArray3DCreate_v2(void **array, const struct array_3d *shape) {
 }
 
 CUresult cuMipmappedArrayCreate(void **array, const struct array_3d *shape, unsigned levels) {
-	REQUIRE(cuMipmappedArrayCreate);
 	struct reservation reservation;
 	if (!reserve(&reservation, current_gpu(), array_size(shape, levels))) return OUT_OF_MEMORY;
 	CUresult result = driver.cuMipmappedArrayCreate(array, shape, levels);
@@ -72,13 +69,11 @@ CUresult cuMipmappedArrayCreate(void **array, const struct array_3d *shape, unsi
 }
 
 CUresult cuArrayDestroy(void *array) {
-	REQUIRE(cuArrayDestroy);
 	struct record *record = take_record(ARRAY, (uintptr_t)array);
 	return finish_free(record, driver.cuArrayDestroy(array));
 }
 
 CUresult cuMipmappedArrayDestroy(void *array) {
-	REQUIRE(cuMipmappedArrayDestroy);
 	struct record *record = take_record(MIPMAP, (uintptr_t)array);
 	return finish_free(record, driver.cuMipmappedArrayDestroy(array));
 }

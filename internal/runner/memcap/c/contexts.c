@@ -23,21 +23,18 @@ static CUresult finish_creation(const struct reservation *reservation, void **co
 }
 
 CUresult cuCtxCreate_v2(void **context, unsigned flags, int device) {
-	REQUIRE(cuCtxCreate_v2);
 	struct reservation reservation;
 	if (!reserve_context(&reservation, device)) return OUT_OF_MEMORY;
 	return finish_creation(&reservation, context, driver.cuCtxCreate_v2(context, flags, device));
 }
 
 CUresult cuCtxCreate_v3(void **context, void *affinities, int count, unsigned flags, int device) {
-	REQUIRE(cuCtxCreate_v3);
 	struct reservation reservation;
 	if (!reserve_context(&reservation, device)) return OUT_OF_MEMORY;
 	return finish_creation(&reservation, context, driver.cuCtxCreate_v3(context, affinities, count, flags, device));
 }
 
 CUresult cuCtxCreate_v4(void **context, void *parameters, unsigned flags, int device) {
-	REQUIRE(cuCtxCreate_v4);
 	struct reservation reservation;
 	if (!reserve_context(&reservation, device)) return OUT_OF_MEMORY;
 	return finish_creation(&reservation, context, driver.cuCtxCreate_v4(context, parameters, flags, device));
@@ -62,12 +59,10 @@ static CUresult destroy(CUresult (*function)(void *), void *context) {
 }
 
 CUresult cuCtxDestroy(void *context) {
-	REQUIRE(cuCtxDestroy);
 	return destroy(driver.cuCtxDestroy, context);
 }
 
 CUresult cuCtxDestroy_v2(void *context) {
-	REQUIRE(cuCtxDestroy_v2);
 	return destroy(driver.cuCtxDestroy_v2, context);
 }
 
@@ -80,7 +75,6 @@ static bool is_primary_counted(int device) {
 
 // If two threads both count it, the second record replaces the first.
 CUresult cuDevicePrimaryCtxRetain(void **context, int device) {
-	REQUIRE(cuDevicePrimaryCtxRetain);
 	if (is_primary_counted(device)) return driver.cuDevicePrimaryCtxRetain(context, device);
 	struct reservation reservation;
 	if (!reserve_context(&reservation, device)) return OUT_OF_MEMORY;
@@ -120,21 +114,17 @@ static CUresult reset(CUresult (*function)(int), int device) {
 }
 
 CUresult cuDevicePrimaryCtxRelease(int device) {
-	REQUIRE(cuDevicePrimaryCtxRelease);
 	return release(driver.cuDevicePrimaryCtxRelease, device);
 }
 
 CUresult cuDevicePrimaryCtxRelease_v2(int device) {
-	REQUIRE(cuDevicePrimaryCtxRelease_v2);
 	return release(driver.cuDevicePrimaryCtxRelease_v2, device);
 }
 
 CUresult cuDevicePrimaryCtxReset(int device) {
-	REQUIRE(cuDevicePrimaryCtxReset);
 	return reset(driver.cuDevicePrimaryCtxReset, device);
 }
 
 CUresult cuDevicePrimaryCtxReset_v2(int device) {
-	REQUIRE(cuDevicePrimaryCtxReset_v2);
 	return reset(driver.cuDevicePrimaryCtxReset_v2, device);
 }

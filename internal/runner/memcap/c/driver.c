@@ -1,13 +1,12 @@
-// Finds the real dlsym and the real driver.
+// Finds the real dlsym and the real driver, and pairs its functions with their wrappers.
 #include "driver.h"
 #include "process.h"
 #include <dlfcn.h>
 #include <stdatomic.h>
+#include <string.h>
 
 // Only glibc has it, and a program with another C library must still load.
 #pragma weak dlvsym
-
-#define DRIVER_NAME "libcuda.so.1"
 
 struct driver driver;
 static atomic_bool found;
@@ -26,6 +25,10 @@ RUNS_BEFORE_SANITISERS dlsym_function *real_dlsym(void) {
 	if (!function) function = find_nothing;
 	__atomic_store_n(&known, function, __ATOMIC_RELAXED);
 	return function;
+}
+
+bool has_glibc(void) {
+	return dlvsym != NULL;
 }
 
 // The lookups come before the lock, because they take the loader's, and a library's constructor may call CUDA with that held.
@@ -47,8 +50,9 @@ static void read_driver(void *library) {
 }
 
 // The handle is never closed, so the functions stay valid whatever the program unloads.
-static bool open_driver(int flags) {
-	void *library = dlopen(DRIVER_NAME, RTLD_LAZY | flags);
+bool find_driver(void) {
+	if (found) return true;
+	void *library = dlopen(DRIVER_NAME, RTLD_LAZY | RTLD_NOLOAD);
 	if (!library) {
 		dlerror();
 		return false;
@@ -57,15 +61,26 @@ static bool open_driver(int flags) {
 	return true;
 }
 
-bool find_driver(void) {
-	return found || open_driver(RTLD_NOLOAD);
+// Goes by the pointer, because only the driver knows which function a name and a version stand for.
+void *wrap(void *function) {
+	if (!function) return NULL;
+#define WRAP(name, parameters) \
+	if (function == (void *)driver.name) return (void *)name;
+	WRAPPED_CALLS(WRAP)
+	return function;
 }
 
-// A wrapper can take the place of a function in a library that is not the driver: one that stands in for it under
-// another name, or one that would have loaded it at the first call.
-bool load_driver(void) {
-	if (find_driver()) return true;
-	if (!real_dlsym()(RTLD_NEXT, "cuInit")) return open_driver(0);
-	read_driver(RTLD_NEXT);
-	return true;
+void *wrapper_named(const char *wanted) {
+	if (!may_be_cuda(wanted)) return NULL;
+#define MATCH(name, parameters) \
+	if (strcmp(wanted, #name) == 0) return (void *)name;
+	WRAPPED_CALLS(MATCH)
+	return NULL;
+}
+
+bool is_backed(void *wrapper) {
+#define BACKED(name, parameters) \
+	if (wrapper == (void *)name) return driver.name != NULL;
+	WRAPPED_CALLS(BACKED)
+	return false;
 }

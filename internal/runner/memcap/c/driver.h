@@ -88,8 +88,10 @@ struct array_3d {
 	X(cuStreamIsCapturing, (void *stream, int *status)) \
 	X(cuThreadExchangeStreamCaptureMode, (int *mode))
 
-// The wrappers have the driver's names, so that a program that is linked against the driver reaches them too.
-#define DECLARE_WRAPPER(name, parameters) __attribute__((visibility("default"))) CUresult name parameters;
+#define DRIVER_NAME "libcuda.so.1"
+
+// A wrapper is handed out only if the driver has its function. Its symbol has a prefix: links.h says why.
+#define DECLARE_WRAPPER(name, parameters) __attribute__((visibility("default"))) CUresult name parameters __asm__("capped_" #name);
 WRAPPED_CALLS(DECLARE_WRAPPER)
 
 // The real functions. Those that this driver lacks are NULL.
@@ -99,19 +101,23 @@ extern struct driver {
 	OTHER_CALLS(DECLARE_POINTER)
 } driver;
 
-// Both fill in `driver`, and tell whether they could. Only the second loads a driver that the program has not.
+// Fills in `driver`, if the program has loaded it.
 bool find_driver(void);
-bool load_driver(void);
 
-// Every wrapper begins with this.
-#define REQUIRE(name) \
-	if (!load_driver() || !driver.name) return NOT_FOUND
+// Gives the wrapper of one of the driver's functions, and any other as it is.
+void *wrap(void *function);
+// Gives NULL for a name that is not wrapped.
+void *wrapper_named(const char *name);
+bool is_backed(void *wrapper);
+
+#define may_be_cuda(name) ((name)[0] == 'c' && (name)[1] == 'u' && (name)[2] >= 'A' && (name)[2] <= 'Z')
 
 // CALL is for a function that the driver may lack.
 #define CALL(name, ...) (driver.name ? driver.name(__VA_ARGS__) : NOT_FOUND)
 
 typedef void *dlsym_function(void *handle, const char *name);
 dlsym_function *real_dlsym(void);
+bool has_glibc(void);
 
 // A sanitiser calls dlsym as it starts, before code that it checks can run.
 #define RUNS_BEFORE_SANITISERS __attribute__((no_sanitize("address", "thread", "undefined")))

@@ -8,7 +8,6 @@
 enum { USUAL_PITCH = 512 };
 
 CUresult cuMemAlloc_v2(address_t *address, size_t bytes) {
-	REQUIRE(cuMemAlloc_v2);
 	struct reservation reservation;
 	if (!reserve(&reservation, current_gpu(), bytes)) return OUT_OF_MEMORY;
 	CUresult result = driver.cuMemAlloc_v2(address, bytes);
@@ -23,7 +22,6 @@ static void correct(struct reservation *reservation, uint64_t bytes) {
 }
 
 CUresult cuMemAllocPitch_v2(address_t *address, size_t *pitch, size_t width, size_t height, unsigned element) {
-	REQUIRE(cuMemAllocPitch_v2);
 	uint64_t likely_pitch = size_product(width / USUAL_PITCH + (width % USUAL_PITCH != 0), USUAL_PITCH);
 	struct reservation reservation;
 	if (!reserve(&reservation, current_gpu(), size_product(likely_pitch, height))) return OUT_OF_MEMORY;
@@ -35,7 +33,6 @@ CUresult cuMemAllocPitch_v2(address_t *address, size_t *pitch, size_t width, siz
 
 // An address without a record is a pool's, or is not counted.
 CUresult cuMemFree_v2(address_t address) {
-	REQUIRE(cuMemFree_v2);
 	struct record *record = take_record(LINEAR, address);
 	CUresult result = driver.cuMemFree_v2(address);
 	if (!record) recount_pools();
@@ -43,13 +40,11 @@ CUresult cuMemFree_v2(address_t address) {
 }
 
 CUresult cuMemFreeAsync(address_t address, void *stream) {
-	REQUIRE(cuMemFreeAsync);
 	struct record *record = take_record(LINEAR, address);
 	return finish_free(record, driver.cuMemFreeAsync(address, stream));
 }
 
 CUresult cuMemFreeAsync_ptsz(address_t address, void *stream) {
-	REQUIRE(cuMemFreeAsync_ptsz);
 	struct record *record = take_record(LINEAR, address);
 	return finish_free(record, driver.cuMemFreeAsync_ptsz(address, stream));
 }

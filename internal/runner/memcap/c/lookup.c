@@ -1,66 +1,53 @@
 // Puts the wrappers in place of the driver's functions when a program looks them up.
 #include "driver.h"
+#include "links.h"
 #include <dlfcn.h>
-#include <string.h>
-
-// Goes by the pointer, because only the driver knows which function a name and a version stand for.
-static void *wrap(void *function) {
-	if (!function) return NULL;
-#define WRAP(name, parameters) \
-	if (function == (void *)driver.name) return (void *)name;
-	WRAPPED_CALLS(WRAP)
-	return function;
-}
-
-static void *wrapper_named(const char *wanted) {
-#define MATCH(name, parameters) \
-	if (strcmp(wanted, #name) == 0) return (void *)name;
-	WRAPPED_CALLS(MATCH)
-	return NULL;
-}
 
 CUresult cuGetProcAddress(const char *name, void **function, int version, uint64_t flags) {
-	REQUIRE(cuGetProcAddress);
 	CUresult result = driver.cuGetProcAddress(name, function, version, flags);
 	if (result == SUCCESS && function) *function = wrap(*function);
 	return result;
 }
 
 CUresult cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags, int *status) {
-	REQUIRE(cuGetProcAddress_v2);
 	CUresult result = driver.cuGetProcAddress_v2(name, function, version, flags, status);
 	if (result == SUCCESS && function) *function = wrap(*function);
 	return result;
-}
-
-static bool is_backed(void *wrapper) {
-#define BACKED(name, parameters) \
-	if (wrapper == (void *)name) return driver.name != NULL;
-	WRAPPED_CALLS(BACKED)
-	return false;
 }
 
 // The program's own lookup comes last, so that dlerror tells of that one.
 static void *look_up_wrapped(void *handle, const char *name) {
 	bool has_driver = find_driver();
 	void *function = real_dlsym()(handle, name);
-	if (function != wrapper_named(name)) return has_driver ? wrap(function) : function;
-	if (has_driver && is_backed(function)) return function;
-	// A program that asks whether there is a driver, or a newer one, must not be told so by our wrapper.
-	return real_dlsym()(RTLD_NEXT, name);
+	return has_driver ? wrap(function) : function;
 }
 
-// Tells the entry below which function serves this lookup.
-__attribute__((used)) RUNS_BEFORE_SANITISERS dlsym_function *choose_dlsym(void *handle, const char *name) {
-	bool may_be_cuda = handle != RTLD_NEXT && name && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
-	if (may_be_cuda && wrapper_named(name)) return look_up_wrapped;
-	return real_dlsym();
+static void *give_wrapper(void *handle, const char *name) {
+	(void)handle;
+	dlerror();
+	return wrapper_named(name);
+}
+
+// Only the caller itself can make a lookup without a file. So the wrapper answers where nothing but the driver could.
+static dlsym_function *choose_for_wrapped(void *handle, const char *name, const void *caller) {
+	if (handle != RTLD_DEFAULT && handle != RTLD_NEXT) return look_up_wrapped;
+	bool is_drivers = find_driver() && is_backed(wrapper_named(name)) && only_driver_defines(name, handle == RTLD_NEXT ? caller : NULL);
+	return is_drivers ? give_wrapper : real_dlsym();
+}
+
+// Tells the entry below which function serves this lookup. A program finds its way into a plug-in with one, so that is
+// also the time to see to the plug-in's links.
+__attribute__((used)) RUNS_BEFORE_SANITISERS dlsym_function *choose_dlsym(void *handle, const char *name, const void *caller) {
+	if (handle != RTLD_DEFAULT && handle != RTLD_NEXT) redirect_links();
+	bool is_wrapped = name && may_be_cuda(name) && wrapper_named(name);
+	return is_wrapped ? choose_for_wrapped(handle, name, caller) : real_dlsym();
 }
 
 // What dlsym finds depends on its caller, whom it knows by the return address. So the entry jumps, and leaves that as it is.
 #if defined(__x86_64__)
 #define CHOOSE_AND_JUMP \
 	"endbr64\n" \
+	"mov (%rsp), %rdx\n" \
 	"sub $24, %rsp\n" \
 	".cfi_adjust_cfa_offset 24\n" \
 	"mov %rdi, (%rsp)\n" \
@@ -78,6 +65,7 @@ __attribute__((used)) RUNS_BEFORE_SANITISERS dlsym_function *choose_dlsym(void *
 	".cfi_adjust_cfa_offset 32\n" \
 	".cfi_rel_offset x30, 8\n" \
 	"stp x0, x1, [sp, 16]\n" \
+	"mov x2, x30\n" \
 	"bl choose_dlsym\n" \
 	"mov x16, x0\n" \
 	"ldp x0, x1, [sp, 16]\n" \

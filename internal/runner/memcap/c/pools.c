@@ -184,14 +184,12 @@ void stop_following_pools(int gpu) {
 }
 
 CUresult cuMemPoolCreate(void **handle, const struct placement *placement) {
-	REQUIRE(cuMemPoolCreate);
 	CUresult result = driver.cuMemPoolCreate(handle, placement);
 	if (result == SUCCESS) add_pool(*handle, gpu_of_placement(placement));
 	return result;
 }
 
 CUresult cuMemPoolDestroy(void *handle) {
-	REQUIRE(cuMemPoolDestroy);
 	lock();
 	struct pool *pool = handle ? entry_of(handle) : NULL;
 	if (pool) pool->handle = NULL;

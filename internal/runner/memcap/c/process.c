@@ -29,8 +29,12 @@ static void start_afresh(void) {
 	forget_pools();
 }
 
+void at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) {
+	if (__register_atfork) __register_atfork(before, in_parent, in_child, NULL);
+}
+
 void watch_forks(void) {
-	if (__register_atfork) __register_atfork(NULL, NULL, start_afresh, NULL);
+	at_fork(NULL, NULL, start_afresh);
 }
 
 int64_t now_ms(void) {

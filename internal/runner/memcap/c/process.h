@@ -6,6 +6,7 @@
 void lock(void);
 void unlock(void);
 
+void at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
 // Must be called before the lock is first taken.
 void watch_forks(void);
 

@@ -12,7 +12,6 @@ static void lower(size_t *value, uint64_t most) {
 }
 
 CUresult cuDeviceTotalMem_v2(size_t *total, int device) {
-	REQUIRE(cuDeviceTotalMem_v2);
 	CUresult result = driver.cuDeviceTotalMem_v2(total, device);
 	if (result != SUCCESS) return result;
 	uint64_t shown = shown_size(find_gpu(device));
@@ -21,7 +20,6 @@ CUresult cuDeviceTotalMem_v2(size_t *total, int device) {
 }
 
 CUresult cuMemGetInfo_v2(size_t *unused, size_t *total) {
-	REQUIRE(cuMemGetInfo_v2);
 	CUresult result = driver.cuMemGetInfo_v2(unused, total);
 	if (result != SUCCESS) return result;
 	int gpu = current_gpu();

@@ -92,24 +92,20 @@ static CUresult allocate(struct allocation call) {
 }
 
 CUresult cuMemAllocAsync(address_t *address, size_t bytes, void *stream) {
-	REQUIRE(cuMemAllocAsync);
 	return allocate((struct allocation){.from_current_pool = driver.cuMemAllocAsync, .address = address, .bytes = bytes, .stream = stream});
 }
 
 CUresult cuMemAllocAsync_ptsz(address_t *address, size_t bytes, void *stream) {
-	REQUIRE(cuMemAllocAsync_ptsz);
 	return allocate((struct allocation){
 		.from_current_pool = driver.cuMemAllocAsync_ptsz, .per_thread = true, .address = address, .bytes = bytes, .stream = stream});
 }
 
 CUresult cuMemAllocFromPoolAsync(address_t *address, size_t bytes, void *pool, void *stream) {
-	REQUIRE(cuMemAllocFromPoolAsync);
 	return allocate((struct allocation){
 		.from_pool = driver.cuMemAllocFromPoolAsync, .address = address, .bytes = bytes, .pool = pool, .stream = stream});
 }
 
 CUresult cuMemAllocFromPoolAsync_ptsz(address_t *address, size_t bytes, void *pool, void *stream) {
-	REQUIRE(cuMemAllocFromPoolAsync_ptsz);
 	return allocate((struct allocation){
 		.from_pool = driver.cuMemAllocFromPoolAsync_ptsz, .per_thread = true, .address = address, .bytes = bytes, .pool = pool, .stream = stream});
 }
@@ -120,31 +116,25 @@ static CUresult then_recount(CUresult result) {
 }
 
 CUresult cuMemPoolTrimTo(void *pool, size_t keep) {
-	REQUIRE(cuMemPoolTrimTo);
 	return then_recount(driver.cuMemPoolTrimTo(pool, keep));
 }
 
 CUresult cuStreamSynchronize(void *stream) {
-	REQUIRE(cuStreamSynchronize);
 	return then_recount(driver.cuStreamSynchronize(stream));
 }
 
 CUresult cuStreamSynchronize_ptsz(void *stream) {
-	REQUIRE(cuStreamSynchronize_ptsz);
 	return then_recount(driver.cuStreamSynchronize_ptsz(stream));
 }
 
 CUresult cuEventSynchronize(void *event) {
-	REQUIRE(cuEventSynchronize);
 	return then_recount(driver.cuEventSynchronize(event));
 }
 
 CUresult cuCtxSynchronize(void) {
-	REQUIRE(cuCtxSynchronize);
 	return then_recount(driver.cuCtxSynchronize());
 }
 
 CUresult cuCtxSynchronize_v2(void *context) {
-	REQUIRE(cuCtxSynchronize_v2);
 	return then_recount(driver.cuCtxSynchronize_v2(context));
 }

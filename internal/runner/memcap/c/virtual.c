@@ -9,7 +9,6 @@ struct range {
 };
 
 CUresult cuMemCreate(uint64_t *handle, size_t bytes, const struct placement *placement, uint64_t flags) {
-	REQUIRE(cuMemCreate);
 	struct reservation reservation;
 	if (!reserve(&reservation, gpu_of_placement(placement), bytes)) return OUT_OF_MEMORY;
 	CUresult result = driver.cuMemCreate(handle, bytes, placement, flags);
@@ -18,7 +17,6 @@ CUresult cuMemCreate(uint64_t *handle, size_t bytes, const struct placement *pla
 }
 
 CUresult cuMemRelease(uint64_t handle) {
-	REQUIRE(cuMemRelease);
 	struct record *record = take_record(HANDLE, handle);
 	return finish_free(record, driver.cuMemRelease(handle));
 }
@@ -30,7 +28,6 @@ static struct block *refer_to_block_of(const struct record *record) {
 }
 
 CUresult cuMemMap(address_t address, size_t bytes, size_t offset, uint64_t handle, uint64_t flags) {
-	REQUIRE(cuMemMap);
 	CUresult result = driver.cuMemMap(address, bytes, offset, handle, flags);
 	if (result != SUCCESS || !open_counter()) return result;
 	lock();
@@ -62,13 +59,11 @@ static struct record *take_mappings(struct range range) {
 }
 
 CUresult cuMemUnmap(address_t address, size_t bytes) {
-	REQUIRE(cuMemUnmap);
 	struct record *mappings = take_mappings((struct range){address, address + bytes});
 	return finish_free(mappings, driver.cuMemUnmap(address, bytes));
 }
 
 CUresult cuMemRetainAllocationHandle(uint64_t *handle, void *address) {
-	REQUIRE(cuMemRetainAllocationHandle);
 	CUresult result = driver.cuMemRetainAllocationHandle(handle, address);
 	if (result != SUCCESS) return result;
 	struct range byte = {(uintptr_t)address, (uintptr_t)address + 1};
