@@ -300,6 +300,18 @@ func TestAPoolsStepMayNotPassTheLimit(t *testing.T) {
 	}
 }
 
+func TestThreadsDoNotCountOnTheSameIdleMemory(t *testing.T) {
+	t.Parallel()
+	const limit = ContextSize + gib
+	j := newJob(t, plain, limit, Options{Limit: limit})
+	go refuseAll(t.Context(), j.Counter)
+	got := j.run(j.env, compile(t, "rivals", "-rdynamic", "-l:libcuda.so.1"))
+	failures := j.driverFailures()
+	if failures > 0 || got != "50 of 50" {
+		t.Errorf("the cap was passed %d times, and one thread won in %s rounds", failures, got)
+	}
+}
+
 func TestContexts(t *testing.T) {
 	t.Parallel()
 	j := refusedJob(t, addressSanitised, Options{Limit: 2*ContextSize + 3*gib})

@@ -4,7 +4,8 @@
 #include "process.h"
 #include <stdlib.h>
 
-enum { RESERVED_NOW = 5, USED_NOW = 7, RELAXED_CAPTURE = 2, DESTROY_WAIT_MS = 1000 };
+enum { RESERVED_NOW = 5, USED_NOW = 7, RELAXED_CAPTURE = 2, DESTROY_WAIT_MS = 1000, TURN_WAIT_MS = 1000 };
+enum turn { FREE, TAKEN, AWAITED };
 
 // Entries are used again and never freed, so the list can be walked without the lock. Their fields need it.
 struct pool {
@@ -14,6 +15,7 @@ struct pool {
 	uint64_t counted, expected;
 	uint64_t readings_begun, reading_counted; // a later reading may be done first
 	_Atomic unsigned readers;
+	_Atomic uint32_t turn;
 	struct pool *next;
 };
 
@@ -83,6 +85,21 @@ struct pool *find_pool(void *handle) {
 
 int gpu_of_pool(const struct pool *pool) {
 	return pool->gpu;
+}
+
+void take_turn(struct pool *pool) {
+	uint32_t turn = FREE;
+	if (atomic_compare_exchange_strong(&pool->turn, &turn, TAKEN)) return;
+	int64_t deadline = now_ms() + TURN_WAIT_MS;
+	while (atomic_exchange(&pool->turn, AWAITED) != FREE) {
+		int64_t left = deadline - now_ms();
+		if (left <= 0) return;
+		wait_for_change(&pool->turn, AWAITED, left);
+	}
+}
+
+void end_turn(struct pool *pool) {
+	if (atomic_exchange(&pool->turn, FREE) == AWAITED) wake(&pool->turn);
 }
 
 // While any thread captures a graph, a call that the driver deems unsafe spoils the capture, except in the relaxed mode.

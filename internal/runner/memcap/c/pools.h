@@ -15,6 +15,10 @@ struct pool *find_pool(void *handle);
 struct pool *pool_on(void *handle, int device);
 int gpu_of_pool(const struct pool *pool);
 
+// A process's threads allocate from a pool in turn, or two would count on the same idle memory. None waits long for its turn.
+void take_turn(struct pool *pool);
+void end_turn(struct pool *pool);
+
 bool measure_pool(void *handle, struct pool_size *size);
 // Has the driver free what is idle in the pool.
 void trim_pool(void *handle);

@@ -54,40 +54,63 @@ static struct pool *pool_of(struct allocation *call) {
 }
 
 // A pool that has too little idle may grow by the whole size. Where that does not fit, it first lets go of what it can.
-static uint64_t likely_growth(const struct allocation *call, int gpu, struct pool_size size) {
-	if (call->bytes <= size.idle) return 0;
+static uint64_t likely_growth(const struct allocation *call, int gpu) {
+	struct pool_size size;
+	if (!measure_pool(call->pool, &size) || call->bytes <= size.idle) return 0;
 	if (size.idle == 0 || fits(gpu, call->bytes)) return call->bytes;
 	trim_pool(call->pool);
 	measure_pool(call->pool, &size);
 	return call->bytes > size.idle ? call->bytes - size.idle : 0;
 }
 
-static bool reserve_growth(struct pool *pool, uint64_t bytes, uint64_t *reserved) {
+// If it succeeds, it has taken the pool's turn. It gives that up while it asks for room, and so must then measure again.
+static bool reserve_likely_growth(const struct allocation *call, struct pool *pool, uint64_t *reserved) {
+	int gpu = gpu_of_pool(pool);
+	for (;;) {
+		take_turn(pool);
+		uint64_t growth = likely_growth(call, gpu);
+		if (growth <= *reserved) return true;
+		uint64_t count;
+		if (add_within_limit(gpu, growth - *reserved, &count)) {
+			*reserved = growth;
+			return true;
+		}
+		end_turn(pool);
+		struct reservation reservation;
+		if (!reserve(&reservation, gpu, growth - *reserved)) {
+			give_back(gpu, *reserved);
+			return false;
+		}
+		*reserved = growth;
+	}
+}
+
+// A pool grows in steps, and its idle memory may be in pieces. So some growth can only be asked for afterwards.
+static bool reserve_other_growth(const struct allocation *call, struct pool *pool, uint64_t *reserved) {
 	struct reservation reservation;
-	if (!reserve(&reservation, gpu_of_pool(pool), bytes)) return false;
+	if (!reserve(&reservation, gpu_of_pool(pool), unexpected_growth(pool, call->pool))) return false;
 	expect_growth(pool, reservation.bytes);
 	*reserved += reservation.bytes;
 	return true;
 }
 
 static CUresult allocate(struct allocation call) {
-	if (!open_counter() || is_captured(stream_of(&call))) return call_driver(&call);
+	if (!open_counter() || call.bytes >= ABSURD_SIZE || is_captured(stream_of(&call))) return call_driver(&call);
 	struct pool *pool = pool_of(&call);
-	struct pool_size size;
-	if (!pool || !measure_pool(call.pool, &size)) return call_driver(&call);
+	if (!pool) return call_driver(&call);
 
-	int gpu = gpu_of_pool(pool);
 	uint64_t reserved = 0;
-	if (!reserve_growth(pool, likely_growth(&call, gpu, size), &reserved)) return OUT_OF_MEMORY;
+	if (!reserve_likely_growth(&call, pool, &reserved)) return OUT_OF_MEMORY;
+	expect_growth(pool, reserved);
 	CUresult result = call_driver(&call);
-	// A pool grows in steps, and its idle memory may be in pieces. So some growth can only be asked for afterwards.
-	if (result == SUCCESS && !reserve_growth(pool, unexpected_growth(pool, call.pool), &reserved)) {
+	if (result == SUCCESS && !reserve_other_growth(&call, pool, &reserved)) {
 		if (driver.cuMemFreeAsync) driver.cuMemFreeAsync(*call.address, stream_of(&call));
 		trim_pool(call.pool);
 		result = OUT_OF_MEMORY;
 	}
 	uint64_t count = count_growth(pool, call.pool, reserved);
-	if (result == SUCCESS) note_success(gpu, call.bytes, count);
+	end_turn(pool);
+	if (result == SUCCESS) note_success(gpu_of_pool(pool), call.bytes, count);
 	return result;
 }
 
