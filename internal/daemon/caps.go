@@ -69,7 +69,7 @@ func (a *attempts) answerCalls(overrun config.Overrun) {
 // growthTerms say who makes way for the attempt at i. Those that are leaving anyway come first.
 func (a *attempts) growthTerms(here []*attempt, i int, overrun config.Overrun) admit.GrowthRequest {
 	grower := a.queue.Live(here[i].id.Job)
-	terms := admit.GrowthRequest{Borrows: isMovable(grower, overrun)}
+	terms := admit.GrowthRequest{Borrows: isMovable(&grower.Spec, overrun)}
 	var leaving []growth.Leaver
 	for k, other := range slices.Backward(here) {
 		j := a.queue.Live(other.id.Job)
@@ -82,7 +82,7 @@ func (a *attempts) growthTerms(here []*attempt, i int, overrun config.Overrun) a
 		case j.Last().OnTrial:
 			leaver.Grace = min(leaver.Grace, trial.Grace)
 			terms.Trials = append(terms.Trials, leaver)
-		case isMovable(j, overrun) && !j.Spec.Preemptible:
+		case isMovable(&j.Spec, overrun):
 			terms.Movable = append(terms.Movable, leaver)
 		}
 	}
@@ -90,7 +90,7 @@ func (a *attempts) growthTerms(here []*attempt, i int, overrun config.Overrun) a
 	return terms
 }
 
-// stopForGrowth leaves a preemptible job that is not on trial to makeWay.
+// stopForGrowth leaves a preemptible job to makeWay, unless it is on trial or sheltered.
 func (a *attempts) stopForGrowth(later, grower *attempt) {
 	j := a.queue.Live(later.id.Job)
 	why := fmt.Sprintf("job %d, which came first, asked for more memory", grower.id.Job)
@@ -98,9 +98,28 @@ func (a *attempts) stopForGrowth(later, grower *attempt) {
 	case j.Stop != "":
 	case j.Last().OnTrial:
 		a.stopBecause(later, job.StopTrial, why)
-	case !j.Spec.Preemptible:
+	case a.meter.WhyMakeWay(later.tracker.ClaimID) == "":
 		a.stopBecause(later, job.StopToMakeWay, why)
 	}
+}
+
+// checkLoan refuses a change after which a job in lent room would not give that back.
+func (a *attempts) checkLoan(j *job.Job, changed job.Spec, overrun config.Overrun) error {
+	running := a.byJob[j.ID]
+	if running == nil || !isMovable(&j.Spec, overrun) || isMovable(&changed, overrun) {
+		return nil
+	}
+	// A larger claim is checked when it is made.
+	claim := running.tracker.Memory
+	if changed.Memory.Bytes > 0 {
+		claim = min(claim, changed.Memory.Bytes)
+	}
+	tenants, offered := a.tenantsOf(a.onGPUs(), overrun)
+	lender := trial.LenderTo(j.ID, claim, tenants, offered)
+	if lender == nil {
+		return nil
+	}
+	return fmt.Errorf("it is in room that job %d has lent, and could then not give it back: first `cotenant requeue --hold` it", lender.Job)
 }
 
 // anyCallWaits is true while a capped job needs another snapshot for its answer.

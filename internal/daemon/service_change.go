@@ -28,6 +28,9 @@ func (s *service) change(ctx context.Context, change api.Change) (api.Changed, e
 func apply(d *daemon, edit queue.Edit) (api.Changed, error) {
 	claims := claimAmender{gate: d.gate}
 	edit.AmendClaim = claims.amend
+	edit.CheckLoan = func(j *job.Job, changed job.Spec) error {
+		return d.attempts.checkLoan(j, changed, d.settings.Queue.Overrun)
+	}
 	changed, err := d.queue.Apply(edit, d.refuse, d.now())
 	if err != nil {
 		claims.undo()

@@ -102,7 +102,7 @@ func (a *attempts) updateTenant(running *attempt, overrun config.Overrun) *trial
 	t.GPUs = tracker.UUIDs
 	t.Auto = j.Spec.Memory.Auto
 	t.Floor = j.RaisedClaim
-	t.Movable = isMovable(j, overrun)
+	t.Movable = isMovable(&j.Spec, overrun)
 	t.Capped = tracker.Cap.InForce()
 	t.Lends = overrun == config.Requeue
 	t.Growing = tracker.Cap.Awaited() > 0
@@ -126,8 +126,8 @@ func (a *attempts) updateTenant(running *attempt, overrun config.Overrun) *trial
 }
 
 // isMovable reports whether a job may be stopped for an earlier one's growth, even after its trial.
-func isMovable(j *job.Job, overrun config.Overrun) bool {
-	return j.Spec.Memory.Auto && (j.Spec.Restartable() || j.Spec.Preemptible) && overrun == config.Requeue
+func isMovable(spec *job.Spec, overrun config.Overrun) bool {
+	return spec.Memory.Auto && (spec.Restartable() || spec.Preemptible) && overrun == config.Requeue
 }
 
 // warnLikeJobs tells those that run of one that had settled, and then ran out of memory.

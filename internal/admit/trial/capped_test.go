@@ -50,3 +50,28 @@ func TestOnlyAJobThatCanMakeWayGrowsIntoWhatIsLent(t *testing.T) {
 		}
 	}
 }
+
+func TestAJobMayStayForGoodOnlyOutsideWhatWasLent(t *testing.T) {
+	t.Parallel()
+	const gib = config.GiB
+	tenants := []*Tenant{
+		{Job: 1, GPUs: []string{"0"}, Claim: 10 * gib, Lent: 5 * gib, Movable: true},
+		{Job: 2, GPUs: []string{"0"}, Claim: 2 * gib},
+		{Job: 3, GPUs: []string{"0"}, Claim: 8 * gib, Movable: true},
+		{Job: 4, GPUs: []string{"0"}, Claim: 4 * gib, Lent: 9 * gib, Movable: true},
+		{Job: 5, GPUs: []string{"1"}, Claim: 24 * gib, Movable: true},
+	}
+	offered := map[string]config.Bytes{"0": 24 * gib, "1": 24 * gib}
+	for _, c := range []struct {
+		job   int
+		claim config.Bytes
+		want  *Tenant
+	}{
+		{1, 10 * gib, nil}, {3, 8 * gib, tenants[0]}, {3, 7 * gib, nil}, {4, 4 * gib, nil}, {5, 24 * gib, nil}, {6, gib, nil},
+	} {
+		got := LenderTo(c.job, c.claim, tenants, offered)
+		if got != c.want {
+			t.Errorf("job %d with %s borrows from %+v", c.job, c.claim, got)
+		}
+	}
+}

@@ -30,9 +30,17 @@ type AmendClaim func(j *job.Job, changed job.Spec, setsMemory bool) (config.Byte
 
 // amendRunning comes before the job's own change, which a refusal must not leave half made.
 func (tx *Tx) amendRunning(j *job.Job, spec job.Spec, change Edit) error {
+	if j.State != job.Running {
+		return nil
+	}
+	if change.CheckLoan != nil {
+		if err := change.CheckLoan(j, spec); err != nil {
+			return unsuitedf(j, err.Error())
+		}
+	}
 	_, setsMemory := change.Options["mem"]
 	_, setsLimit := change.Options["time-limit"]
-	if j.State != job.Running || !setsMemory && !setsLimit {
+	if !setsMemory && !setsLimit {
 		return nil
 	}
 	if change.AmendClaim == nil {

@@ -36,6 +36,8 @@ type Edit struct {
 	Snapshots map[string]FreshSnapshot
 	// AmendClaim is needed to set a running job's memory or time limit.
 	AmendClaim AmendClaim
+	// CheckLoan, if it is set, says why a running job must stay one that can make way.
+	CheckLoan func(j *job.Job, changed job.Spec) error
 }
 
 // Apply makes a change to all of its jobs that it suits. One that was made before gets the same answer again.
