@@ -47,7 +47,7 @@ func newTenant(t *testing.T, m *rig.Machine, uid int, settings string) tenant {
 
 func (u tenant) command(args ...string) *exec.Cmd {
 	cmd := u.m.Command("cotenant", args...)
-	cmd.Dir, cmd.Env = u.dir, append(slices.Clone(cmd.Env), "COTENANT_HOME="+u.dir, "HOME="+u.dir)
+	cmd.Dir, cmd.Env = u.dir, append(slices.Clone(cmd.Env), "COTENANT_HOME="+u.dir, "HOME="+u.dir, "XDG_CACHE_HOME="+filepath.Join(u.dir, "cache"))
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(u.uid), Gid: uint32(u.uid)}}
 	return cmd
 }
