@@ -193,15 +193,19 @@ func TestChildrenThatOutliveTheJobGoOn(t *testing.T) {
 func TestOtherProgramsRunAsTheyDid(t *testing.T) {
 	t.Parallel()
 	const source = "internal/runner/memcap/testdata/bystander.c"
-	for name, command := range map[string][]string{
+	compilers := map[string][]string{
 		"plain":            {"gcc"},
 		"AddressSanitizer": {"gcc", "-fsanitize=address"},
 		"ThreadSanitizer":  {"gcc", "-fsanitize=thread"},
 		"LeakSanitizer":    {"gcc", "-fsanitize=leak"},
 		"static":           {"gcc", "-static"},
 		"musl":             {"musl-gcc"},
-		"32-bit":           {"gcc", "-m32"},
-	} {
+	}
+	// Most arm64 processors run no 32-bit programs.
+	if runtime.GOARCH == "amd64" {
+		compilers["32-bit"] = []string{"gcc", "-m32"}
+	}
+	for name, command := range compilers {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			needsCompiler(t, command)
@@ -227,9 +231,6 @@ func TestOtherProgramsRunAsTheyDid(t *testing.T) {
 }
 
 func needsCompiler(t *testing.T, command []string) {
-	if slices.Contains(command, "-m32") && runtime.GOARCH != "amd64" {
-		t.Skip("needs a compiler of 32-bit programs")
-	}
 	probe := exec.Command(command[0], append(command[1:], "-x", "c", "-", "-o", t.TempDir()+"/probe")...)
 	probe.Stdin = strings.NewReader("int main(void) { return 0; }")
 	err := probe.Run()
