@@ -66,10 +66,10 @@ func TestVariablesAreLaidOverTheLogin(t *testing.T) {
 	t.Parallel()
 	here := job.Words{"PATH=/env/bin:/bin", "HOME=/here", "SSH_AUTH_SOCK=/agent", "CONDA_PREFIX=/env", "PROXY=a", "SEED=1"}
 	there := job.Words{"PATH=/bin:/cuda/bin", "HOME=/there", "CONDA_PREFIX=/base", "PROXY=b"}
-	merged, kept := mergeVariables(here, there)
+	merged, overridden := mergeVariables(here, there)
 	slices.Sort(merged)
-	want := job.Words{"CONDA_PREFIX=/env", "HOME=/there", "PATH=/env/bin:/bin:/cuda/bin", "PROXY=b", "SEED=1"}
-	if !slices.Equal(merged, want) || !slices.Equal(kept, []string{"PROXY"}) {
-		t.Errorf("got %q, and kept %q", merged, kept)
+	want := job.Words{"CONDA_PREFIX=/env", "HOME=/there", "PATH=/env/bin:/bin:/cuda/bin", "PROXY=a", "SEED=1"}
+	if !slices.Equal(merged, want) || !slices.Equal(overridden, []string{"PROXY"}) {
+		t.Errorf("got %q, and overrode %q", merged, overridden)
 	}
 }

@@ -134,9 +134,9 @@ func (h *Host) Receive(ctx context.Context, needs Needs) (Arrival, error) {
 		here.Env = slices.Clone(here.Env).With("PWD", string(here.Dir))
 		return Arrival{Context: here}, nil
 	}
-	env, kept := mergeVariables(needs.here.Env, found.Login.Env)
+	env, overridden := mergeVariables(needs.here.Env, found.Login.Env)
 	there := found.Login
 	there.Env = env.With("PWD", string(there.Dir))
 	there.Umask = needs.here.Umask
-	return Arrival{Context: there, Remarks: remarkOnKept(kept)}, nil
+	return Arrival{Context: there, Remarks: remarkOnOverridden(overridden)}, nil
 }

@@ -17,11 +17,10 @@ var (
 		"DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "KRB5CCNAME", "STY", "TMUX*", "SSH_*", "XDG_*", "DBUS_*",
 		"COTENANT_*", "SLURM_*", "CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES", "CUDA_MPS_*",
 	}
-	// choosing say which programs a job runs, and searched are lists of folders that do.
-	choosing = []string{"SHELL", "VIRTUAL_ENV*", "CONDA_*", "_CONDA_*", "_CE_*", "MAMBA_*"}
+	// searched are lists of folders.
 	searched = []string{"PATH", "LD_LIBRARY_PATH", "PYTHONPATH"}
-	// ofTerminal are set by every login, and say nothing of its machine.
-	ofTerminal = []string{"TERM", "LANG", "LANGUAGE", "LC_*", "TZ"}
+	// personal say nothing of a machine, so that it is no news when the user's differ from a login's there.
+	personal = []string{"SHELL", "VIRTUAL_ENV*", "CONDA_*", "_CONDA_*", "_CE_*", "MAMBA_*", "TERM", "LANG", "LANGUAGE", "LC_*", "TZ"}
 )
 
 func among(names []string, entry string) bool {
@@ -45,8 +44,8 @@ func findingPrograms(here job.Words) job.Words {
 }
 
 // mergeVariables lays those from here over those of a login there.
-// Where that login sets one itself, as for a scratch disk or a proxy, it knows better, and the name is among kept.
-func mergeVariables(here, there job.Words) (merged job.Words, kept []string) {
+// One that was typed for this job looks like one from a start-up file, so the user's always wins. overridden are the names to tell of.
+func mergeVariables(here, there job.Words) (merged job.Words, overridden []string) {
 	merged = slices.Clone(there)
 	for _, entry := range travelling(here) {
 		name, value, _ := strings.Cut(entry, "=")
@@ -56,13 +55,14 @@ func mergeVariables(here, there job.Words) (merged job.Words, kept []string) {
 			merged = append(merged, entry)
 		case among(searched, name):
 			merged = merged.With(name, joinSearched(value, theirs))
-		case among(choosing, name) || among(ofTerminal, name):
+		default:
 			merged = merged.With(name, value)
-		case value != theirs && !slices.Contains(kept, name):
-			kept = append(kept, name)
+			if value != theirs && !among(personal, name) {
+				overridden = append(overridden, name)
+			}
 		}
 	}
-	return merged, kept
+	return merged, overridden
 }
 
 func joinSearched(first, second string) string {
@@ -75,9 +75,9 @@ func joinSearched(first, second string) string {
 	return strings.Join(folders, string(filepath.ListSeparator))
 }
 
-func remarkOnKept(kept []string) []string {
-	if len(kept) == 0 {
+func remarkOnOverridden(names []string) []string {
+	if len(names) == 0 {
 		return nil
 	}
-	return []string{"a login there sets its own " + text.List(kept) + ", which the job gets; to override that, begin the command with NAME=VALUE"}
+	return []string{"the job gets your " + text.List(names) + ", which a login there sets otherwise; for the value there, unset yours"}
 }

@@ -112,19 +112,19 @@ func TestVariablesTravelOffCommandLines(t *testing.T) {
 	t.Parallel()
 	here := rig.New(t)
 	lab := rig.New(t)
-	lab.Env = append(lab.Env, "SCRATCH=/scratch/lab")
+	lab.Env = append(lab.Env, "WANDB_MODE=online", "SCRATCH=/scratch/lab")
 	here.SSH("lab", lab)
 	secret := "secret-of-" + filepath.Base(filepath.Dir(here.Dir))
-	here.Env = append(here.Env, "TOKEN="+secret, "SCRATCH=/scratch/here", "DISPLAY=:0", "BYTES=\xff\n")
+	here.Env = append(here.Env, "TOKEN="+secret, "WANDB_MODE=offline", "DISPLAY=:0", "BYTES=\xff\n")
 	here.Write("look", `#!/bin/sh
-printf '%s|' "$TOKEN" "$SCRATCH" "$DISPLAY" "$BYTES" "$HOME"
+printf '%s|' "$TOKEN" "$WANDB_MODE" "$SCRATCH" "$DISPLAY" "$BYTES" "$HOME"
 cat /proc/[0-9]*/cmdline > lines 2>/dev/null
 exit 0
 `)
-	want := secret + "|/scratch/lab||\xff\n|" + lab.Dir + "|"
+	want := secret + "|offline|/scratch/lab||\xff\n|" + lab.Dir + "|"
 
 	// While it runs, so do ssh, sshd, the shell and the link.
-	wantResult(t, here.Try("cotenant", "run", "--host", "lab", "--gpus", "0", "--", "./look"), 0, want, "and SCRATCH, which the job gets")
+	wantResult(t, here.Try("cotenant", "run", "--host", "lab", "--gpus", "0", "--", "./look"), 0, want, "and WANDB_MODE, which a login there sets otherwise")
 	lines, _ := os.ReadFile(filepath.Join(here.Dir, "lines"))
 	if !strings.Contains(string(lines), "exec cotenant link") || strings.Contains(string(lines), secret) {
 		t.Errorf("the command lines: %q", lines)

@@ -100,6 +100,9 @@ func sessionEnvironment(env []string) string {
 	var quoted string
 	for _, entry := range env {
 		quoted = `"` + entry + `" ` + quoted
+		if strings.HasPrefix(entry, "GPURIG=") {
+			quoted = `"COTENANT_TEST_` + entry + `" ` + quoted // for the jobs that bring another machine's
+		}
 	}
 	return quoted
 }
