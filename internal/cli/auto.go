@@ -5,29 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"cotenant/config"
 	"cotenant/internal/base/hostname"
-	"cotenant/internal/job"
 	"cotenant/internal/job/api"
 	"cotenant/internal/job/link"
 	"cotenant/internal/study/soonest"
 )
-
-// An offer is what a host would do with a submission.
-type offer struct {
-	link.Arrival
-	api.Prospect
-}
-
-type hostOffer = link.Reply[offer]
-
-// An enquiry is put to hosts, and queues nothing.
-type enquiry struct {
-	submission job.Submission
-	needs      link.Needs
-}
 
 // placeSoonest is --host auto. It says why it has chosen as it has.
 func placeSoonest(ctx context.Context, e enquiry) (*link.Host, link.Arrival, error) {
@@ -74,7 +58,7 @@ func (e enquiry) choose(ctx context.Context, hosts []*link.Host) (hostOffer, soo
 		})
 		return made, err
 	})
-	e.askAgain(ctx, offers)
+	askAgain(ctx, offers)
 	choice, err := soonest.Choose(answersOf(offers), len(e.submission.Specs))
 	if err != nil {
 		return hostOffer{}, choice, err
@@ -83,23 +67,8 @@ func (e enquiry) choose(ctx context.Context, hosts []*link.Host) (hostOffer, soo
 	return offers[at], choice, nil
 }
 
-func (e enquiry) ask(ctx context.Context, host *link.Host) (made offer, err error) {
-	made.Arrival, err = host.Receive(ctx, e.needs)
-	if err != nil {
-		return made, err
-	}
-	made.Prospect, err = e.prospect(ctx, host, made.Context, config.Maybe[time.Duration]{})
-	return made, err
-}
-
-func (e enquiry) prospect(ctx context.Context, host *link.Host, there job.Context, takes config.Maybe[time.Duration]) (api.Prospect, error) {
-	submission := e.submission
-	submission.Context = there
-	return host.Queue(api.StartAlways).Prospect(ctx, api.Enquiry{Submission: submission, Takes: takes})
-}
-
 // askAgain tells the hosts that have never run such jobs how long those take on the others.
-func (e enquiry) askAgain(ctx context.Context, offers []hostOffer) {
+func askAgain(ctx context.Context, offers []hostOffer) {
 	answers := answersOf(offers)
 	takes := soonest.Takes(answers)
 	if !takes.Known {
@@ -116,7 +85,9 @@ func (e enquiry) askAgain(ctx context.Context, offers []hostOffer) {
 	second := link.AskEach(ctx, hosts, func(ctx context.Context, host *link.Host) (api.Prospect, error) {
 		ctx, cancel := context.WithTimeout(ctx, queueTimeout)
 		defer cancel()
-		return e.prospect(ctx, host, first[host].Context, takes)
+		asked := first[host].asked
+		asked.Takes = takes
+		return host.Queue(api.StartAlways).Prospect(ctx, asked)
 	})
 	for _, reply := range second {
 		// Otherwise its first answer stands.

@@ -163,7 +163,7 @@ func (q *hostQueue) Bookings(ctx context.Context) ([]api.Booking, error) {
 func (q *hostQueue) Preview(spec job.Spec, there job.Context) api.Preview {
 	ctx, cancel := context.WithTimeout(context.Background(), link.Timeout)
 	defer cancel()
-	prospect, err := q.watcher.Prospect(ctx, api.Enquiry{Submission: job.Submission{Context: there, Specs: []job.Spec{spec}}})
+	prospect, err := q.watcher.Prospect(ctx, withoutSecrets(job.Submission{Context: there, Specs: []job.Spec{spec}}, there))
 	if err != nil {
 		return api.Preview{Refused: true, Sentence: err.Error()}
 	}

@@ -6,7 +6,6 @@ import (
 	"reflect"
 	"time"
 
-	"cotenant/internal/admit/learn"
 	"cotenant/internal/daemon/queue"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
@@ -19,10 +18,10 @@ const firstImagined = math.MaxInt / 2
 // prospect forecasts the queue with a submission added to a copy of it.
 func (s *service) prospect(ctx context.Context, enquiry api.Enquiry) (api.Prospect, error) {
 	submission := enquiry.Submission
-	if n := len(submission.Specs); n == 0 || n > api.MostEnquired || !submission.WaitsAreInOrder() {
-		return api.Prospect{}, api.UsageErrorf("an enquiry holds from 1 to %d jobs, which wait only for earlier ones", api.MostEnquired)
+	if n := len(submission.Specs); n == 0 || n > api.MostEnquired || n != len(enquiry.Kinds) || !submission.WaitsAreInOrder() {
+		return api.Prospect{}, api.UsageErrorf("an enquiry holds from 1 to %d jobs with their kinds, which wait only for earlier ones", api.MostEnquired)
 	}
-	asked := imagineJobs(submission, s.d.now())
+	asked := imagineJobs(enquiry, s.d.now())
 	s.readSettings(ctx)
 	s.awaitCurrentPlan(ctx)
 	paused := false
@@ -63,12 +62,12 @@ func (s *service) awaitCurrentPlan(ctx context.Context) {
 	})
 }
 
-func imagineJobs(submission job.Submission, now time.Time) []*job.Job {
-	classifier := learn.NewClassifier(submission.Context)
+func imagineJobs(enquiry api.Enquiry, now time.Time) []*job.Job {
+	submission := enquiry.Submission
 	jobs := make([]*job.Job, len(submission.Specs))
 	for i, spec := range submission.Specs {
 		id := firstImagined + i
-		j := &job.Job{ID: id, Turn: id, Spec: spec, Kind: classifier.Kind(spec, submission.Sweep), State: job.Queued, ReadyAt: now}
+		j := &job.Job{ID: id, Turn: id, Spec: spec, Kind: enquiry.Kinds[i], State: job.Queued, ReadyAt: now}
 		if submission.Sweep != nil {
 			j.Sweep = firstImagined
 		}

@@ -101,6 +101,15 @@ type Spec struct {
 	Params []Param `json:"params,omitzero"`
 }
 
+// WithoutText leaves out the user's own words, which may hold a secret.
+func (s Spec) WithoutText() Spec {
+	s.Command = nil
+	s.Name = ""
+	s.Output = ""
+	s.Params = nil
+	return s
+}
+
 // Awaited lists all the jobs that must end first. The caller must not change the list.
 func (s *Spec) Awaited() []int {
 	if len(s.AfterAny) == 0 {

@@ -22,13 +22,25 @@ const (
 // files digests scripts and settings files, with all that they refer to.
 type files struct {
 	context job.Context
-	trees   map[start]string
+	// folder is where this machine has the files of the context's folder.
+	folder string
+	trees  map[start]string
 }
 
 // A start is a file that a command names, and the folder that the command runs in.
 type start struct{ dir, path string }
 
-func newFiles(c job.Context) *files { return &files{context: c, trees: map[start]string{}} }
+func newFiles(c job.Context) *files {
+	return &files{context: c, folder: string(c.Dir), trees: map[start]string{}}
+}
+
+// moved leaves alone a path outside from.
+func moved(path, from, to string) string {
+	if rest, inside := strings.CutPrefix(path+"/", from+"/"); inside && from != to {
+		return filepath.Join(to, rest)
+	}
+	return path
+}
 
 // behind gives a digest for each file that a job's command names.
 func (f *files) behind(spec job.Spec) (digests []string) {
@@ -93,6 +105,7 @@ func (f *files) resolve(dir, name string) string {
 }
 
 func (f *files) tree(from start) string {
+	jobFolder := string(f.context.Dir)
 	var found []string
 	seen := map[string]bool{}
 	queue := []string{from.path}
@@ -104,7 +117,7 @@ func (f *files) tree(from start) string {
 			continue
 		}
 		seen[path] = true
-		content, exists := read(path)
+		content, exists := read(moved(path, jobFolder, f.folder))
 		if !exists {
 			continue
 		}
@@ -113,7 +126,7 @@ func (f *files) tree(from start) string {
 		found = append(found, f.mentioned(content)...)
 		for _, name := range references(content) {
 			for _, dir := range slices.Compact([]string{filepath.Dir(path), filepath.Dir(from.path), from.dir}) {
-				queue = append(queue, expand(f.resolve(dir, name), name)...)
+				queue = append(queue, f.expand(f.resolve(dir, name), name)...)
 			}
 		}
 	}
@@ -159,10 +172,12 @@ func references(content string) (names []string) {
 }
 
 // expand gives the YAML files in a folder of settings, or else the path itself.
-func expand(path, name string) (paths []string) {
+func (f *files) expand(path, name string) (paths []string) {
 	if !strings.HasSuffix(name, "/") {
 		return []string{path}
 	}
+	jobFolder := string(f.context.Dir)
+	path = moved(path, jobFolder, f.folder)
 	visited := 0
 	_ = filepath.WalkDir(path, func(file string, entry fs.DirEntry, err error) error {
 		visited++
@@ -172,7 +187,7 @@ func expand(path, name string) (paths []string) {
 		case err == nil && entry.IsDir() && file != path && (text.HasAnyPrefix(entry.Name(), ".") || slices.Contains([]string{"outputs", "multirun", "wandb"}, entry.Name())):
 			return fs.SkipDir
 		case hasExtension(file, ".yaml", ".yml"):
-			paths = append(paths, file)
+			paths = append(paths, moved(file, f.folder, jobFolder))
 		}
 		return nil
 	})

@@ -39,6 +39,13 @@ func NewClassifier(c job.Context) *Classifier {
 	return &Classifier{context: c, variables: digestVariables(c.Env), files: newFiles(c), sweeps: map[string]string{}}
 }
 
+// NewClassifierOfCopy is for jobs that run on another machine, in a folder whose files this one has in own.
+func NewClassifierOfCopy(there job.Context, own job.Path) *Classifier {
+	c := NewClassifier(there)
+	c.files.folder = string(own)
+	return c
+}
+
 // lastVariables spares a run of jobs from one shell half a millisecond each, at their submission and again at their start.
 var lastVariables atomic.Pointer[digestedEnv]
 

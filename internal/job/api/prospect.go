@@ -15,8 +15,10 @@ const RouteProspect = "/v1/prospect"
 const MostEnquired = 1000
 
 // An Enquiry asks when the jobs of a submission would start, if it were queued now.
+// It goes to machines that may not get the jobs, so Kinds stand in for their context and commands.
 type Enquiry struct {
 	Submission job.Submission `json:"submission"`
+	Kinds      []job.Kind     `json:"kinds"`
 	// Takes is how long like jobs have taken on other machines. It counts only where none has run.
 	Takes config.Maybe[time.Duration] `json:"takes"`
 }
@@ -39,8 +41,5 @@ type Prospect struct {
 
 // Prospect fails, as Submit would, for a job that could never run.
 func (c *Client) Prospect(ctx context.Context, enquiry Enquiry) (Prospect, error) {
-	submission := &enquiry.Submission
-	submission.Specs = submission.Specs[:min(len(submission.Specs), MostEnquired)]
-	submission.Waits = submission.Waits[:min(len(submission.Waits), MostEnquired)]
 	return call[Prospect](ctx, c, RouteProspect, enquiry)
 }

@@ -40,9 +40,8 @@ func NeedsOf(ctx context.Context, submission job.Submission, placing Placing) (N
 		Dir:   cmp.Or(placing.Dir, submission.Context.Dir),
 		Env:   findingPrograms(submission.Context.Env),
 		Needs: submission.Needs(),
-		Flags: submission.Specs[0],
+		Flags: submission.Specs[0].WithoutText(),
 	}
-	needs.asked.Flags.Command = nil
 	if placing.AnyCode {
 		return needs, nil
 	}

@@ -37,26 +37,38 @@ type kind struct {
 
 // likenessOf adds the counts of epochs and steps, which a job's Kind leaves out.
 func likenessOf(j *job.Job) likeness {
-	length := lengthWords(j.Spec.Command)
+	length := LengthWords(j.Spec.Command)
 	return likeness{{digest: j.Kind.Memory, length: length}, {digest: j.Kind.Failure, length: length}, {sweep: j.Sweep}}
 }
 
-// lengthWords gives the arguments that say how long to train, such as "--epochs 90" and "max_steps=1000".
-func lengthWords(command job.Words) string {
+// LengthWords gives the arguments that say how long to train, such as "--epochs 90" and "max_steps=1000".
+// They are all that a forecast reads of a command. Only numbers count, so they hold no secret.
+func LengthWords(command job.Words) string {
 	var found []string
-	isValue := false
+	flag := "" // which waits for its value
 	for _, word := range command {
 		for field := range strings.FieldsSeq(word) {
-			name, _, hasValue := strings.Cut(field, "=")
-			isNamed := hasValue || strings.HasPrefix(name, "-")
-			isLength := isNamed && text.ContainsAny(strings.ToLower(name), "epoch", "step", "iter")
-			if isLength || isValue {
-				found = append(found, field)
+			if flag != "" && isCount(field) {
+				found = append(found, flag, field)
 			}
-			isValue = isLength && !hasValue
+			flag = ""
+			name, value, hasValue := strings.Cut(field, "=")
+			switch {
+			case !text.ContainsAny(strings.ToLower(name), "epoch", "step", "iter"):
+			case hasValue && isCount(value):
+				found = append(found, field)
+			case !hasValue && strings.HasPrefix(name, "-"):
+				flag = field
+			}
 		}
 	}
 	return strings.Join(found, " ")
+}
+
+// isCount allows for 1e5, 10_000, 50k and a shell's quotes.
+func isCount(value string) bool {
+	value = strings.Trim(value, `"';`)
+	return value != "" && len(value) <= 12 && '0' <= value[0] && value[0] <= '9'
 }
 
 // runTimes has those of each kind, the shortest first.

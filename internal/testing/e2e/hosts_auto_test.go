@@ -100,3 +100,50 @@ func TestAutoWaitsOnceForASilentHost(t *testing.T) {
 	second := here.Try("cotenant", "add", "--host", "auto", "--", "sleep", "600")
 	wantMatches(t, second.Stderr, `passed over mute: it did not answer .* ago`, `chose lab, where it would start now`)
 }
+
+// Each host's cotenant is behind a script that keeps all that it is sent.
+func TestOnlyTheChosenHostGetsSecrets(t *testing.T) {
+	t.Parallel()
+	here := rig.New(t)
+	hosts := map[string]*rig.Machine{"small": rig.New(t, 8192), "big": rig.New(t, 81920)}
+	for name, host := range hosts {
+		binary := host.Command("cotenant").Path
+		host.Write("tap/cotenant", "#!/bin/sh\ntee -a \"$HOME/heard\" | "+binary+" \"$@\"\n")
+		host.Env = append(host.Env, "PATH="+host.Dir+"/tap:/usr/bin:/bin")
+		here.SSH(name, host)
+	}
+	here.Run("config", "set", "remote.hosts", "small,big")
+	here.Env = append(here.Env, "MODEL_API_KEY=hush", "CONDA_TOKEN=hush")
+	here.Write("night.sh", "#!/bin/bash\ntrue --key $MODEL_API_KEY\n")
+	for _, command := range []string{
+		"add --name hush --output hush.log -- LITERAL_KEY=hush true --iter hush",
+		"add --file night.sh",
+		"sweep --param key=hush1,hush2 -- true {key} hush",
+	} {
+		verb, rest, _ := strings.Cut(command, " ")
+		here.Run(append([]string{verb, "--host", "auto", "--mem", "40G"}, strings.Fields(rest)...)...)
+	}
+	for name, chosen := range map[string]bool{"small": false, "big": true} {
+		heard := hosts[name].Exec("cat", "heard")
+		if !strings.Contains(heard, `"kinds"`) || strings.Contains(heard, "hush") != chosen {
+			t.Errorf("%s has heard %q", name, heard)
+		}
+	}
+}
+
+// The kind rests on a variable and on a script, which is in another folder there.
+func TestAutoKnowsWhatAHostHasLearned(t *testing.T) {
+	t.Parallel()
+	here, lab := withLab(t)
+	here.Run("config", "set", "remote.hosts", "lab")
+	here.Env = append(here.Env, "NAP=1")
+	for _, m := range []*rig.Machine{here, lab.Machine} {
+		m.Write("train.sh", "exec gpurig job --mem 1024 --work $NAP\n")
+	}
+	train := []string{"--dir", "~", "--mem", "auto", "--retries", "0", "--", "sh", "train.sh"} // which gets no trial
+	here.Run("wait", here.Run(append([]string{"add", "--host", "lab"}, train...)...))
+	lab.Run("add", "--mem", "4G", "--util", "10", "--time-limit", "1h", "--", "sleep", "600")
+	auto := append([]string{"cotenant", "add", "--host", "auto", "--hold"}, train...)
+	wantResult(t, here.Try("env", auto...), 0, "would start now, beside another job")
+	wantResult(t, here.Try("env", append([]string{"NAP=2"}, auto...)...), 0, "would start in about")
+}
