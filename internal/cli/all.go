@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -14,8 +15,8 @@ import (
 
 const rememberHosts = "`cotenant config set remote.hosts lab-02,lab-03` names the lab's other machines"
 
-func hostsFlag(cmd *cobra.Command) *string {
-	return cmd.Flags().String("host", "", "of the machine `NAME`, through ssh; all is this one and those of remote.hosts")
+func hostsFlag(cmd *cobra.Command) {
+	declareHost(cmd, "of the machine `NAME`, through ssh; all is this one and those of remote.hosts")
 }
 
 // hostsToRead gives the machines that one --host names: this one if it is empty, and that and remote.hosts for all.
@@ -63,6 +64,25 @@ func hostsToWatch(typed, remembered []string) []string {
 		}
 	}
 	return names
+}
+
+// queueNames has, for the identity of each queue, the first name under which it has answered.
+type queueNames struct{ names sync.Map }
+
+func newQueueNames(here *link.Host) *queueNames {
+	var q queueNames
+	q.names.Store(here.Identity(), "")
+	return &q
+}
+
+// shownAs is the name under which a host's queue is shown. That is its own, unless it has several.
+func (q *queueNames) shownAs(host *link.Host) string {
+	identity := host.Identity()
+	if identity == "" {
+		return host.Name
+	}
+	name, _ := q.names.LoadOrStore(identity, host.Name)
+	return name.(string)
 }
 
 // whyNoAnswer is empty for a host that has given what was asked. It leaves out the host's name.

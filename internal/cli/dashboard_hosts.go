@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"cotenant/config"
@@ -23,9 +22,7 @@ import (
 type lab struct {
 	hosts []*link.Host // this machine first
 	typed []string
-
-	// names has, for the identity of each queue, the first name under which it has answered.
-	names sync.Map
+	*queueNames
 }
 
 // newLab takes the remembered hosts unless some were typed. It gives nil if there are none.
@@ -38,8 +35,7 @@ func newLab(paths config.Paths, typed, remembered []string) *lab {
 		return nil
 	}
 	here := link.To(paths, "")
-	l := &lab{hosts: []*link.Host{here}, typed: typed}
-	l.names.Store(here.Identity(), "")
+	l := &lab{hosts: []*link.Host{here}, typed: typed, queueNames: newQueueNames(here)}
 	for _, name := range names {
 		if l.named(name) == nil {
 			l.hosts = append(l.hosts, link.To(paths, name))
@@ -54,16 +50,6 @@ func (l *lab) named(name string) *link.Host {
 		return nil
 	}
 	return l.hosts[at]
-}
-
-// shownAs is the name under which a host's queue is shown. That is its own, unless it has several.
-func (l *lab) shownAs(host *link.Host) string {
-	identity := host.Identity()
-	if identity == "" {
-		return host.Name
-	}
-	name, _ := l.names.LoadOrStore(identity, host.Name)
-	return name.(string)
 }
 
 // machines are the other ones.

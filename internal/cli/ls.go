@@ -30,13 +30,14 @@ func lsCommand() *cobra.Command {
 	all := cmd.Flags().BoolP("all", "a", false, "include every ended job that is still kept")
 	sortBy := cmd.Flags().String("sort", "", "sort by `NAME`, lowest first: a metric, METRIC.min, METRIC.max, a parameter or a column; -NAME reverses")
 	asJSON := jsonFlag(cmd)
-	host := hostsFlag(cmd)
+	hostsFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		paths, err := config.Locate()
 		if err != nil {
 			return err
 		}
-		hosts, targets, err := hostsToList(paths, *host, args)
+		refs := readRefs(cmd.Context(), args, typedHost(cmd))
+		hosts, targets, err := hostsToList(paths, typedHost(cmd), refs)
 		if err != nil {
 			return err
 		}
@@ -52,11 +53,15 @@ func lsCommand() *cobra.Command {
 			query.EndedSince = time.Time{}
 		}
 		debug.SetGCPercent(1000) // all that a listing allocates is needed until the command ends
-		listings := link.AskEach(cmd.Context(), hosts, func(ctx context.Context, host *link.Host) (api.Listing, error) {
+		listings := link.AskAll(cmd.Context(), hosts, func(ctx context.Context, host *link.Host) (api.Listing, error) {
 			query := query
 			query.Targets = targets[host]
 			return listingOn(ctx, paths, host, query)
 		})
+		// Two names of one queue may have been asked for different jobs.
+		if !slices.ContainsFunc(refs, func(ref link.Named) bool { return ref.Host != hostname.All }) {
+			listings = link.Distinct(listings)
+		}
 		if err := noneAnswered(listings); err != nil {
 			return err
 		}
@@ -67,7 +72,7 @@ func lsCommand() *cobra.Command {
 		}
 		// A job that was asked for by its id, and is not there, is a failure on any number of hosts.
 		failed := slices.ContainsFunc(listings, func(listed hostListing) bool { return listed.Err != nil })
-		if err == nil && failed && *host != hostname.All {
+		if err == nil && failed && typedHost(cmd) != hostname.All {
 			return exitError{status: exitFailure}
 		}
 		return err

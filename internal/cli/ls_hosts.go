@@ -44,14 +44,14 @@ func answerListing(ctx context.Context, paths config.Paths, query api.Query) (fa
 func hasQueue(paths config.Paths) bool { return instance.Used(paths) || instance.Running(paths) }
 
 // hostsToList gives each host its targets. A target that names no host is for those of --host.
-func hostsToList(paths config.Paths, typed string, args []string) ([]*link.Host, map[*link.Host]api.Targets, error) {
-	if len(args) == 0 {
+func hostsToList(paths config.Paths, typed string, refs []link.Named) ([]*link.Host, map[*link.Host]api.Targets, error) {
+	if len(refs) == 0 {
 		hosts, err := hostsToRead(paths, typed)
 		return hosts, nil, err
 	}
 	var hosts []*link.Host
 	words := map[string][]string{}
-	for _, named := range link.ParseRefs(args, typed) {
+	for _, named := range refs {
 		meant, err := hostsToRead(paths, named.Host)
 		if err != nil {
 			return nil, nil, err

@@ -28,7 +28,23 @@ func blamesRequest(err error) bool {
 
 // hostFlag declares the --host of a command that acts on one machine.
 func hostFlag(cmd *cobra.Command) {
-	cmd.Flags().String("host", "", "on the machine `NAME`, through ssh")
+	declareHost(cmd, "on the machine `NAME`, through ssh")
+}
+
+func declareHost(cmd *cobra.Command, help string) { cmd.Flags().Var(new(hostValue), "host", help) }
+
+// A hostValue cannot be set to nothing, or `cancel --host "$UNSET" 7` would cancel this machine's job.
+type hostValue string
+
+func (v *hostValue) String() string { return string(*v) }
+func (v *hostValue) Type() string   { return "string" }
+
+func (v *hostValue) Set(name string) error {
+	if name == "" {
+		return errors.New("name a machine, or leave the flag out for this one")
+	}
+	*v = hostValue(name)
+	return nil
 }
 
 // typedHost is empty without --host.
@@ -73,7 +89,7 @@ func jobsByHost(cmd *cobra.Command, args []string) ([]hostJobs, error) {
 		return []hostJobs{{host: host}}, err
 	}
 	var named []hostJobs
-	for _, ref := range link.ParseRefs(args, typedHost(cmd)) {
+	for _, ref := range readRefs(cmd.Context(), args, typedHost(cmd)) {
 		host, err := hostNamed(ref.Host)
 		if err != nil {
 			return nil, err

@@ -26,7 +26,7 @@ ran, their peak against their claimed memory, their energy, and how busy each GP
 	typed := cmd.Flags().String("since", "24h", "how far to look back: a `TIME` such as 12h, 18:00 or a date")
 	by := cmd.Flags().String("by", "", "with `user`, say who used how much of the GPUs instead")
 	asCSV := cmd.Flags().Bool("csv", false, "print CSV; goes with --by")
-	host := hostsFlag(cmd)
+	hostsFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("csv", "json")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		since, err := pastFlag("since", *typed)
@@ -37,7 +37,7 @@ ran, their peak against their claimed memory, their energy, and how busy each GP
 		if err != nil {
 			return err
 		}
-		hosts, err := hostsToRead(paths, *host)
+		hosts, err := hostsToRead(paths, typedHost(cmd))
 		switch {
 		case err != nil:
 			return err

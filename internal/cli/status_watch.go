@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"slices"
 	"sync"
 
 	"cotenant/internal/admit"
@@ -23,7 +24,7 @@ func watchStatus(ctx context.Context, o statusOptions) error {
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	w := statusWatch{options: o, write: viewWriter(o.csv), fail: fail}
+	w := statusWatch{options: o, write: viewWriter(o.csv), fail: fail, names: newQueueNames(link.To(paths, ""))}
 
 	var hosts sync.WaitGroup
 	for _, host := range hostsToWatch(o.hosts, settings.Remote.Hosts) {
@@ -49,6 +50,7 @@ type statusWatch struct {
 	writing sync.Mutex
 	write   func(machine.View) error
 	fail    context.CancelCauseFunc
+	names   *queueNames
 }
 
 func (w *statusWatch) wantsMore(ctx context.Context, printed uint) bool {
@@ -67,8 +69,17 @@ func (w *statusWatch) followHost(ctx context.Context, host *link.Host) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	var printed uint
+	// Whoever has typed its name sees it in any case.
+	mayBeAlias := !slices.Contains(w.options.hosts, host.Name)
 	// The channel closes once ssh has gone.
 	for view := range remote.Watch(ctx, host, w.options.watch) {
+		if mayBeAlias && view.Error == "" {
+			mayBeAlias = false
+			host.Greet(ctx)
+			if w.names.shownAs(host) != host.Name {
+				hangUp()
+			}
+		}
 		if w.wantsMore(ctx, printed) {
 			w.print(view)
 			printed++

@@ -18,7 +18,7 @@ import (
 
 // placingFlags declares the flags that say where a new job goes.
 func placingFlags(cmd *cobra.Command) {
-	cmd.Flags().String("host", "", "on the machine `NAME`, through ssh; auto is where it would start soonest, of this one and remote.hosts")
+	declareHost(cmd, "on the machine `NAME`, through ssh; auto is where it would start soonest, of this one and remote.hosts")
 	cmd.Flags().String("dir", "", "with --host, run in this `FOLDER` there (default the same path as here)")
 	cmd.Flags().Bool("any-code", false, "with --host, run even if the git work tree there differs from this one")
 }

@@ -34,7 +34,7 @@ func expandTargets(cmd *cobra.Command, args []string, flag string) error {
 		return err
 	}
 	var words []string
-	for _, ref := range link.ParseRefs(strings.Fields(typed), host.Name) {
+	for _, ref := range readRefs(cmd.Context(), strings.Fields(typed), host.Name) {
 		if ref.Host != host.Name && (host.Remote() || !hostname.IsOwn(ref.Host)) {
 			return usageErrorf("--%s %s:%s: a job can wait only for those of its own machine, so it needs --host %[2]s", flag, ref.Host, ref.Target)
 		}
@@ -69,7 +69,7 @@ func hostOfDependent(cmd *cobra.Command, args, awaited []string) (*link.Host, er
 		return named[0].host, nil
 	}
 	if typedHost(cmd) == hostname.Auto {
-		name := link.ParseRefs(awaited, hostname.Own())[0].Host
+		name := readRefs(cmd.Context(), awaited, hostname.Own())[0].Host
 		if err := cmd.Flags().Set("host", name); err != nil {
 			return nil, err
 		}
@@ -90,7 +90,7 @@ func withoutHosts(args []string) []string {
 		return nil
 	}
 	var targets []string
-	for _, ref := range link.ParseRefs(args, "") {
+	for _, ref := range link.ParseRefs(args, "", func(link.Named) bool { return false }) {
 		targets = append(targets, ref.Target)
 	}
 	return []string{strings.Join(targets, ",")}

@@ -123,7 +123,7 @@ func (c *Client) Book(ctx context.Context, request BookingRequest) (BookingRecei
 	return reply.Receipt, err
 }
 
-// CancelBooking ends one of the queue's bookings.
+// CancelBooking ends one of the queue's bookings. It needs no key, since a cancelled one can be cancelled again until its time is over.
 func (c *Client) CancelBooking(ctx context.Context, id int) error {
 	_, err := call[struct{}](ctx, c, RouteCancelBooking, id)
 	return err

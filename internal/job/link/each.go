@@ -42,11 +42,14 @@ func (r Reply[T]) Unknown() error {
 
 var errSilent = fmt.Errorf("unreachable: no answer for %s", text.Duration(Timeout))
 
-// AskEach asks hosts at once. Among several, each remote one has Timeout for it all. The replies are in the hosts' order,
-// and a queue that has several names is in them once. ask must change nothing.
+// AskEach is AskAll, with one reply for each queue.
 func AskEach[T any](ctx context.Context, hosts []*Host, ask func(context.Context, *Host) (T, error)) []Reply[T] {
+	return Distinct(AskAll(ctx, hosts, ask))
+}
+
+// AskAll asks hosts at once, and gives their replies in order. Among several, each remote one has Timeout for it all. ask must change nothing.
+func AskAll[T any](ctx context.Context, hosts []*Host, ask func(context.Context, *Host) (T, error)) []Reply[T] {
 	replies := make([]Reply[T], len(hosts))
-	identities := make([]string, len(hosts))
 	var asking sync.WaitGroup
 	for i, h := range hosts {
 		asking.Go(func() {
@@ -58,17 +61,21 @@ func AskEach[T any](ctx context.Context, hosts []*Host, ask func(context.Context
 			}
 			value, err := ask(ctx, h)
 			replies[i] = Reply[T]{Host: h, Value: value, Err: err}
-			identities[i] = h.Identity()
 		})
 	}
 	asking.Wait()
-	distinct := replies[:0]
+	return replies
+}
+
+// Distinct keeps the first reply of a queue that has several names.
+func Distinct[T any](replies []Reply[T]) (distinct []Reply[T]) {
 	seen := map[string]bool{}
-	for i, reply := range replies {
-		if identities[i] == "" || !seen[identities[i]] {
+	for _, reply := range replies {
+		identity := reply.Host.Identity()
+		if identity == "" || !seen[identity] {
 			distinct = append(distinct, reply)
 		}
-		seen[identities[i]] = true
+		seen[identity] = true
 	}
 	return distinct
 }

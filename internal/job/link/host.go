@@ -76,16 +76,11 @@ func (f *Failure) Unwrap() error { return f.Cause }
 
 var errOlder = errors.New("its cotenant is older than this one, and cannot do this for another machine: install this version there")
 
-// IsHere reports whether the host's queue is this machine's own, as when a shared settings file names every workstation.
-func (h *Host) IsHere(ctx context.Context) (bool, error) {
-	if !h.Remote() {
-		return true, nil
+// Greet learns the host's Identity, if it can be reached, and keeps no session.
+func (h *Host) Greet(ctx context.Context) {
+	if conn, err := h.connect(ctx, false); err == nil {
+		conn.Close()
 	}
-	conn, err := h.connect(ctx, false)
-	if err != nil {
-		return false, &Failure{Host: h.Name, Cause: err}
-	}
-	return conn.identity == identity(h.paths), nil
 }
 
 // A connection is a host's, as it was at one moment.

@@ -55,8 +55,12 @@ func TestAnUnansweredKeyIsForTheSameSubmissionWhileItCounts(t *testing.T) {
 
 func TestAHostCountsForTheRestOfItsList(t *testing.T) {
 	t.Parallel()
-	got := ParseRefs([]string{"3,lab:4,7-9", "5", "me@fe80::1:s2", "llama:7b"}, "flagged")
-	want := []Named{{"flagged", "3"}, {"lab", "4"}, {"lab", "7-9"}, {"flagged", "5"}, {"me@fe80::1", "s2"}, {"flagged", "llama:7b"}}
+	isJobName := func(ref Named) bool { return ref.Host == "opt" }
+	got := ParseRefs([]string{"3,lab:4,7-9", "5", "me@fe80::1:s2", "llama:7b", "opt:13,6"}, "flagged", isJobName)
+	want := []Named{
+		{"flagged", "3"}, {"lab", "4"}, {"lab", "7-9"}, {"flagged", "5"}, {"me@fe80::1", "s2"},
+		{"flagged", "llama:7b"}, {"flagged", "opt:13"}, {"flagged", "6"},
+	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %v", got)
 	}

@@ -44,16 +44,19 @@ func (h *Host) Says(sentence string) string {
 type Named struct{ Host, Target string }
 
 // ParseRefs reads a command's arguments. A host counts for the rest of its list, as in lab-02:4,7-9, and the others are on unnamed.
-func ParseRefs(args []string, unnamed string) []Named {
+// isJobName is asked about each word that looks like NAME:ID, since a job may be called llama:7.
+func ParseRefs(args []string, unnamed string, isJobName func(Named) bool) []Named {
 	var refs []Named
 	for _, arg := range args {
 		host := unnamed
 		for word := range strings.SplitSeq(arg, ",") {
-			name, target, isRef := CutRef(strings.TrimSpace(word))
-			if isRef {
-				host = name
+			word = strings.TrimSpace(word)
+			ref, isRef := cutRef(word)
+			if !isRef || isJobName(ref) {
+				ref = Named{host, word}
 			}
-			refs = append(refs, Named{host, target})
+			host = ref.Host
+			refs = append(refs, ref)
 		}
 	}
 	return refs
@@ -61,17 +64,17 @@ func ParseRefs(args []string, unnamed string) []Named {
 
 var numbered = text.Pattern(`^(?i)(s?\d+|\d+-\d+|last)$`)
 
-// CutRef reads NAME:ID, where ID may also be a range, a sweep or last.
-func CutRef(word string) (host, target string, ok bool) {
+// cutRef reads NAME:ID, where ID may also be a range, a sweep or last.
+func cutRef(word string) (ref Named, ok bool) {
 	colon := strings.LastIndexByte(word, ':')
 	if colon < 0 || !numbered().MatchString(word[colon+1:]) || hostname.Check(word[:colon]) != nil {
-		return "", word, false
+		return ref, false
 	}
-	return word[:colon], word[colon+1:], true
+	return Named{word[:colon], word[colon+1:]}, true
 }
 
-// Commands are those that take --host.
-var Commands = []string{
+// hostCommands are those that take --host.
+var hostCommands = []string{
 	"add", "sweep", "run", "ls", "show", "logs", "wait", "why", "report", "export", "book", "status",
 	"cancel", "hold", "release", "retry", "requeue", "start", "set", "rm", "pause", "resume",
 }
@@ -89,7 +92,7 @@ func (h *Host) Hint(sentence string) string {
 		switch {
 		case strings.HasSuffix(advised, " --host "):
 			return advised
-		case slices.Contains(Commands, command):
+		case slices.Contains(hostCommands, command):
 			return advised + " --host " + name
 		}
 		return "`ssh " + name + " cotenant " + command

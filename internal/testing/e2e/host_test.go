@@ -60,11 +60,16 @@ func TestEveryCommandActsOnAHost(t *testing.T) {
 	step(1, "lab: ", "cancel", "lab:99")
 	step(0, "Booking 1 has GPU 0", "book", "--host", "lab", "--from", "2h", "--for", "1h")
 	step(0, `"state":"coming"`, "book", "--host", "lab", "--json")
-	step(0, "cancelled", "book", "--host", "lab", "--cancel", "1")
+	for range 2 { // as when it is sent again after a cut
+		step(0, "cancelled", "book", "--host", "lab", "--cancel", "1")
+	}
 
 	step(2, "needs --host lab", "add", "--after", "lab:1", "--", "true")
 	step(2, "name one with --host", "add", "--dir", "/tmp", "--", "true")
 	step(2, "name one machine", "cancel", "--host", "all", "1")
+	for _, command := range []string{"cancel", "ls", "add", "report"} {
+		step(2, "leave the flag out", command, "--host", "", "1")
+	}
 	step(2, "is not a host name", "show", "--host=-oProxyCommand=x")
 
 	step(0, "1\n", "add", "--gpus", "0", "--", "echo", "near")
@@ -78,6 +83,29 @@ func TestEveryCommandActsOnAHost(t *testing.T) {
 	if n := lab.Server.Accepted(); n != 1 {
 		t.Errorf("the commands made %d connections", n)
 	}
+}
+
+func TestAJobsNameMayLookLikeAHostsJob(t *testing.T) {
+	t.Parallel()
+	here, lab := withLab(t)
+	step := func(printed string, args ...string) {
+		t.Helper()
+		wantResult(t, here.Try("cotenant", args...), 0, printed)
+	}
+	here.Run("add", "--gpus", "0", "--hold", "--name", "llama:7", "true")
+	here.Run("add", "--gpus", "0", "--hold", "--name", "lab:1", "true")
+	step("1 llama:7", "show", "llama:7")
+	step("llama:7", "ls", "llama:7")
+	step("3\n", "add", "--gpus", "0", "--after", "llama:7", "true")
+	step("2 jobs released: 1-2", "release", "llama:7,2")
+	step("", "wait", "llama:7", "lab:1")
+	if lab.Server.Accepted() != 0 {
+		t.Error("a job's name was taken for a host")
+	}
+	lab.Run("add", "--hold", "--name", "llama:13", "true")
+	step("lab:1 llama:13", "show", "--host", "lab", "llama:13")
+	here.Run("config", "set", "remote.hosts", "lab")
+	step("job lab:1 cancelled", "cancel", "lab:1")
 }
 
 func TestArgumentsArriveThroughAnyShell(t *testing.T) {

@@ -71,6 +71,22 @@ func TestAllHostsAreListedOnce(t *testing.T) {
 	}
 }
 
+func TestAHostWithTwoNamesIsWatchedOnceAndListedByEither(t *testing.T) {
+	t.Parallel()
+	here := rig.New(t, 24576)
+	lab := here.Hosts(24576, "lab")[0]
+	here.SSH("alias", lab.Machine)
+	here.SSH("again", here)
+	here.Run("config", "set", "remote.hosts", "again,lab,alias")
+	watched := here.Run("status", "--host", "all", "--watch", "50ms", "--count", "2")
+	if strings.Count(watched, "\n") != 3 || strings.Contains(watched, `"again"`) {
+		t.Errorf("not two readings of two machines:\n%s", watched)
+	}
+	lab.Run("sweep", "--hold", "--param", "n=1,2", "--", "echo", "{n}")
+	wantMatches(t, here.Run("ls", "lab:1", "alias:2"), `^lab:1 `, `^alias:2 `)
+	wantMatches(t, here.Run("ls", "--host", "all", "held"), `\AID.*\nlab:s1 .*\nlab:1 .*\nlab:2 .*\z`)
+}
+
 func TestAHostNamedAllKeepsItsStatus(t *testing.T) {
 	t.Parallel()
 	here := rig.New(t)
