@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"syscall"
 )
 
 // A Container is what a process's cgroup tells of the one that it runs in. The zero Container is none.
@@ -63,25 +62,20 @@ func IsContainerID(text string) bool {
 }
 
 // InContainers lists the living processes of some containers.
-func (t Table) InContainers(ids []string) []Process {
-	if len(ids) == 0 {
-		return nil
+func (t Table) InContainers(ids []string) (found []Process) {
+	for _, id := range ids {
+		found = append(found, t.contained()[id]...)
 	}
-	return t.Select(func(p Process) bool { return slices.Contains(ids, ContainerOf(p.PID).ID) })
+	return found
 }
 
-// Handles reports whether the process catches, blocks or ignores a signal. It is true if that cannot be read.
-func (id ID) Handles(signal syscall.Signal) bool {
-	status, err := os.ReadFile(file(id.PID, "status"))
-	for line := range strings.Lines(string(status)) {
-		name, value, _ := strings.Cut(line, ":")
-		if name != "SigCgt" && name != "SigBlk" && name != "SigIgn" {
-			continue
-		}
-		mask, _ := strconv.ParseUint(strings.TrimSpace(value), 16, 64)
-		if mask&(1<<(signal-1)) != 0 {
-			return true
+func byContainer(all []Process) map[string][]Process {
+	contained := map[string][]Process{}
+	for _, p := range all {
+		id := ContainerOf(p.PID).ID
+		if id != "" && !p.Dead {
+			contained[id] = append(contained[id], p)
 		}
 	}
-	return err != nil
+	return contained
 }

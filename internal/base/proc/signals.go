@@ -3,6 +3,8 @@ package proc
 import (
 	"os"
 	"os/signal"
+	"strconv"
+	"strings"
 	"syscall"
 )
 
@@ -22,4 +24,20 @@ func ShellStatus(status syscall.WaitStatus) int {
 		return 128 + int(status.Signal())
 	}
 	return status.ExitStatus()
+}
+
+// Handles reports whether the process catches, blocks or ignores a signal. It is true if that cannot be read.
+func (id ID) Handles(signal syscall.Signal) bool {
+	status, err := os.ReadFile(file(id.PID, "status"))
+	for line := range strings.Lines(string(status)) {
+		name, value, _ := strings.Cut(line, ":")
+		if name != "SigCgt" && name != "SigBlk" && name != "SigIgn" {
+			continue
+		}
+		mask, _ := strconv.ParseUint(strings.TrimSpace(value), 16, 64)
+		if mask&(1<<(signal-1)) != 0 {
+			return true
+		}
+	}
+	return err != nil
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -13,11 +14,14 @@ import (
 type Table struct {
 	all      []Process
 	children map[int][]Process
+	// contained is by container. It is read when first wanted, and once for all claims.
+	contained func() map[string][]Process
 }
 
 // Scan reads every process that this user can see.
 func Scan() Table {
 	t := Table{children: map[int][]Process{}}
+	t.contained = sync.OnceValue(func() map[string][]Process { return byContainer(t.all) })
 	dir, err := os.Open("/proc")
 	if err != nil {
 		return t
