@@ -150,13 +150,16 @@ func literal(word *syntax.Word) (string, bool) {
 func (s Spec) Calls() []Words {
 	if !s.Shell {
 		_, argv := splitAssignments(s.Command)
-		if len(argv) >= 3 && isShell(argv[0]) && isCommandFlag(argv[1]) {
+		if runsLine(argv) {
 			return append([]Words{s.Command}, shellCalls(argv[2])...)
 		}
 		return []Words{s.Command}
 	}
 	return shellCalls(strings.Join(s.Command, " "))
 }
+
+// runsLine reports whether a command is as in sh -c LINE.
+func runsLine(argv Words) bool { return len(argv) >= 3 && isShell(argv[0]) && isCommandFlag(argv[1]) }
 
 func isShell(program string) bool {
 	return slices.Contains([]string{"sh", "bash", "dash", "zsh"}, filepath.Base(program))

@@ -1,9 +1,8 @@
 package job
 
 import (
-	"strings"
+	"slices"
 
-	"cotenant/internal/base/text"
 	"cotenant/internal/job/container"
 )
 
@@ -18,30 +17,22 @@ func (s Spec) ContainerEngine() string {
 	return ""
 }
 
-// containerRemarks say which of a job's calls to Docker, Podman or Apptainer will not go as they were typed.
-func (s Spec) containerRemarks(calls []Words, c Context) []string {
-	var found []container.Call
-	var assigned Words
-	var remarks []string
-	for _, words := range calls {
-		assignments, argv := splitAssignments(words)
-		assigned = append(assigned, assignments...)
-		call, ok := container.Find(argv)
-		if ok {
-			found = append(found, call)
-		}
-		// Only a job's whole command is rewritten without the PATH.
-		whole := !s.Shell && len(calls) == 1 && ok && argv[0] == call.Program
-		if ok && !whole && call.Starts() && call.Sudo == nil && strings.Contains(call.Program, "/") {
-			remarks = append(remarks, text.Clean(call.Program)+" is called by its path, so its container is not kept to the job: call it by its name")
+// checkContainers says which of a command's calls to Docker, Podman or Apptainer will not go as they were typed.
+func (s Spec) checkContainers(calls []Words, c Context) (remarks []string, err error) {
+	r := s.reviewCalls(calls, c)
+	remarks = container.Remarks(r.calls, r.getenv, s.Cluster != "")
+	if s.Cluster != "" {
+		return remarks, nil
+	}
+	for _, remark := range r.Bypasses {
+		if !slices.Contains(remarks, remark) {
+			remarks = append(remarks, remark)
 		}
 	}
-	getenv := func(name string) string {
-		value, set := assigned.Lookup(name)
-		if !set {
-			return c.Getenv(name)
-		}
-		return value
-	}
-	return append(remarks, container.Remarks(found, getenv, s.Cluster != "")...)
+	return remarks, r.Refusal
+}
+
+// ReviewContainers reads a job's shell scripts too. read gives a script's text, or "".
+func (s Spec) ReviewContainers(c Context, read func(path string) string) ContainerReview {
+	return s.reviewCalls(withScripts(s.Calls(), read), c).ContainerReview
 }

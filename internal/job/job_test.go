@@ -75,17 +75,6 @@ func TestVisibleDevicesActAsOnOutsideAJob(t *testing.T) {
 	}
 }
 
-func TestRemarksOnContainers(t *testing.T) {
-	for line, want := range map[string]int{
-		"docker run -d --gpus all image": 0, "/usr/bin/docker run image": 0, "docker ps -d": 0,
-		"timeout 1h /usr/bin/docker run image": 1, "sudo docker container run --gpus device=0 image": 1,
-	} {
-		if _, remarks, err := Prepare(typed(t, line), Context{}); err != nil || len(remarks) != want {
-			t.Errorf("%s: got %q, %v", line, remarks, err)
-		}
-	}
-}
-
 func TestABadFlagIsNamedAndChangesNothing(t *testing.T) {
 	for _, option := range Options {
 		spec := NewSpec()

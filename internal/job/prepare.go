@@ -34,7 +34,11 @@ func Prepare(s Spec, c Context) (prepared Spec, remarks []string, err error) {
 	if err := s.checkConda(calls, c); err != nil {
 		return s, nil, err
 	}
-	remarks = append(remarks, s.containerRemarks(calls, c)...)
+	ofContainers, err := s.checkContainers(calls, c)
+	if err != nil {
+		return s, nil, err
+	}
+	remarks = append(remarks, ofContainers...)
 	remarks = append(remarks, s.slips()...)
 	if s.Name == "" {
 		s.Name = defaultName(calls)

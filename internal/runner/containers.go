@@ -1,6 +1,8 @@
 package runner
 
 import (
+	"context"
+
 	"cotenant/config"
 	"cotenant/internal/admit"
 	"cotenant/internal/base/proc"
@@ -30,13 +32,27 @@ func (o *Order) PlanContainers(paths config.Paths, id ID, grant *admit.Grant, bo
 }
 
 // AttachContainers makes them a part of the job. It comes last before the start, and reads the job's scripts.
-// With an owner, they are killed when that process ends.
-func (o *Order) AttachContainers(owner proc.ID) {
+// With an owner, they are killed when that process ends. Its error is a LaunchError.
+func (o *Order) AttachContainers(owner proc.ID) error {
 	if o.Containers.Set == "" {
-		return
+		return nil
 	}
 	o.Containers.Owner = owner
-	o.Argv, o.Context.Env = keeper.Attach(o.Argv, o.Context, o.Containers)
+	attached, err := keeper.Attach(o.Argv, o.Context, o.Containers)
+	if err != nil {
+		return launchErrorf(CannotExecute, "%v", err)
+	}
+	o.Argv = attached.Argv
+	o.Context.Env = attached.Env
+	o.containerNotes = attached.Notes
+	return nil
+}
+
+// OutlastContainers is called when the job's processes have gone, and so waits only for a container whose keeper was killed.
+func (o Order) OutlastContainers(outcome *Outcome) {
+	_ = o.Containers.Set.Await(context.Background()) // only its context could fail it
+	outcome.Notes = append(outcome.Notes, o.containerNotes...)
+	outcome.ConcludeContainers(o.Containers.Set)
 }
 
 // ConcludeContainers comes after SetStatus, when they have gone. A detached one that failed fails a job that had succeeded.

@@ -30,7 +30,8 @@ type Order struct {
 	// Cap goes into the Place for Environment.
 	Cap Preload
 	// Containers is set by PlanContainers.
-	Containers keeper.Plan
+	Containers     keeper.Plan
+	containerNotes []string
 }
 
 // NewOrder orders a job as it was described. It touches no file, and leaves LogSize to a caller that keeps a log.

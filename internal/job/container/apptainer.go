@@ -61,6 +61,11 @@ func (c Call) rewriteApptainer(place Place) Rewritten {
 	return r
 }
 
+// CleansEnvironment reports whether a call to Apptainer keeps the job's variables from its container.
+func (c Call) CleansEnvironment() bool {
+	return c.Engine == Apptainer && slices.ContainsFunc([]string{"cleanenv", "e", "containall", "C", "compat"}, c.options.on)
+}
+
 // apptainerFlags are the call's own, but for an --env that names other GPUs, which is given the visible ones.
 func (c Call) apptainerFlags(gpus []GPU, visible string) (flags []string, strays bool) {
 	for _, o := range c.options {

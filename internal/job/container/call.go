@@ -3,6 +3,7 @@
 package container
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,6 +22,7 @@ const (
 // Programs are the engines' clients, by the names that they are called by.
 var Programs = map[string]Engine{
 	"docker": Docker, "nvidia-docker": Docker, "podman": Podman, "apptainer": Apptainer, "singularity": Apptainer,
+	"docker-compose": Docker, "podman-compose": Podman,
 }
 
 // A Call is a command to an engine, in its parts.
@@ -57,6 +59,11 @@ func Parse(argv []string) (call Call, ok bool) {
 	if !ok {
 		return Call{}, false
 	}
+	if strings.HasSuffix(call.Program, "-compose") {
+		call.Verb = "compose"
+		call.Rest = argv[1:]
+		return call, true
+	}
 	call.global, call.Rest = globalFlags[call.Engine].read(argv[1:])
 	call.readVerb()
 	if call.Starts() {
@@ -90,6 +97,41 @@ func (c Call) Complete() bool { return len(c.Rest) > 0 && !c.options.on("help") 
 
 // Detaches reports whether the client returns as soon as the container has started.
 func (c Call) Detaches() bool { return c.options.on("detach") }
+
+// composeCommand is such as "up", with what follows it. It is "" for any other call than Compose's.
+func (c Call) composeCommand() (verb string, rest []string) {
+	_, rest = composeFlags.read(c.Rest)
+	if c.Verb != "compose" || len(rest) == 0 {
+		return "", nil
+	}
+	return rest[0], rest[1:]
+}
+
+// ReturnsAtOnce reports whether the call sets some work going, and does not wait for it.
+func (c Call) ReturnsAtOnce() bool {
+	composeVerb, composeRest := c.composeCommand()
+	switch {
+	case c.Engine == Apptainer:
+		return false // what it leaves is below the job
+	case c.Verb == "exec":
+		flags, _ := dockerRunFlags.read(c.Rest)
+		return flags.on("detach")
+	case c.Verb == "start":
+		return !startFlags.hasAny(c.Rest, "attach", "interactive")
+	case composeVerb == "up":
+		return composeRunFlags.hasAny(composeRest, "detach") || slices.Contains(composeRest, "--wait")
+	case composeVerb == "run" || composeVerb == "exec":
+		flags, _ := composeRunFlags.read(composeRest)
+		return flags.on("detach")
+	}
+	return c.Detaches() || composeVerb == "start"
+}
+
+// OnlyPrepares reports whether the call neither runs a container's work nor waits for it.
+func (c Call) OnlyPrepares() bool {
+	composeVerb, _ := c.composeCommand()
+	return slices.Contains(strings.Fields("build pull load create login network volume stop kill rm down ps"), cmp.Or(composeVerb, c.Verb))
+}
 
 // Removes reports whether the container is to be deleted when it ends.
 func (c Call) Removes() bool { return c.options.on("rm") }

@@ -73,6 +73,16 @@ var runFlags = map[Engine]grammar{
 	},
 }
 
+var startFlags = grammar{strings.Fields("all attach interactive latest sig-proxy l"), map[byte]string{'a': "attach", 'i': "interactive"}}
+
+var composeFlags = grammar{switches: strings.Fields("all-resources compatibility dry-run no-ansi verbose")}
+
+// composeRunFlags are those of its run and exec.
+var composeRunFlags = grammar{
+	switches: slices.Concat(dockerRunFlags.switches, strings.Fields("T build no-deps no-TTY no-tty quiet-pull remove-orphans service-ports use-aliases")),
+	letters:  dockerRunFlags.letters,
+}
+
 var endFlags = grammar{strings.Fields("a f i l v all force ignore link volumes"), map[byte]string{'s': "signal"}}
 
 func isFlag(word string) bool { return len(word) > 1 && word[0] == '-' && word != "--" }
@@ -92,6 +102,14 @@ func (g grammar) read(words []string) (found options, rest []string) {
 		}
 	}
 	return found, words
+}
+
+// hasAny looks for switches anywhere, for a command whose flags may follow its names.
+func (g grammar) hasAny(words []string, switches ...string) bool {
+	return slices.ContainsFunc(words, func(word string) bool {
+		flags, _ := g.read([]string{word})
+		return slices.ContainsFunc(switches, flags.on)
+	})
 }
 
 func (g grammar) readWord(found options, word string) (all options, lacksValue bool) {

@@ -11,6 +11,8 @@ import (
 const (
 	cudaVariable    = "CUDA_VISIBLE_DEVICES"
 	runtimeVariable = "NVIDIA_VISIBLE_DEVICES"
+	// wrapperVariable is what nvidia-docker chooses GPUs by.
+	wrapperVariable = "NV_GPU"
 	// cdiPrefix begins a GPU's name in the Container Device Interface.
 	cdiPrefix = "nvidia.com/gpu="
 )
@@ -93,6 +95,9 @@ func (c Call) request(getenv func(string) string) request {
 	r := request{seesAll: c.options.on("privileged")}
 	var byName, byDevice bool
 	variable := ""
+	if c.isNVIDIAs() {
+		variable = strings.ReplaceAll(getenv(wrapperVariable), " ", ",")
+	}
 	for _, o := range c.options {
 		switch {
 		case o.name == "gpus":
@@ -108,7 +113,7 @@ func (c Call) request(getenv func(string) string) request {
 			r.seesAll = r.seesAll || isCard
 		}
 	}
-	hasRuntime := strings.Contains(c.options.last("runtime")+c.global.last("runtime")+filepath.Base(c.Program), "nvidia")
+	hasRuntime := c.isNVIDIAs() || strings.Contains(c.options.last("runtime")+c.global.last("runtime"), "nvidia")
 	switch {
 	case byDevice || (byName && c.Engine == Podman):
 		r.route = byCDI
@@ -124,6 +129,8 @@ func (c Call) request(getenv func(string) string) request {
 	}
 	return r
 }
+
+func (c Call) isNVIDIAs() bool { return filepath.Base(c.Program) == "nvidia-docker" }
 
 func (r *request) readList(list string) {
 	switch list {

@@ -6,23 +6,30 @@ import (
 	"strings"
 )
 
-// mostScripts bounds what Mentions reads for one job.
-const mostScripts = 16
+// These bound what Mentions reads for one job, and what it looks for.
+const (
+	mostScripts = 16
+	mostPaths   = 64
+)
 
 // Mentions lists the engines' clients that a command names, itself or in its scripts, and sudo if that is named besides.
 // It is nil for a job without containers. read gives a script's text, or "".
 func Mentions(argv []string, read func(path string) string) (programs []string) {
 	texts := []string{strings.Join(argv, " ")}
-	scripts := scriptsIn(texts[0], "")
+	var scripts scripts
 	if len(argv) > 0 && strings.Contains(argv[0], "/") {
-		scripts = addNew(scripts, argv[0])
+		scripts.add(argv[0])
 	}
+	scripts.findIn(texts[0], ".")
 	// The list grows as it is read.
-	for i := 0; i < len(scripts) && i < mostScripts; i++ {
-		text := read(scripts[i])
-		texts = append(texts, text)
-		if filepath.Ext(scripts[i]) != ".py" {
-			scripts = addNew(scripts, scriptsIn(text, filepath.Dir(scripts[i]))...)
+	for i := 0; i < len(scripts.paths) && len(texts) <= mostScripts; i++ {
+		path := scripts.paths[i]
+		text := read(path)
+		if text != "" {
+			texts = append(texts, text)
+		}
+		if filepath.Ext(path) != ".py" {
+			scripts.findIn(text, filepath.Dir(path))
 		}
 	}
 	mentioned := func(program string) bool {
@@ -40,33 +47,64 @@ func Mentions(argv []string, read func(path string) string) (programs []string) 
 	return programs
 }
 
-// scriptsIn finds the scripts that a text names. One is also looked for in the folder of the script that names it,
-// as for "$(dirname "$0")/train.sh".
-func scriptsIn(text, folder string) (paths []string) {
-	previous := ""
-	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune(" \t\r\n;&|()<>\"'`=", r) }) {
-		runByShell := slices.Contains([]string{"sh", "bash", "zsh", "source"}, previous) && !isFlag(word)
-		previous = filepath.Base(word)
-		switch {
-		case len(paths) >= mostScripts:
-			return paths
-		case word == "make":
-			paths = addNew(paths, "Makefile")
-		case slices.Contains([]string{".sh", ".bash", ".py"}, filepath.Ext(word)) && folder != "":
-			paths = addNew(paths, word, filepath.Join(folder, filepath.Base(word)))
-		case slices.Contains([]string{".sh", ".bash", ".py"}, filepath.Ext(word)) || runByShell:
-			paths = addNew(paths, word)
+// NamesEngine reports whether a text has the name of an engine's client in it.
+func NamesEngine(text string) bool {
+	for program := range Programs {
+		if strings.Contains(text, program) {
+			return true
 		}
 	}
-	return paths
+	return false
 }
 
-func addNew(paths []string, more ...string) []string {
-	for _, path := range more {
-		path = filepath.Clean(path)
-		if !slices.Contains(paths, path) {
-			paths = append(paths, path)
+// scripts are the paths that may lead to one.
+type scripts struct {
+	paths []string
+	// workingFolder is that of the last cd.
+	workingFolder string
+}
+
+// findIn adds those that a text names. One is also looked for in the folder of the script that names it,
+// as for "$(dirname "$0")/train.sh".
+func (s *scripts) findIn(text, folder string) {
+	previous := ""
+	for word := range strings.FieldsFuncSeq(text, isSeparator) {
+		switch {
+		case len(s.paths) >= mostPaths:
+			return
+		case previous == "cd":
+			s.workingFolder = word
+		case word == "make":
+			s.add("Makefile")
+		case isScript(word) || (IsShell(previous) && !isFlag(word)):
+			s.add(word)
+			s.add(filepath.Join(folder, filepath.Base(word)))
+		}
+		// As in bash -x train.
+		if !isFlag(word) {
+			previous = word
 		}
 	}
-	return paths
+}
+
+func (s *scripts) add(path string) {
+	for _, place := range []string{filepath.Clean(path), filepath.Join(s.workingFolder, path)} {
+		if !slices.Contains(s.paths, place) {
+			s.paths = append(s.paths, place)
+		}
+	}
+}
+
+func isSeparator(r rune) bool { return strings.ContainsRune(" \t\r\n;&|()<>\"'`=", r) }
+
+// isScript goes by the name alone.
+func isScript(word string) bool {
+	extension := filepath.Ext(word)
+	return extension == ".sh" || extension == ".bash" || extension == ".py" || (extension == "" && strings.HasPrefix(word, "./"))
+}
+
+// IsShell reports whether a command runs the shell script that it is given.
+func IsShell(program string) bool {
+	_, name := filepath.Split(program)
+	return slices.Contains([]string{"sh", "bash", "dash", "zsh", "source", "."}, name)
 }

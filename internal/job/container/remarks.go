@@ -2,7 +2,6 @@ package container
 
 import (
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -11,10 +10,7 @@ import (
 
 // Find gives the call to an engine in a simple command, behind whatever runs it, such as timeout or sudo.
 func Find(words []string) (Call, bool) {
-	for i, word := range words {
-		if filepath.Base(word) == "docker-compose" {
-			return Parse(slices.Concat([]string{"docker", "compose"}, words[i+1:]))
-		}
+	for i := range words {
 		call, ok := Parse(words[i:])
 		if ok {
 			return call, true
@@ -44,19 +40,29 @@ func Remarks(calls []Call, getenv func(string) string, onCluster bool) (remarks 
 	return slices.Compact(remarks)
 }
 
-// Unfollowed says why the containers that a call starts are not the job's. It is "" if they are, or if it starts none.
+// Unfollowed says why the work that a call starts is not the job's, and the cure. It is "" if it is, or if it starts none.
 func (c Call) Unfollowed(address string) string {
 	const consequence = "not kept to the job's GPUs, waited for if detached, or stopped"
-	composes := c.Verb == "compose" && slices.ContainsFunc(c.Rest, func(word string) bool { return word == "up" || word == "run" || word == "start" })
+	composeVerb, _ := c.composeCommand()
 	switch {
 	case c.Engine == Apptainer:
 		return ""
 	case c.Starts() && Remote(address):
 		return fmt.Sprintf("%s goes to %s, and is run as typed: its container is %s", c.title(), text.Clean(address), consequence)
-	case composes || c.Verb == "start":
+	case composeVerb == "up":
+		return fmt.Sprintf("the containers of %s are not the job's, so they are %s, and it may succeed though they fail: use `%s run`",
+			c.title(), consequence, c.Engine)
+	case composeVerb == "run" || composeVerb == "start" || c.Verb == "start":
 		return fmt.Sprintf("the containers of %s are not the job's, so they are %s: use `%s run`", c.title(), consequence, c.Engine)
+	case !c.Starts() && c.ReturnsAtOnce():
+		return c.title() + " returns at once, so the job neither waits for that work nor hears of its failure: leave out -d"
 	}
 	return ""
+}
+
+// Bypassed says what follows when a call that Starts does not go through the job's shim, for a reason and with a cure.
+func (c Call) Bypassed(reason, cure string) string {
+	return fmt.Sprintf("%s %s its container is not kept to the job's GPUs, waited for if detached, or stopped: %s", c.title(), reason, cure)
 }
 
 // namesGPUs reports whether the call chooses particular GPUs, other than through a variable.

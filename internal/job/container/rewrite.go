@@ -83,7 +83,11 @@ func (c Call) Rewrite(place Place) Rewritten {
 		added = append(added, "--label", label)
 	}
 	// The call's own come last, and so win.
-	return Rewritten{Argv: c.argv(slices.Concat(added, c.variableFlags(place), kept.words())), Remarks: remarks}
+	r := Rewritten{Argv: c.argv(slices.Concat(added, c.variableFlags(place), kept.words())), Remarks: remarks}
+	if c.isNVIDIAs() {
+		r.Env = []string{wrapperVariable + "=" + joinUUIDs(gpus)}
+	}
+	return r
 }
 
 func (c Call) drops(o option, place Place) bool {
@@ -132,7 +136,11 @@ func (c Call) variableFlags(place Place) (flags []string) {
 }
 
 // title is such as "docker run".
-func (c Call) title() string { return text.Clean(filepath.Base(c.Program) + " " + c.Verb) }
+func (c Call) title() string {
+	composeVerb, _ := c.composeCommand()
+	words := slices.Concat([]string{filepath.Base(c.Program)}, c.verbWords, strings.Fields(composeVerb))
+	return text.Clean(strings.Join(words, " "))
+}
 
 func (c Call) otherGPUs() string {
 	return c.title() + " names GPUs of its own, but its container gets none besides the job's: choose them with cotenant's --gpus and --on"

@@ -79,6 +79,15 @@ func TestAContainerGetsTheJobsGPUs(t *testing.T) {
 	}
 }
 
+func TestNVIDIAsWrapperIsToldTheJobsGPUs(t *testing.T) {
+	for chosen, want := range map[string]string{"": "GPU-b,GPU-d", "3": "GPU-d", "0": "GPU-b,GPU-d"} {
+		got := rewrite(t, "nvidia-docker run img", Place{GPUs: twoGPUs, Getenv: variables("NV_GPU=" + chosen)})
+		if !slices.Equal(got.Env, []string{"NV_GPU=" + want}) || (len(got.Remarks) > 1) != (chosen == "0") {
+			t.Errorf("NV_GPU=%s: got %+v", chosen, got)
+		}
+	}
+}
+
 func TestAJobWithoutGPUsGivesItsContainerNone(t *testing.T) {
 	got := rewrite(t, "docker run --gpus all img", Place{Getenv: variables("")})
 	want := "docker run -e NVIDIA_VISIBLE_DEVICES=void -e CUDA_VISIBLE_DEVICES= img"
@@ -111,6 +120,8 @@ func TestRemarksBeforeAJobIsQueued(t *testing.T) {
 		"docker -H ssh://lab run img":                        "run as typed",
 		"docker-compose up":                                  "not the job's",
 		"docker exec box train":                              "did not start",
+		"docker exec -d box train":                           "leave out -d",
+		"docker compose -f run ps":                           "",
 	} {
 		call, _ := Find(strings.Fields(line))
 		got := strings.Join(Remarks([]Call{call}, variables(""), false), "\n")
@@ -124,9 +135,11 @@ func TestMentions(t *testing.T) {
 	files := map[string]string{
 		"plain.sh": "python train.py; bash plain.sh", "train.py": "print('see hidden.sh')", "hidden.sh": "docker run img",
 		"bin/outer": `. "$(dirname "$0")/inner.sh"`, "bin/inner.sh": "sudo podman run img", "Makefile": "all:\n\tapptainer run x.sif",
+		"launch": "docker run img",
 	}
 	for line, want := range map[string]string{
 		"bash plain.sh": "", "sudo ls": "", "sh -c docker": "docker", "./bin/outer": "podman sudo", "bash bin/outer": "podman sudo", "make all": "apptainer",
+		"cd bin && bash inner.sh": "podman sudo", "sh -c ./launch": "docker", "bash -ex launch": "docker",
 	} {
 		got := Mentions(strings.Fields(line), func(path string) string { return files[path] })
 		if strings.Join(got, " ") != want {
@@ -143,6 +156,7 @@ func FuzzRewrite(f *testing.F) {
 	f.Fuzz(func(t *testing.T, line string) {
 		call, ok := Parse(strings.Split(line, " "))
 		call.Ends()
+		call.Unfollowed("")
 		if !ok || !call.Starts() || !call.Complete() {
 			return
 		}

@@ -12,9 +12,9 @@ import (
 )
 
 // KeepContainers makes the containers that an order's job starts use this claim.
-func (c *Claim) KeepContainers(order *runner.Order, owner proc.ID) {
+func (c *Claim) KeepContainers(order *runner.Order, owner proc.ID) error {
 	order.PlanContainers(c.admitter.paths, runner.NewID(0, 0), c.Grant, c.admitter.enclosing.Value.ID)
-	order.AttachContainers(owner)
+	return order.AttachContainers(owner)
 }
 
 // outlastContainers is called when the main process has ended. The job lasts for the containers that it detached, unless it failed.
@@ -35,7 +35,7 @@ func (c *Child) outlastContainers() {
 		time.Sleep(stopper.Advance(keepers, time.Now()))
 	}
 	c.outcome.Notes = append(c.outcome.Notes, stopper.Finish()...)
-	c.outcome.ConcludeContainers(containers)
+	c.order.OutlastContainers(&c.outcome)
 }
 
 func (c *Child) awaitContainers() (stop stopRequest, stopped bool) {

@@ -49,6 +49,9 @@ func (a *Admitter) Run(ctx context.Context, options WaitOptions) (Result, error)
 	claim.Keep(child.PID())
 	run := a.recordStart(claim)
 	result := a.attend(ctx, child, claim, signals)
+	for _, note := range result.Notes {
+		a.remark(note)
+	}
 	a.remarkOnRefusal(claim, result)
 	claim.Leave(result.Succeeded())
 	a.recordEnd(run, claim, result)
@@ -72,7 +75,10 @@ func (a *Admitter) awaitAloud(ctx context.Context, options WaitOptions) (*Claim,
 
 func startOnTerminal(order runner.Order, claim *Claim, copied outputCopy) (*Child, error) {
 	order.Context.Env = runner.Environment(order.Context.Env, runner.Place{Grant: claim.Grant, OwnOutput: order.Output == "", Cap: claim.Cap()})
-	claim.KeepContainers(&order, proc.ID{})   // a command outlives a killed `run`, with its claim
+	// They have no owner, because a command outlives a killed `run`, with its claim.
+	if err := claim.KeepContainers(&order, proc.ID{}); err != nil {
+		return nil, err
+	}
 	_ = claim.Grant.Claim.SetPID(os.Getpid()) // so that a command which looks for its claim at once finds it
 	done, err := runner.PassOnClaim(claim.File())
 	if err != nil {

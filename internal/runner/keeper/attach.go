@@ -23,13 +23,26 @@ const (
 	longestScript = 256 * config.KiB
 )
 
+// An Attachment is how a job is started, so that its containers are a part of it.
+type Attachment struct {
+	Argv, Env job.Words
+	// Notes are about the calls that will get round it.
+	Notes []string
+}
+
 // Attach routes a job's calls to container engines through shims. It changes nothing for a job that mentions no engine.
-func Attach(argv job.Words, c job.Context, plan Plan) (newArgv, env job.Words) {
-	env = c.Env
-	mentioned := container.Mentions(argv, func(path string) string { return readScript(c.Resolve(path)) })
+// Its error is for a job that would end at once, and leave its work to a container that nothing follows.
+func Attach(argv job.Words, c job.Context, plan Plan) (Attachment, error) {
+	read := func(path string) string { return readScript(c.Resolve(path)) }
+	mentioned := container.Mentions(argv, read)
 	if mentioned == nil {
-		return argv, env
+		return Attachment{Argv: argv, Env: c.Env}, nil
 	}
+	review := job.Spec{Command: argv, GPUs: len(plan.GPUs)}.ReviewContainers(c, read)
+	if review.Refusal != nil {
+		return Attachment{}, review.Refusal
+	}
+	env := plan.passToCleaners(review.Cleaners, c)
 	search := c.Getenv("PATH")
 	// A shim for a program that is missing would mislead a script that looks for it.
 	programs := slices.DeleteFunc(mentioned, func(program string) bool { return !isOnPath(program, search) })
@@ -42,12 +55,30 @@ func Attach(argv job.Words, c job.Context, plan Plan) (newArgv, env job.Words) {
 	if isCall && call.Starts() && (strings.Contains(argv[0], "/") || slices.Contains(programs, argv[0])) {
 		argv = slices.Concat(job.Words{"/proc/self/exe", shimVerb}, argv)
 	}
-	return argv, plan.writeTo(env)
+	return Attachment{argv, plan.writeTo(env), review.Bypasses}, nil
+}
+
+// passToCleaners gives the whole job the variables that a shim would have given to these calls.
+func (p *Plan) passToCleaners(calls []container.Call, c job.Context) (env job.Words) {
+	env = slices.Clone(c.Env)
+	for _, call := range calls {
+		for _, entry := range call.Rewrite(container.Place{GPUs: p.GPUs, Getenv: c.Getenv}).Env {
+			if !slices.Contains(env, entry) {
+				name, value, _ := strings.Cut(entry, "=")
+				env = env.With(name, value)
+				p.Passed = append(p.Passed, entry)
+			}
+		}
+	}
+	return env
 }
 
 // Detach takes out of an environment what Attach put in.
 func Detach(env job.Words) job.Words {
-	env = slices.DeleteFunc(env, func(entry string) bool { return strings.HasPrefix(entry, instance.ContainersVariable+"=") })
+	plan, _ := readPlan(env)
+	env = slices.DeleteFunc(env, func(entry string) bool {
+		return strings.HasPrefix(entry, instance.ContainersVariable+"=") || slices.Contains(plan.Passed, entry)
+	})
 	search, _ := env.Lookup("PATH")
 	if !strings.Contains(search, shimsPrefix) {
 		return env

@@ -14,7 +14,6 @@ import (
 	"syscall"
 
 	"cotenant/internal/base/proc"
-	"cotenant/internal/job/instance"
 )
 
 // runClient runs the engine's client beside a keeper. It returns the container's status when that has gone,
@@ -100,13 +99,7 @@ func (s *shim) startKeeper(run string) (*keeperLine, error) {
 	if err := os.MkdirAll(string(s.plan.Set), 0o700); err != nil {
 		return nil, err
 	}
-	cmd := &exec.Cmd{
-		Path: "/proc/self/exe",
-		Args: []string{"cotenant", keeperVerb, string(s.plan.Set)},
-		// What carries the job's token is killed with a dead supervisor's job, and so is what has its group with a dead `map`.
-		Env:         append(os.Environ(), instance.TokenVariable+"=", "GOMAXPROCS=1"),
-		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
-	}
+	cmd := s.plan.Set.keeperCommand(os.Environ())
 	if s.whole || !s.errorsAreCaptured() {
 		cmd.Stderr = os.Stderr
 	}
@@ -139,7 +132,7 @@ func (k *keeperLine) finalStatus(clientStatus int, detached bool) (int, error) {
 	_ = k.cmd.Wait() // its answer has the outcome
 	switch {
 	case err != nil && (detached || clientStatus != 0):
-		return 0, errors.New("its keeper was killed, so it may still be running")
+		return 0, errors.New("its keeper was killed")
 	case end.StoppedEarly != 0:
 		return 128 + int(end.StoppedEarly), nil
 	case !end.Outlived && (!detached || clientStatus != 0):

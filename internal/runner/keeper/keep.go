@@ -59,8 +59,11 @@ func keep() {
 	if fromShim.Decode(&k.assignment) != nil {
 		return
 	}
+	revokeWill := k.leaveWill()
 	k.follow(readMessages(fromShim), signals)
 	k.finish()
+	revokeWill()
+	_ = json.NewEncoder(os.Stdout).Encode(k.end) // the shim may have gone
 }
 
 // follow returns when the client and the container have both gone.
@@ -227,8 +230,11 @@ func (k *keeper) passOnSignal() {
 	if k.wouldIgnore(sent) {
 		sent = syscall.SIGKILL
 	}
-	k.signal = 0
-	_, _ = k.Engine.call("kill", "--signal", strconv.Itoa(int(sent)), k.id) // failing that, it is killed after its grace
+	// It is tried again at the next look, because under `run` no kill follows a signal.
+	_, err := k.Engine.call("kill", "--signal", strconv.Itoa(int(sent)), k.id)
+	if err == nil {
+		k.signal = 0
+	}
 }
 
 // wouldIgnore reports whether the first process would die of a signal anywhere else. The kernel shields a container's PID 1.
@@ -280,7 +286,6 @@ func (k *keeper) finish() {
 	if k.entry != nil {
 		k.entry.Release()
 	}
-	_ = json.NewEncoder(os.Stdout).Encode(k.end) // the shim may have gone
 }
 
 func (k *keeper) recordEnd() {

@@ -8,7 +8,7 @@
 //	Set.Conclude       ◀── the job's last process has gone
 //
 // Both the shim and the keeper are this program. An engine's containers are not below its client, so a keeper stands for
-// one in the job's process tree. It is never killed: see Kill.
+// one in the job's process tree. It is never killed (see Kill), and has a successor if someone else does that.
 package keeper
 
 import (
@@ -34,6 +34,8 @@ type Plan struct {
 	Job string `json:"job,omitzero"`
 	// Worker is set under `map`.
 	Worker bool `json:"worker,omitzero"`
+	// Passed are the entries that were put in the job's environment for calls that no shim sees.
+	Passed []string `json:"passed,omitzero"`
 	// Owner is the process that the containers end with, if there is one.
 	Owner proc.ID `json:"owner,omitzero"`
 }

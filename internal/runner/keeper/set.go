@@ -37,9 +37,11 @@ func NewSet(paths config.Paths, token string) Set {
 	return Set(filepath.Join(paths.State, "containers", token))
 }
 
+func (s Set) exists() bool { return s != "" && wholefile.Exists(string(s)) }
+
 // Keepers lists those that are alive.
 func (s Set) Keepers() []proc.Process {
-	if s == "" || !wholefile.Exists(string(s)) {
+	if !s.exists() {
 		return nil
 	}
 	return proc.Scan().Select(s.HasKeeper)
@@ -48,8 +50,11 @@ func (s Set) Keepers() []proc.Process {
 // HasKeeper reports whether a process keeps one of its containers.
 func (s Set) HasKeeper(p proc.Process) bool { return Is(p) && slices.Contains(p.Args(), string(s)) }
 
-// Await returns when all of its containers have gone.
+// Await returns when all of its containers have gone. It kills any whose keeper was killed.
 func (s Set) Await(ctx context.Context) error {
+	if !s.exists() {
+		return nil
+	}
 	for keepers := s.Keepers(); len(keepers) > 0; keepers = s.Keepers() {
 		for keepers[0].Alive() {
 			select {
@@ -59,7 +64,7 @@ func (s Set) Await(ctx context.Context) error {
 			}
 		}
 	}
-	return nil
+	return s.killOrphans(ctx)
 }
 
 // Conclude is called when the containers have gone, and removes the folder.
@@ -77,7 +82,7 @@ func (s Set) Conclude() (status int, note string) {
 		}
 		verdict, err := os.Readlink(s.path(run, endedSuffix))
 		if err != nil {
-			return engineFailure, "the keeper of a container that it started was killed, so that container may still be running"
+			return engineFailure, "the keeper of a container that it started was killed, so that container was too"
 		}
 		number, what, _ := strings.Cut(verdict, " ")
 		status, _ = strconv.Atoi(number)

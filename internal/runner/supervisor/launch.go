@@ -13,15 +13,16 @@ import (
 	"cotenant/internal/runner"
 )
 
-func (s *supervisor) launch(order runner.Order, output int) (pid int, err error) {
+func (s *supervisor) launch(order *runner.Order, output int) (pid int, err error) {
 	if err := order.CheckFolder(); err != nil {
 		return 0, err
 	}
-	order.AttachContainers(proc.Self())
-	context := order.Context
-	context.Env = context.Env.With(instance.TokenVariable, s.id.Token)
+	order.Context.Env = order.Context.Env.With(instance.TokenVariable, s.id.Token)
+	if err := order.AttachContainers(proc.Self()); err != nil {
+		return 0, err
+	}
 	err = order.Start(func(program string, argv []string) (err error) {
-		pid, err = s.forkExec(program, argv, context, output)
+		pid, err = s.forkExec(program, argv, order.Context, output)
 		return err
 	})
 	return pid, err

@@ -139,7 +139,7 @@ func (s *supervisor) supervise() {
 	s.running = record{Outcome: s.result, Session: os.Getpid(), Pipe: out.name()}
 	_ = s.running.write(s.exit) // only a killed supervisor would miss it
 	claimedLimit := limitOf(s.entry)
-	pid, err := s.launch(order, out.jobsEnd)
+	pid, err := s.launch(&order, out.jobsEnd)
 	out.start()
 	if err != nil {
 		s.result = runner.Unstarted(err, s.result.Started)
@@ -216,7 +216,7 @@ func (s *supervisor) watch(job *tree, limit *timeLimit) {
 	s.retiring = s.retiring || job.leftovers != nil || job.spared
 	s.result.Notes = job.notes()
 	s.result.SetStatus(job.status)
-	s.result.ConcludeContainers(job.order.Containers.Set)
+	job.order.OutlastContainers(&s.result)
 	if !s.result.Succeeded() {
 		s.result.ErrorFiles = job.errorFiles.paths
 	}

@@ -54,7 +54,9 @@ func (c *crew) startWorker(number int, claim *foreground.Claim) (*worker, error)
 	order := c.admitter.Order()
 	order.Context.Env = runner.Environment(order.Context.Env, runner.Place{Worker: number, Grant: claim.Grant, Cap: claim.Cap()})
 	order.Containers.Worker = true
-	claim.KeepContainers(&order, proc.Self())
+	if err := claim.KeepContainers(&order, proc.Self()); err != nil {
+		return nil, err
+	}
 	_ = os.MkdirAll(c.Logs, 0o777) // the open reports it
 	log, err := os.OpenFile(c.logOf(number), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
 	if err != nil {

@@ -199,6 +199,11 @@ func TestAClaimLastsUntilItsContainerHasGone(t *testing.T) {
 func TestTheOutcomeOfAContainerIsTrue(t *testing.T) {
 	d := newDock(t)
 	d.Write("late", "sleep 1; echo last words; exit $1")
+	d.Write("readme.sh", "#!/bin/bash\ndocker run --rm -it --runtime=nvidia \\\n  --ipc=host --shm-size 8g --user $(id -u) \\\n"+
+		"  -e NVIDIA_VISIBLE_DEVICES=all image \"$@\"")
+	d.Write("exp/by-name.sh", "docker run -d image sh late 7")
+	d.Write("by-path.sh", d.engine+"/docker run -d image sleep 600")
+	d.Write("mixed.sh", d.engine+"/docker run -d image true; ls")
 	d.Write("sudo-bin/sudo", "#!/bin/sh\n[ $1 = -n ] && shift\nexec env -i PATH=$PATH \"$@\"")
 	d.Env = append(d.Env, "PATH="+filepath.Join(d.Dir, "sudo-bin")+":"+d.Exec("printenv", "PATH"))
 	cases := []struct {
@@ -215,7 +220,11 @@ func TestTheOutcomeOfAContainerIsTrue(t *testing.T) {
 		{true, "id=$(docker run -d --rm image sh late 5); echo started", 5, "last words"},
 		{true, "docker run -d --name server image sleep 600 && docker stop server", 0, ""},
 		{true, "docker run --gpus device=7 image true", 0, "names GPUs of its own"},
-		{true, "docker run image sh -c 'sleep 8; exit 6' & sleep 6", 6, ""},
+		{true, "docker run image sh -c 'touch up; sleep 1; exit 6' & until test -e up; do sleep 0.1; done", 6, ""},
+		{false, "./readme.sh gpurig job --work 0.1", 0, "running on GPU"},
+		{true, "cd exp && bash by-name.sh", 7, "last words"},
+		{false, "bash by-path.sh", 126, "call it by its name"},
+		{false, "bash mixed.sh", 0, "call it by its name"},
 		// The recipe of earlier releases.
 		{true, `docker run --rm --init --gpus "\"device=$COTENANT_GPU_UUIDS\"" -v "$PWD:/work" -w /work image gpurig job --work 0.1`, 0, "running on GPU"},
 	}
@@ -230,7 +239,7 @@ func TestTheOutcomeOfAContainerIsTrue(t *testing.T) {
 		id := strconv.Itoa(i + 1)
 		j, notes := endOf(d.Machine, id)
 		log := d.Run("logs", id)
-		if j.ExitCode.Or(noCode) != c.code || (j.State == job.Succeeded) != (c.code == 0) || !strings.Contains(log, c.log) {
+		if j.ExitCode.Or(noCode) != c.code || (j.State == job.Succeeded) != (c.code == 0) || !strings.Contains(log+notes, c.log) {
 			t.Errorf("%s: %s with %v, notes %q\n%s", c.command, j.State, j.ExitCode, notes, log)
 		}
 	}
@@ -246,23 +255,38 @@ func TestAContainersOverrunIsSeen(t *testing.T) {
 	d.expect(id, job.Succeeded, 0, 2) // though its first container still had the name
 }
 
-func TestContainersUnderRunAndMap(t *testing.T) {
+// expectEnds waits for a container under a claim, and sees both go after a signal.
+func (d dock) expectEnds(signal func()) {
+	d.t.Helper()
+	process, _ := proc.Find(d.awaitOnGPU("the container", func(p gpuProcess) bool { return p.ClaimID != "" }).PID)
+	signal()
+	rig.Eventually(d.t, "the claim has gone", func() bool { return len(d.claims()) == 0 })
+	d.expectGone(process)
+}
+
+func TestContainersUnderRun(t *testing.T) {
 	d := newDock(t)
 	result := d.Try("cotenant", "run", "--mem", "2G", "--shell", "--", "docker run -d image sh -c 'sleep 0.5; exit 6' >/dev/null")
-	if result.Status != 6 {
+	if result.Status != 6 || !strings.Contains(result.Stderr, "ended with status 6") {
 		t.Errorf("got %+v", result)
 	}
+	// No kill follows this signal, so it must outlast an engine that fails.
 	run := d.Start("cotenant", strings.Fields("run --mem 2G -- docker run image gpurig job --work 600")...)
-	matched := d.awaitOnGPU("the container", func(p gpuProcess) bool { return p.ClaimID != "" })
-	process, _ := proc.Find(matched.PID)
-	d.check(run.Signal(syscall.SIGTERM))
-	rig.Eventually(t, "the claim has gone", func() bool { return len(d.claims()) == 0 })
-	d.expectGone(process)
+	d.expectEnds(func() {
+		stuck := filepath.Join(d.engine, "stuck")
+		d.check(os.WriteFile(stuck, nil, 0o600))
+		d.check(run.Signal(syscall.SIGTERM))
+		rig.Eventually(t, "it has tried twice", func() bool { return strings.Count(d.calls(), "docker kill") >= 2 })
+		d.check(os.Remove(stuck))
+	})
+}
 
+func TestContainersUnderMap(t *testing.T) {
+	d := newDock(t)
 	d.Write("tasks", "a\nb\n")
 	d.Write("worker", `while read -r task; do echo "$task by $COTENANT_WORKER" >&$1; done`)
 	mapTo := func(results string, words ...string) rig.Result {
-		return d.Try("cotenant", slices.Concat(strings.Fields("map --tasks tasks --workers 1 --mem 2G --results "+results), words)...)
+		return d.Try("cotenant", slices.Concat(strings.Fields("map --tasks tasks --workers 1 --on 0 --mem 2G --results "+results), words)...)
 	}
 	mapTo("podman.jsonl", "--", "podman", "run", "image", "sh", "worker", "3")
 	mapTo("docker.jsonl", "--shell", "--", "docker run -i image sh worker 1 >&3")
@@ -271,11 +295,39 @@ func TestContainersUnderRunAndMap(t *testing.T) {
 	d.says(mapTo("refused.jsonl", "--", "docker", "run", "image", "sh", "worker", "3").Stderr, "docker run -i IMAGE >&3")
 
 	mapper := d.Start("cotenant", strings.Fields("map --tasks tasks --workers 1 --mem 2G --results killed.jsonl -- podman run image gpurig job --work 600")...)
-	matched = d.awaitOnGPU("the worker", func(p gpuProcess) bool { return p.ClaimID != "" })
-	process, _ = proc.Find(matched.PID)
-	d.check(mapper.Kill())
-	rig.Eventually(t, "the claim has gone", func() bool { return len(d.claims()) == 0 })
-	d.expectGone(process)
+	d.expectEnds(func() { d.check(mapper.Kill()) })
+}
+
+func TestAContainerDoesNotOutliveAKilledKeeper(t *testing.T) {
+	d := newDock(t)
+	outsider, _ := proc.Find(d.startOutsider("bystander").PID)
+	killKeeper := func() {
+		for _, pid := range d.Processes() {
+			if p, _ := proc.Find(pid); p.Name == "cotenant-keeper" {
+				d.kill(p)
+			}
+		}
+	}
+	const start = "docker run --rm image gpurig job --work 600"
+	for line, after := range map[string]func(id string){
+		strings.Replace(start, "run", "run -d", 1): func(string) {},
+		start: func(id string) { d.Run("cancel", id) },
+		"echo $PPID >$COTENANT_JOB_ID.runs; " + start: func(id string) { d.kill(d.awaitRun(id)) },
+	} {
+		id := d.line("--on 1 --mem 2G --grace 0s", line)
+		process := d.awaitMatched(id)
+		killKeeper()
+		after(id)
+		rig.Eventually(t, "the container of "+line+" has gone", func() bool { return !process.Alive() })
+		if d.show(id).State == job.Succeeded {
+			t.Errorf("%s succeeded", line)
+		}
+		d.Try("cotenant", "cancel", id)
+		endOf(d.Machine, id)
+	}
+	if !outsider.Alive() {
+		t.Error("a container that no job started was stopped")
+	}
 }
 
 func TestAJobWithoutContainersIsUntouched(t *testing.T) {
@@ -333,11 +385,18 @@ func TestTheLastReleaseReadsALedgerWithContainers(t *testing.T) {
 	d.Exec(released, "run", "--mem", "2G", "--", "true")
 }
 
-func TestTheApptainerRecipeOfEarlierReleasesWorks(t *testing.T) {
+func TestApptainerKeepsTheJobsGPUsHoweverItIsCalled(t *testing.T) {
 	n := newNight(t, 24576, 24576)
-	id := n.line("--on 1 --mem 8G", `APPTAINERENV_CUDA_VISIBLE_DEVICES="$COTENANT_GPU_UUIDS" apptainer exec --nv --cleanenv `+n.Apptainer()+" gpurig job --work 0.1")
-	n.expect(id, job.Succeeded, 0, 1)
-	n.says(n.Run("logs", id), "running on GPU 1")
+	rest := " exec --nv --cleanenv " + n.Apptainer() + " sh -c 'printenv COTENANT_TOKEN && gpurig job --work 0.1'"
+	n.Write("by-path.sh", n.Exec("sh", "-c", "command -v apptainer")+rest)
+	for _, line := range []string{
+		`APPTAINERENV_CUDA_VISIBLE_DEVICES="$COTENANT_GPU_UUIDS" apptainer` + rest, // the recipe of earlier releases
+		"bash by-path.sh",
+	} {
+		id := n.line("--on 1 --mem 8G", line)
+		n.expect(id, job.Succeeded, 0, 1)
+		n.says(n.Run("logs", id), "running on GPU 1")
+	}
 }
 
 func TestContainersOnATerminal(t *testing.T) {
