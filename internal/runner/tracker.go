@@ -78,6 +78,14 @@ func (t *Tracker) Observe(meter Meter) {
 	}
 }
 
+// CloseCap keeps the cap's peak, which may have come after the last snapshot.
+func (t *Tracker) CloseCap() {
+	if t.Cap.counter != nil {
+		t.Cap.observe(&t.Usage)
+	}
+	t.Cap.Close()
+}
+
 // ExcuseOverrun forgets the last snapshot's, because room is being made for it.
 func (t *Tracker) ExcuseOverrun() { t.Overrun = config.Maybe[Overrun]{} }
 

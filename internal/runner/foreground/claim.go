@@ -138,7 +138,7 @@ func (c *Claim) Leave(succeeded bool) {
 	a := c.admitter
 	a.mu.Lock()
 	delete(a.claims, c)
-	c.tracker.Cap.Close()
+	c.tracker.CloseCap()
 	seen, measured := c.tracker.FinalObservation(succeeded)
 	if measured {
 		c.teach(seen)

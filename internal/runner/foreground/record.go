@@ -40,6 +40,9 @@ func (a *Admitter) recordStart(claim *Claim) runs.Run {
 func (a *Admitter) recordEnd(run runs.Run, claim *Claim, result Result) {
 	run.ExitCode = result.Code
 	run.PeakMemory = claim.tracker.Usage.Peak
+	if claim.tracker.Cap.Granted() > 0 {
+		run.Memory = config.Maybe[config.Bytes]{Value: claim.tracker.Memory, Known: claim.tracker.Memory > 0}
+	}
 	run.State, run.Reason = verdictOn(result)
 	a.Record(run)
 }
