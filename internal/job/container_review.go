@@ -12,9 +12,9 @@ import (
 
 // A ContainerReview is what can be told, before a job runs, of the calls to engines that its shims cannot follow.
 type ContainerReview struct {
-	// Bypasses are remarks on the calls to Docker and Podman that no shim will see.
-	Bypasses []string
-	// Cleaners are such calls to Apptainer, if they would lose the job's variables.
+	// Notes are about the calls to Docker and Podman that no shim will see, or whose work nothing waits for.
+	Notes []string
+	// Cleaners are the calls to Apptainer that no shim will see, and that would lose the job's variables.
 	Cleaners []container.Call
 	// Refusal is set for a job that has GPUs, and does nothing but start work that it would not wait for.
 	Refusal error
@@ -48,7 +48,6 @@ func (s Spec) reviewCalls(calls []Words, c Context) *reviewer {
 	for _, words := range calls {
 		r.take(words)
 	}
-	r.Bypasses = slices.Compact(r.Bypasses)
 	if r.abandons != "" && !r.mayWork && s.GPUs > 0 {
 		r.Refusal = errors.New("the job would succeed at once, with its work not done, because " + r.abandons)
 	}
@@ -100,15 +99,15 @@ func (r *reviewer) takeCall(call container.Call, first string) {
 	r.calls = append(r.calls, call)
 	remark := call.Unfollowed(call.Address(r.getenv))
 	reason, cure := r.bypass(call, first)
-	switch {
-	case reason == "":
-	case call.CleansEnvironment():
+	if reason != "" && call.CleansEnvironment() {
 		r.Cleaners = append(r.Cleaners, call)
-	case remark != "":
-		r.Bypasses = append(r.Bypasses, remark)
-	case call.Starts() && call.Engine != container.Apptainer:
+	}
+	if reason != "" && remark == "" && call.Starts() && call.Engine != container.Apptainer {
 		remark = call.Bypassed(reason, cure)
-		r.Bypasses = append(r.Bypasses, remark)
+	}
+	// A shim remarks on the others, though perhaps into a pipe.
+	if remark != "" && (reason != "" || call.ReturnsAtOnce()) && !slices.Contains(r.Notes, remark) {
+		r.Notes = append(r.Notes, remark)
 	}
 	direct := first == call.Program || slices.Contains([]string{"sudo", "exec", "nohup", "env", "timeout"}, filepath.Base(first))
 	switch {

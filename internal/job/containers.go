@@ -24,7 +24,7 @@ func (s Spec) checkContainers(calls []Words, c Context) (remarks []string, err e
 	if s.Cluster != "" {
 		return remarks, nil
 	}
-	for _, remark := range r.Bypasses {
+	for _, remark := range r.Notes {
 		if !slices.Contains(remarks, remark) {
 			remarks = append(remarks, remark)
 		}

@@ -61,6 +61,7 @@ func TestScriptsAreReviewedForCallsThatNoShimSees(t *testing.T) {
 		"exp/run.sh": "#!/usr/bin/env bash\nset -e\ncd \"$(dirname \"$0\")\"\n./inner",
 		"exp/inner":  "for lr in 1 2; do\n /usr/bin/docker run \\\n -d image --lr $lr\ndone",
 		"mixed.sh":   "python prepare.py\n/usr/bin/docker run -d image",
+		"quiet.sh":   "docker compose up -d >/dev/null 2>&1\npython report.py",
 		"login.sh":   "#!/bin/bash -l\ndocker run -d image",
 		"hpc.sh":     "module load singularity\nsingularity exec -e x.sif train",
 		"loop.sh":    "docker run image; bash loop.sh",
@@ -70,6 +71,7 @@ func TestScriptsAreReviewedForCallsThatNoShimSees(t *testing.T) {
 		"bash exp/run.sh":         "note refusal",
 		"cd exp && bash -x inner": "note refusal",
 		"sh mixed.sh":             "note",
+		"sh quiet.sh":             "note",
 		"./login.sh":              "note",
 		"bash hpc.sh":             "cleaner",
 		"bash loop.sh":            "",
@@ -77,7 +79,7 @@ func TestScriptsAreReviewedForCallsThatNoShimSees(t *testing.T) {
 		"bash inner":              "",
 	} {
 		review := typed(t, line).ReviewContainers(Context{}, func(path string) string { return files[path] })
-		got := strings.Repeat("note ", len(review.Bypasses)) + strings.Repeat("cleaner ", len(review.Cleaners))
+		got := strings.Repeat("note ", len(review.Notes)) + strings.Repeat("cleaner ", len(review.Cleaners))
 		if review.Refusal != nil {
 			got += "refusal"
 		}

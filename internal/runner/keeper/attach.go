@@ -55,7 +55,7 @@ func Attach(argv job.Words, c job.Context, plan Plan) (Attachment, error) {
 	if isCall && call.Starts() && (strings.Contains(argv[0], "/") || slices.Contains(programs, argv[0])) {
 		argv = slices.Concat(job.Words{"/proc/self/exe", shimVerb}, argv)
 	}
-	return Attachment{argv, plan.writeTo(env), review.Bypasses}, nil
+	return Attachment{argv, plan.writeTo(env), review.Notes}, nil
 }
 
 // passToCleaners gives the whole job the variables that a shim would have given to these calls.
