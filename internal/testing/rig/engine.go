@@ -18,9 +18,10 @@ func (m *Machine) StandInEngine() (folder string) {
 	m.t.Helper()
 	cgroup := m.newCgroup()
 	folder = filepath.Join(filepath.Dir(m.Home), "engine")
-	program := filepath.Join(folder, "stand-in")
+	program := filepath.Join(folder, "client")
 	// A copy, which other users can run wherever the source is.
-	source, err := os.ReadFile(filepath.Join(Root(), "internal", "testing", "rig", "engine-stand-in"))
+	sources := filepath.Join(Root(), "internal", "testing", "rig")
+	source, err := os.ReadFile(filepath.Join(sources, "engine-client"))
 	m.check(errors.Join(
 		err, os.Mkdir(folder, 0o755), os.WriteFile(program, source, 0o755),
 		os.Symlink(program, filepath.Join(folder, "docker")), os.Symlink(program, filepath.Join(folder, "podman")),
@@ -28,7 +29,7 @@ func (m *Machine) StandInEngine() (folder string) {
 	socket := filepath.Join(folder, "socket")
 	m.extendPath("PATH", folder)
 	m.Env = append(m.Env, "DOCKER_HOST=unix://"+socket, "CONTAINER_HOST=unix://"+socket)
-	server := m.Start("/usr/bin/python3", program, "serve", folder, cgroup)
+	server := m.Start(filepath.Join(sources, "engine-stand-in"), folder, cgroup)
 	m.t.Cleanup(func() { _ = server.Kill() })
 	Eventually(m.t, "the stand-in engine listens", func() bool {
 		_, err := os.Stat(socket)
