@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"os"
 	"runtime"
 	"time"
 
@@ -23,7 +22,7 @@ func linkCommand() *cobra.Command {
 			time.Local = time.FixedZone("", *offset)
 		}
 		passOnWithOneThread()
-		return link.Serve(os.Stdin, os.Stdout, paths, questions()...)
+		return link.Serve(paths, questions()...)
 	}
 	cmd.AddCommand(linkRunCommand())
 	return cmd

@@ -25,7 +25,7 @@ type farListing[Listing any] struct {
 // A host passes on its daemon's answer as it is, so that it is decoded only once.
 var (
 	listingService  = link.Question[api.Query, farListing[json.RawMessage]]{Name: "listing", Answer: answerListing}
-	listingQuestion = link.Question[api.Query, farListing[api.Listing]]{Name: listingService.Name}
+	listingQuestion = link.Question[api.Query, farListing[api.RowListing]]{Name: listingService.Name}
 )
 
 func answerListing(ctx context.Context, paths config.Paths, query api.Query) (farListing[json.RawMessage], error) {
@@ -35,7 +35,7 @@ func answerListing(ctx context.Context, paths config.Paths, query api.Query) (fa
 	}
 	body, err := json.Marshal(query)
 	if err == nil {
-		far.Listing, err = api.NewClient(paths, api.StartAlways).Forward(ctx, api.RouteList, body)
+		far.Listing, err = api.NewClient(paths, api.StartAlways).Forward(ctx, api.RouteList, api.CompactJSON, body)
 	}
 	return far, err
 }
@@ -84,7 +84,7 @@ func listingOn(ctx context.Context, paths config.Paths, host *link.Host, query a
 	if err != nil {
 		return api.Listing{}, err
 	}
-	listing := far.Listing
+	listing := far.Listing.Expand()
 	listing.Runs = far.Runs
 	listing.TakeFrom(host, query.Detail)
 	listing.MarkAsOf(host.Name, time.Now())
@@ -97,8 +97,12 @@ func merge(listings []hostListing) api.Listing {
 	if len(listings) == 1 && !first.Host.Remote() {
 		return first.Value
 	}
+	jobs := 0
+	for _, listed := range listings {
+		jobs += len(listed.Value.Jobs)
+	}
 	merged := api.Listing{
-		Jobs: []api.Job{}, Sweeps: []api.Sweep{}, Runs: []runs.Run{},
+		Jobs: make([]api.Job, 0, jobs), Sweeps: []api.Sweep{}, Runs: []runs.Run{},
 		Counts: map[job.State]int{job.Queued: 0, job.Held: 0, job.Running: 0},
 	}
 	if len(listings) == 1 || !first.Host.Remote() {

@@ -86,6 +86,8 @@ func writeListing(w http.ResponseWriter, r *http.Request, listing api.Listing) {
 	case api.FirstCompact:
 		w.Header().Set("Content-Type", api.FirstCompact)
 		_ = listing.WriteFirstCompact(w)
+	case api.CompactJSON:
+		writeJSON(w, r, listing.InRows())
 	default:
 		writeJSON(w, r, listing)
 	}

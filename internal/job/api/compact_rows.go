@@ -11,19 +11,44 @@ import (
 // cannot have, and without the nested structs and times that gob is slow with. A zero number is an unknown one.
 type row struct {
 	// Whole is any other job, and then nothing else is set.
-	Whole *Job
+	Whole *Job `json:",omitzero"`
 
-	ID, Priority, GPUCount, Sweep, Position int
-	Name, Reason, Asked, Cluster            string
+	ID, Priority, GPUCount, Sweep, Position int    `json:",omitzero"`
+	Name, Reason, Asked, Cluster            string `json:",omitzero"`
 	// SameReason stands for the Reason of the job before.
-	SameReason bool
-	State      job.State
-	Command    []string
-	Shell      bool
-	Params     []job.Param
-	Memory     config.Bytes
+	SameReason bool         `json:",omitzero"`
+	State      job.State    `json:",omitzero"`
+	Command    []string     `json:",omitzero"`
+	Shell      bool         `json:",omitzero"`
+	Params     []job.Param  `json:",omitzero"`
+	Memory     config.Bytes `json:",omitzero"`
 
-	SubmittedNanos, WaitingNanos, ExpectedSeconds int64
+	SubmittedNanos, WaitingNanos, ExpectedSeconds int64 `json:",omitzero"`
+}
+
+// CompactJSON is the media type of a RowListing. It is for another machine, since gob is not for untrusted input.
+const CompactJSON = "application/json; jobs=rows"
+
+// A RowListing has rows in place of its jobs, unless it is from a daemon that does not know CompactJSON.
+type RowListing struct {
+	Listing
+	Rows []row `json:"rows"`
+}
+
+// InRows is undone by Expand.
+func (l Listing) InRows() RowListing {
+	rows := appendRows(make([]row, 0, len(l.Jobs)), l.Jobs)
+	l.Jobs = nil
+	return RowListing{l, rows}
+}
+
+// Expand gives the listing with its jobs.
+func (l RowListing) Expand() Listing {
+	if l.Rows != nil {
+		l.Jobs = make([]Job, len(l.Rows))
+		fillFromRows(l.Jobs, l.Rows)
+	}
+	return l.Listing
 }
 
 func (j *Job) fitsRow() bool {

@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"encoding/json"
 	"reflect"
 	"slices"
 	"testing"
@@ -59,5 +60,20 @@ func TestAJobThatHasYetToRunLosesNothingAsARow(t *testing.T) {
 	err := got.readCompact(&wire)
 	if err != nil || !full.fitsRow() || !reflect.DeepEqual(got, sent) {
 		t.Errorf("it arrived changed, or not as a row: %v", err)
+	}
+}
+
+func TestAListingInRowsCrossesAsJSON(t *testing.T) {
+	at := time.Unix(1_800_000_000, 123)
+	waiting := Job{ID: 7, State: job.Queued, Reason: "waits", Command: []string{"train"}, SubmittedAt: at, WaitingSince: config.Known(at)}
+	sent := Listing{Paused: true, Jobs: []Job{waiting, waiting, {ID: 9, Attempts: 1, GPUs: []int{1}}}}
+	want, _ := json.Marshal(sent)
+	for daemon, form := range map[string]any{"this": sent.InRows(), "an older": sent} {
+		wire, _ := json.Marshal(form)
+		var arrived RowListing
+		err := json.Unmarshal(wire, &arrived)
+		if got, _ := json.Marshal(arrived.Expand()); err != nil || !bytes.Equal(got, want) {
+			t.Errorf("from %s daemon: %s, %v", daemon, got, err)
+		}
 	}
 }

@@ -30,12 +30,12 @@ func Changes(route string) bool {
 }
 
 // Forward sends JSON to a route for another machine's client, and gives the reply as it is.
-func (c *Client) Forward(ctx context.Context, route string, body []byte) (reply []byte, err error) {
+func (c *Client) Forward(ctx context.Context, route, accept string, body []byte) (reply []byte, err error) {
 	read := func(response *http.Response) (err error) {
 		reply, err = io.ReadAll(response.Body)
 		return err
 	}
-	err = c.repeat(ctx, exchange{route: route, accept: "application/json", read: read}, body)
+	err = c.repeat(ctx, exchange{route: route, accept: accept, read: read}, body)
 	return reply, err
 }
 

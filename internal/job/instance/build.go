@@ -5,6 +5,7 @@ import (
 	"os"
 	"runtime/debug"
 	"strings"
+	"sync"
 
 	"golang.org/x/mod/semver"
 
@@ -15,7 +16,10 @@ import (
 var release string
 
 // Version is this program's.
-func Version() string {
+func Version() string { return version() }
+
+// Each request to the daemon names it, and the build's information is slow to parse.
+var version = sync.OnceValue(func() string {
 	if release != "" {
 		return release
 	}
@@ -23,7 +27,7 @@ func Version() string {
 		return build.Main.Version
 	}
 	return "devel"
-}
+})
 
 // Executable is a path that runs this program: the installed one, or, once that is deleted, the one in memory.
 func Executable() string {

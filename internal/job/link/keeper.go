@@ -1,15 +1,17 @@
 package link
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -26,8 +28,6 @@ const keptFor = 2 * time.Minute
 
 // KeepCommand and the host's name are the arguments on which cotenant calls Keep.
 const KeepCommand = "keep-link"
-
-const identityHeader = "Cotenant-Queue"
 
 // UseKeeper is for a short command that others like it may follow. Call it before any request.
 func (h *Host) UseKeeper() { h.kept = true }
@@ -60,6 +60,8 @@ func (h *Host) send(ctx context.Context, r request) ([]byte, error) {
 	return reply, err
 }
 
+// askKeeper writes a line with the path, and then the body. A good answer has a line with the reply's size and the queue's identity.
+// That costs both ends much less than HTTP would.
 func (h *Host) askKeeper(ctx context.Context, r request) (reply []byte, found bool, err error) {
 	conn, err := h.keeperSocket().Dial(ctx)
 	if err != nil {
@@ -68,24 +70,16 @@ func (h *Host) askKeeper(ctx context.Context, r request) (reply []byte, found bo
 	defer conn.Close()
 	stopWatching := context.AfterFunc(ctx, func() { conn.Close() })
 	defer stopWatching()
-	asked, err := http.NewRequest(http.MethodPost, "http://keeper"+r.path, bytes.NewReader(r.body))
-	if err != nil {
-		return nil, true, err
-	}
-	if err := asked.Write(conn); err != nil {
-		return nil, true, err
-	}
-	response, err := http.ReadResponse(bufio.NewReader(conn), asked)
-	if err != nil {
-		return nil, true, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
+	_, _ = fmt.Fprintf(conn, "%s\n%s", r.path, r.body) // after a failure, no answer comes
+	_ = conn.(*net.UnixConn).CloseWrite()
+	answer, _ := io.ReadAll(conn) // its size tells whether it is whole
+	heading, reply, _ := bytes.Cut(answer, []byte("\n"))
+	size, identity, _ := strings.Cut(string(heading), " ")
+	if size != strconv.Itoa(len(reply)) {
 		return nil, true, errCut
 	}
-	h.heard.Store(response.Header.Get(identityHeader))
-	reply, err = io.ReadAll(response.Body)
-	return reply, true, err
+	h.heard.Store(identity)
+	return reply, true, nil
 }
 
 func (h *Host) startKeeper() {
@@ -130,25 +124,26 @@ func (h *Host) Keep(ctx context.Context) error {
 		return err
 	}
 	defer os.Remove(h.file(".kept"))
-	server := http.Server{Handler: h.passOn(conn), ReadHeaderTimeout: Timeout}
-	defer server.Close()
-	go func() { _ = server.Serve(listener) }() // which ends when it is closed
-	<-ctx.Done()
-	return nil
+	context.AfterFunc(ctx, func() { listener.Close() })
+	for {
+		command, err := listener.Accept()
+		if err != nil {
+			return nil
+		}
+		go h.passOn(ctx, conn, command)
+	}
 }
 
-func (h *Host) passOn(conn connection) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, api.LargestRequest))
-		var reply []byte
-		if err == nil {
-			reply, err = h.exchange(r.Context(), conn, request{path: r.URL.RequestURI(), body: body})
-		}
-		if err != nil {
-			w.WriteHeader(http.StatusBadGateway)
-			return
-		}
-		w.Header().Set(identityHeader, conn.identity)
-		_, _ = w.Write(reply) // a command that has gone needs no answer
+// passOn hangs up on a command for which it has no good answer.
+func (h *Host) passOn(ctx context.Context, conn connection, command net.Conn) {
+	defer command.Close()
+	asked, err := io.ReadAll(io.LimitReader(command, api.LargestRequest))
+	if err != nil {
+		return
+	}
+	path, body, _ := bytes.Cut(asked, []byte("\n"))
+	reply, err := h.exchange(ctx, conn, request{path: string(path), body: body})
+	if err == nil {
+		_, _ = fmt.Fprintf(command, "%d %s\n%s", len(reply), conn.identity, reply) // a command that has gone needs no answer
 	}
 }

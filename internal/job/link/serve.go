@@ -11,7 +11,6 @@ import (
 	"net"
 	"net/http"
 	"strconv"
-	"sync"
 
 	"cotenant/config"
 	"cotenant/internal/base/proc"
@@ -33,8 +32,8 @@ type Service interface {
 	register(*http.ServeMux, config.Paths)
 }
 
-// Serve is the far end of a link. It returns when the near end has gone, or has been silent for a minute.
-func Serve(in io.Reader, out io.Writer, paths config.Paths, services ...Service) error {
+// Serve is the far end of a link, on standard input and output. It returns when the near end has gone, or has been silent for a minute.
+func Serve(paths config.Paths, services ...Service) error {
 	routes := http.NewServeMux()
 	routes.HandleFunc("POST /v1/", func(w http.ResponseWriter, r *http.Request) { forward(w, r, paths) })
 	var commands attachments
@@ -45,8 +44,12 @@ func Serve(in io.Reader, out io.Writer, paths config.Paths, services ...Service)
 	for _, service := range append(services, inspect, logPart) {
 		service.register(routes, paths)
 	}
+	stdio, err := listenOnStdio()
+	if err != nil {
+		return err
+	}
 	// What the shell's start-up files have printed may lack its newline.
-	if _, err := fmt.Fprintf(out, "\n%s%s\n", greeting, identity(paths)); err != nil {
+	if _, err := fmt.Fprintf(stdio.conn, "\n%s%s\n", greeting, identity(paths)); err != nil {
 		return err
 	}
 	server := http.Server{
@@ -61,46 +64,12 @@ func Serve(in io.Reader, out io.Writer, paths config.Paths, services ...Service)
 			MaxReceiveBufferPerConnection: 3 << 20,
 		},
 	}
-	err := server.Serve(listenOn(in, out))
+	err = server.Serve(stdio)
 	if errors.Is(err, net.ErrClosed) {
 		return nil
 	}
 	return err
 }
-
-// A pipeListener has one connection, and is closed when that has ended.
-type pipeListener chan net.Conn
-
-func listenOn(in io.Reader, out io.Writer) pipeListener {
-	served, carried := net.Pipe()
-	listener := make(pipeListener, 1)
-	listener <- served
-	end := sync.OnceFunc(func() {
-		carried.Close()
-		close(listener)
-	})
-	// Any failure in either direction is the end of the link.
-	go func() {
-		_, _ = io.Copy(carried, in)
-		end()
-	}()
-	go func() {
-		_, _ = io.Copy(out, carried)
-		end()
-	}()
-	return listener
-}
-
-func (l pipeListener) Accept() (net.Conn, error) {
-	conn, open := <-l
-	if !open {
-		return nil, net.ErrClosed
-	}
-	return conn, nil
-}
-
-func (pipeListener) Close() error   { return nil }
-func (pipeListener) Addr() net.Addr { return &net.UnixAddr{Name: "ssh"} }
 
 // forward calls the daemon as any command here would, so it starts one, and rides out one that is replaced.
 func forward(w http.ResponseWriter, r *http.Request, paths config.Paths) {
@@ -110,7 +79,7 @@ func forward(w http.ResponseWriter, r *http.Request, paths config.Paths) {
 		writeError(w, err)
 		return
 	}
-	reply, err := api.NewClient(paths, api.Starting(starting)).Forward(r.Context(), r.URL.Path, body)
+	reply, err := api.NewClient(paths, api.Starting(starting)).Forward(r.Context(), r.URL.Path, "application/json", body)
 	if err != nil {
 		writeError(w, err)
 		return
