@@ -22,7 +22,7 @@ func linkCommand() *cobra.Command {
 			time.Local = time.FixedZone("", *offset)
 		}
 		passOnWithOneThread()
-		return link.Serve(paths, questions()...)
+		return link.Serve(paths, questions(paths)...)
 	}
 	cmd.AddCommand(linkRunCommand())
 	return cmd
@@ -46,9 +46,9 @@ func keepLinkCommand() *cobra.Command {
 func passOnWithOneThread() { runtime.GOMAXPROCS(1) }
 
 // questions are what another machine may ask of this one, beside the routes of the daemon.
-func questions() []link.Service {
+func questions(paths config.Paths) []link.Service {
 	return []link.Service{
-		listingService, reportQuestion, pageQuestion, usageQuestion,
+		listingService(paths), reportQuestion, pageQuestion, usageQuestion,
 		whyQuestion, bookingsQuestion, outputsQuestion, lastLinesQuestion,
 		tailQuestion, usedQuestion,
 	}

@@ -22,22 +22,23 @@ type farListing[Listing any] struct {
 	Runs    []runs.Run `json:"runs"`
 }
 
-// A host passes on its daemon's answer as it is, so that it is decoded only once.
-var (
-	listingService  = link.Question[api.Query, farListing[json.RawMessage]]{Name: "listing", Answer: answerListing}
-	listingQuestion = link.Question[api.Query, farListing[api.RowListing]]{Name: listingService.Name}
-)
+var listingQuestion = link.Question[api.Query, farListing[api.RowListing]]{Name: "listing"}
 
-func answerListing(ctx context.Context, paths config.Paths, query api.Query) (farListing[json.RawMessage], error) {
-	far := farListing[json.RawMessage]{Runs: runsFor(paths, query)}
-	if query.Targets.Empty() && !hasQueue(paths) {
-		return far, nil
+// listingService answers listingQuestion. It passes on its daemon's answer as it is, so that it is decoded only once.
+func listingService(paths config.Paths) link.Service {
+	queue := api.NewLastingClient(paths, api.StartAlways)
+	answer := func(ctx context.Context, _ config.Paths, query api.Query) (farListing[json.RawMessage], error) {
+		far := farListing[json.RawMessage]{Runs: runsFor(paths, query)}
+		if query.Targets.Empty() && !hasQueue(paths) {
+			return far, nil
+		}
+		body, err := json.Marshal(query)
+		if err == nil {
+			far.Listing, err = queue.Forward(ctx, api.RouteList, api.CompactJSON, body)
+		}
+		return far, err
 	}
-	body, err := json.Marshal(query)
-	if err == nil {
-		far.Listing, err = api.NewClient(paths, api.StartAlways).Forward(ctx, api.RouteList, api.CompactJSON, body)
-	}
-	return far, err
+	return link.Question[api.Query, farListing[json.RawMessage]]{Name: listingQuestion.Name, Answer: answer}
 }
 
 // hasQueue keeps a look at a machine from making one.

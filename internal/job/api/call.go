@@ -115,16 +115,32 @@ func (c *Client) ensureDaemon() error {
 	return instance.Start(c.paths)
 }
 
-// try uses a connection of its own, which for a local socket costs less than a pool would.
-func (c *Client) try(ctx context.Context, e exchange, body []byte) error {
-	conn, err := instance.Dial(ctx, c.paths)
+// try may fail because an idle connection's daemon has gone. The next try has a new one.
+func (c *Client) try(ctx context.Context, e exchange, body []byte) (err error) {
+	var conn net.Conn
+	select {
+	case conn = <-c.idle:
+	default:
+		conn, err = instance.Dial(ctx, c.paths)
+	}
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
 	stopWatching := context.AfterFunc(ctx, func() { conn.Close() })
-	defer stopWatching()
-	response, err := e.roundTrip(conn, body)
+	err = e.carryOut(conn, body, c.idle != nil)
+	if stopWatching() && err == nil {
+		select {
+		case c.idle <- conn:
+			return nil
+		default:
+		}
+	}
+	conn.Close()
+	return err
+}
+
+func (e exchange) carryOut(conn net.Conn, body []byte, keepAlive bool) error {
+	response, err := e.roundTrip(conn, body, keepAlive)
 	if err != nil {
 		return err
 	}
@@ -144,12 +160,12 @@ func (c *Client) try(ctx context.Context, e exchange, body []byte) error {
 	return &Error{Message: strings.TrimSpace(string(message)), Usage: response.StatusCode == http.StatusBadRequest}
 }
 
-func (e exchange) roundTrip(conn net.Conn, body []byte) (*http.Response, error) {
+func (e exchange) roundTrip(conn net.Conn, body []byte, keepAlive bool) (*http.Response, error) {
 	request, err := http.NewRequest(http.MethodPost, "http://daemon"+e.route, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
-	request.Close = true
+	request.Close = !keepAlive
 	request.Header.Set("Accept", e.accept)
 	request.Header.Set(BuildHeader, instance.ThisBuild().Encode())
 	if err := conn.SetDeadline(time.Now().Add(longestSilence)); err != nil {

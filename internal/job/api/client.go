@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"net"
 	"net/http"
 	"time"
 
@@ -30,11 +31,18 @@ type Client struct {
 	paths    config.Paths
 	starting Starting
 	relay    Relay // set in place of those for another machine's daemon
+	// idle holds the connection between requests. It is nil unless the client is a lasting one.
+	idle chan net.Conn
 }
 
 // NewClient connects to nothing yet.
 func NewClient(paths config.Paths, starting Starting) *Client {
 	return &Client{paths: paths, starting: starting}
+}
+
+// NewLastingClient is for a process that makes many requests. It keeps a connection from one to the next.
+func NewLastingClient(paths config.Paths, starting Starting) *Client {
+	return &Client{paths: paths, starting: starting, idle: make(chan net.Conn, 1)}
 }
 
 // List gives the jobs that a query chooses.

@@ -111,6 +111,9 @@ func TestAKeptSessionIsOnlyAShortCut(t *testing.T) {
 	withoutSSH := *here
 	withoutSSH.Env = slices.Concat(here.Env, []string{"PATH=/nowhere"})
 	wantMatches(t, withoutSSH.Run("ls", "--host", "lab"), `^lab:2 +held`)
+	lab.Run("daemon", "stop") // to which the link there has kept a connection
+	lab.Run("add", "--hold", "--", "true")
+	wantMatches(t, withoutSSH.Run("ls", "--host", "lab"), `^lab:3 +held`)
 
 	lab.Server.Cut()
 	rig.Eventually(t, "the keeper has left", func() bool { return !kept() })
