@@ -1,10 +1,7 @@
 package e2e
 
 import (
-	"fmt"
-	"net"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"cotenant/internal/base/wholefile"
@@ -38,22 +35,6 @@ func TestTheUsersOwnConnectionServesAHostThatNeedsAPrompt(t *testing.T) {
 	here.Start("ssh", "-MN", "-o", "PubkeyAuthentication=yes", "lab")
 	awaitFileIn(t, here, "master")
 	wantResult(t, here.Try("cotenant", "add", "--host", "lab", "true"), 0, "lab:1")
-}
-
-func TestAHostThatSaysNothingIsGivenUp(t *testing.T) {
-	t.Parallel()
-	here, _ := withLab(t)
-	mute, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer mute.Close()
-	setSSH(here, "lab", fmt.Sprint("Port ", mute.Addr().(*net.TCPAddr).Port))
-	result := here.Try("cotenant", "add", "--host", "lab", "true")
-	wantResult(t, result, 1, "lab: unreachable")
-	if strings.Contains(result.Stderr, "not known whether") {
-		t.Errorf("nothing was sent, so nothing is in doubt: %s", result.Stderr)
-	}
 }
 
 func TestAHostSpellsTimesInThisZone(t *testing.T) {

@@ -125,8 +125,7 @@ func TestArgumentsArriveThroughAnyShell(t *testing.T) {
 			}
 			command := append([]string{"--host", "lab", "--gpus", "0", "--", "printf", "%s|"}, arguments...)
 			id := here.Run(append([]string{"add"}, command...)...)
-			here.Run("wait", id)
-			if got := here.Run("logs", "--raw", id); got != want {
+			if got := here.Run("logs", "-f", "--raw", id); got != want {
 				t.Errorf("add: got %q, want %q", got, want)
 			}
 			if got := here.Run(append([]string{"run"}, command...)...); got != want {
@@ -158,8 +157,7 @@ exit 0
 		t.Errorf("the command lines: %q", lines)
 	}
 	id := here.Run("add", "--host", "lab", "--gpus", "0", "--", "./look")
-	here.Run("wait", id)
-	wantResult(t, here.Try("cotenant", "logs", "--raw", id), 0, want)
+	wantResult(t, here.Try("cotenant", "logs", "-f", "--raw", id), 0, want)
 }
 
 // The machines share a disk, so --dir stands for the same path on another one.

@@ -84,7 +84,7 @@ func TestAutoTellsHostsHowLongLikeJobsTake(t *testing.T) {
 }
 
 // Meanwhile the idle daemon on lab lets go of its driver, and must still offer a start.
-func TestAutoWaitsOnceForASilentHost(t *testing.T) {
+func TestASilentHostIsGivenUpAndAutoWaitsForItOnce(t *testing.T) {
 	t.Parallel()
 	here := rig.New(t, 24576)
 	here.Hosts(24576, "lab")
@@ -93,8 +93,20 @@ func TestAutoWaitsOnceForASilentHost(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer silent.Close()
-	here.Write("../ssh/mute.host", fmt.Sprintf("Host mute\nHostName 127.0.0.1\nPort %d\nProxyCommand none\n", silent.Addr().(*net.TCPAddr).Port))
+	for _, name := range []string{"mute", "named"} {
+		setSSH(here, name, fmt.Sprint("HostName 127.0.0.1\nProxyCommand none\nPort ", silent.Addr().(*net.TCPAddr).Port))
+	}
 	here.Run("config", "set", "remote.hosts", "mute,lab")
+	// By another name, so that it waits at the same time.
+	var naming sync.WaitGroup
+	defer naming.Wait()
+	naming.Go(func() {
+		result := here.Try("cotenant", "add", "--host", "named", "true")
+		wantResult(t, result, 1, "named: unreachable")
+		if strings.Contains(result.Stderr, "not known whether") {
+			t.Errorf("nothing was sent, so nothing is in doubt: %s", result.Stderr)
+		}
+	})
 	first := here.Try("cotenant", "add", "--host", "auto", "--", "sleep", "600")
 	wantMatches(t, first.Stderr, `passed over mute: unreachable`, `chose this machine`)
 	second := here.Try("cotenant", "add", "--host", "auto", "--", "sleep", "600")
