@@ -85,7 +85,6 @@ func printUsageCSV(replies []link.Reply[usage.Report]) error {
 			remarkOf(reply.Host, reply.Host.Hint(reply.Value.Summary()[0]))
 		}
 		for _, row := range reply.Value.CSVRows() {
-			row[0] = text.Clean(row[0]) // another machine's users may have any name
 			if withHost {
 				row = append(row, tabular.AsText(reply.Host.Name))
 			}

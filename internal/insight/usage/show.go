@@ -71,7 +71,7 @@ var CSVTitles = []string{
 func (r Report) CSVRows() (rows [][]string) {
 	for _, u := range r.Users {
 		rows = append(rows, []string{
-			tabular.AsText(u.Name), number(u.GPUHours), number(u.OutsideHours), number(u.MemoryHours), ifKnown(u.Idle), ifKnown(u.Energy),
+			tabular.AsText(text.Clean(u.Name)), number(u.GPUHours), number(u.OutsideHours), number(u.MemoryHours), ifKnown(u.Idle), ifKnown(u.Energy),
 			r.Since.Format(time.RFC3339), r.Until.Format(time.RFC3339), number(r.Recorded), number(r.RecordedPercent),
 		})
 	}

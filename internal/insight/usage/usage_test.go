@@ -92,3 +92,13 @@ func TestOnlyWhatIsKnownCounts(t *testing.T) {
 		t.Errorf("%+v", r)
 	}
 }
+
+// Another machine's report may have any name in it.
+func TestAUsersNameStaysTextInCSV(t *testing.T) {
+	t.Parallel()
+	for name, want := range map[string]string{"ann\x1b]0;title\a": "ann", "\x1b[2J=1+1": "'=1+1"} {
+		if got := (Report{Users: []User{{Name: name}}}).CSVRows()[0][0]; got != want {
+			t.Errorf("%q became %q", name, got)
+		}
+	}
+}

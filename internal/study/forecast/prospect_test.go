@@ -65,3 +65,17 @@ func TestProspectTellsOfANeighbour(t *testing.T) {
 		t.Errorf("the second small job on a GPU: %+v", got)
 	}
 }
+
+// A host that is asked for a prospect gets these words as the command, and reads them again.
+func TestLengthWordsAreOnlyCounts(t *testing.T) {
+	for command, want := range map[string]string{
+		"train --epochs 90 --lr 0.1 max_steps=1e5": "--epochs 90 max_steps=1e5",
+		"LITERAL_KEY=hush train --iter hush":       "",
+		"train --log-steps --epochs '3'":           "--epochs '3'",
+	} {
+		got := LengthWords(job.Words{command})
+		if got != want || LengthWords(job.Words{got}) != want {
+			t.Errorf("%s: %q", command, got)
+		}
+	}
+}
