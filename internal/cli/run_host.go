@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"cotenant/config"
+	"cotenant/internal/base/proc"
 	"cotenant/internal/job"
 	"cotenant/internal/job/link"
 	"cotenant/internal/runner"
@@ -59,7 +60,6 @@ func runOnHost(cmd *cobra.Command, spec job.Spec, options foreground.WaitOptions
 }
 
 func attachedOutcome(host *link.Host, status syscall.WaitStatus, err error) error {
-	const signalled = 128
 	failure, failed := errors.AsType[*link.Failure](err)
 	switch {
 	case failed && failure.Unanswered:
@@ -70,7 +70,7 @@ func attachedOutcome(host *link.Host, status syscall.WaitStatus, err error) erro
 		if status.Signal() == syscall.SIGINT {
 			dieOfInterrupt()
 		}
-		return exitError{status: signalled + int(status.Signal())}
+		return exitError{status: proc.ShellStatus(status)}
 	case !status.Exited():
 		return exitError{status: exitFailure}
 	case status.ExitStatus() != 0:

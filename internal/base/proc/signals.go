@@ -8,10 +8,11 @@ import (
 	"syscall"
 )
 
-// CatchSignals is for a process that passes on the signals which would end it.
+// CatchSignals is for a process that passes on the signals which would end it, and perhaps others.
 // It leaves alone those that it was started to ignore, as by nohup, so that its command ignores them too.
-func CatchSignals(signals chan<- os.Signal) {
-	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM} {
+func CatchSignals(signals chan<- os.Signal, others ...os.Signal) {
+	ending := []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM}
+	for _, s := range append(ending, others...) {
 		if !signal.Ignored(s) {
 			signal.Notify(signals, s)
 		}

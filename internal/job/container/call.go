@@ -169,19 +169,13 @@ func (c Call) argv(flags []string) []string {
 
 // Address is the engine's, where the call or a variable gives one. Otherwise it is "".
 func (c Call) Address(getenv func(string) string) string {
-	var given []string
 	switch {
-	case c.Engine == Docker && c.global.last("context") != "":
-	case c.Engine == Docker:
-		given = []string{c.global.last("host"), c.inherited("DOCKER_HOST", getenv)}
+	case c.Engine == Docker && c.global.last("context") == "":
+		return cmp.Or(c.global.last("host"), c.inherited("DOCKER_HOST", getenv))
 	case c.Engine == Podman:
-		given = []string{c.global.last("url"), c.global.last("connection"), c.inherited("CONTAINER_HOST", getenv), c.inherited("CONTAINER_CONNECTION", getenv)}
+		return cmp.Or(c.global.last("url"), c.global.last("connection"), c.inherited("CONTAINER_HOST", getenv), c.inherited("CONTAINER_CONNECTION", getenv))
 	}
-	i := slices.IndexFunc(given, func(address string) bool { return address != "" })
-	if i < 0 {
-		return ""
-	}
-	return given[i]
+	return ""
 }
 
 // inherited is a variable as the client gets it. Without -E, sudo passes on none of these.

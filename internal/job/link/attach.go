@@ -15,6 +15,8 @@ import (
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
+
+	"cotenant/internal/base/proc"
 )
 
 // The request to attach is a line of JSON, and then the command's input. Its answer is a series of frames.
@@ -138,13 +140,7 @@ func passInput(to *io.PipeWriter) {
 
 func passSignals(ctx context.Context, conn connection) (stop func()) {
 	signals := make(chan os.Signal, 16)
-	for _, s := range []os.Signal{
-		syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGWINCH,
-	} {
-		if !signal.Ignored(s) {
-			signal.Notify(signals, s)
-		}
-	}
+	proc.CatchSignals(signals, syscall.SIGWINCH)
 	go func() {
 		for received := range signals {
 			body, _ := json.Marshal(control{Signal: unix.SignalName(received.(syscall.Signal)), Window: windowNow()})
