@@ -69,7 +69,7 @@ func (s Spec) checkConda(calls []Words, c Context) error {
 	case !s.Shell:
 		return fmt.Errorf("`%[1]s activate` needs a shell that is set up for it: "+
 			"activate the environment before `cotenant`, or write --shell -- '%[1]s activate NAME && COMMAND'", name)
-	case !ReadsLikeBash(shell) && filepath.Base(shell) != "zsh":
+	case !isShell(shell):
 		return nil // fish and tcsh read their start-up files
 	case c.Getenv(environmentTools[name].variable) == "" && !c.onPath(name):
 		return fmt.Errorf("`%[1]s activate` would fail, because %[1]s is not on the PATH and $%[2]s is not set: "+

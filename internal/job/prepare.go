@@ -39,7 +39,7 @@ func Prepare(s Spec, c Context) (prepared Spec, remarks []string, err error) {
 		return s, nil, err
 	}
 	remarks = append(remarks, ofContainers...)
-	remarks = append(remarks, s.slips()...)
+	remarks = append(remarks, s.slips(c)...)
 	if s.Name == "" {
 		s.Name = defaultName(calls)
 	}

@@ -11,14 +11,7 @@ import (
 
 // ErrorFiles lists the files to which the job's line of shell sends standard error, as far as can be told without running it.
 func (s Spec) ErrorFiles(c Context) []string {
-	_, argv := splitAssignments(s.Command)
-	var line string
-	switch {
-	case s.Shell:
-		line = strings.Join(s.Command, " ")
-	case len(argv) >= 3 && isShell(argv[0]) && isCommandFlag(argv[1]):
-		line = argv[2]
-	}
+	line, _ := s.shellLine(c)
 	script, _ := ParseShell(line)
 	c.Env = slices.Clone(c.Env)
 	reader := redirectReader{context: c}

@@ -7,10 +7,8 @@ import (
 )
 
 // slips remarks on what is allowed, but is far more often a habit or an accident.
-func (s Spec) slips() (remarks []string) {
-	if s.Shell && endsInBackground(strings.Join(s.Command, " ")) {
-		remarks = append(remarks, "the command ends in &, which a job does not need: it waits for what it has started")
-	}
+func (s Spec) slips(c Context) (remarks []string) {
+	remarks = s.backgroundRemarks(c)
 	if slices.ContainsFunc(s.Command, isTypeset) {
 		remarks = append(remarks, "the command holds a no-break space or a long dash, as text from a document does: if it fails, type those again")
 	}

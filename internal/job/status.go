@@ -16,12 +16,6 @@ const (
 	aroundPipe = ` ) 8>&- 9>&- ) | ( trap 'echo $? >&8' EXIT; ( `
 	afterTee   = ` ) >&9 8>&- 9>&- ); } 8>&1 | ( read -r first; read -r second; ` +
 		`[ "$first" = 0 ] && exit "${second:-1}"; exit "${first:-1}" ); } 9>&1`
-
-	beforeStarting = `cotenant_started=; `
-	afterStarting  = ` cotenant_started="$cotenant_started $!";`
-	awaitStarted   = `for cotenant_pid in $(echo "$cotenant_started"); do ` +
-		`wait "$cotenant_pid" || cotenant_status=$?; done`
-	exitAsStarted = "\n" + `exit "$cotenant_status"`
 )
 
 // An edit replaces some bytes of a line.
@@ -33,25 +27,39 @@ type edit struct {
 
 // lineToRun makes a shell line's status tell the truth, and lets it activate an environment.
 func lineToRun(line, shell string) string {
-	if !ReadsLikeBash(shell) && filepath.Base(shell) != "zsh" {
+	if !isShell(shell) {
 		return line
 	}
 	script, err := ParseShell(line)
 	if err != nil {
 		return line
 	}
-	return condaHook(line, shell) + applyEdits(line, slices.Concat(teeEdits(script, line), backgroundEdits(script, line)))
+	background := readBackground(script, line, shell)
+	background.awaitAtEnd()
+	return condaHook(line, shell) + background.rewrite(teeEdits(script, line))
 }
 
-// argvToRun does the same for tee in `bash -c LINE`, which is how most people write a pipeline for a queue.
+// argvToRun does the same for the status of `bash -c LINE`, which is how most people write a line for a queue.
 func argvToRun(argv Words) Words {
-	if len(argv) < 3 || !isShell(argv[0]) || !isCommandFlag(argv[1]) || !strings.Contains(argv[2], "tee") {
+	if !runsLine(argv) || (!strings.Contains(argv[2], "tee") && !mayUseBackground(argv[2])) {
 		return argv
 	}
 	script, _ := ParseShell(argv[2]) // an empty script needs no edits
 	argv = slices.Clone(argv)
-	argv[2] = applyEdits(argv[2], teeEdits(script, argv[2]))
+	argv[2] = readBackground(script, argv[2], argv[0]).rewrite(teeEdits(script, argv[2]))
 	return argv
+}
+
+// shellLine gives the job's line and the shell that runs it, if the job is one.
+func (s Spec) shellLine(c Context) (line, shell string) {
+	if s.Shell {
+		return strings.Join(s.Command, " "), s.shell(c)
+	}
+	_, argv := splitAssignments(s.Command)
+	if runsLine(argv) {
+		return argv[2], argv[0]
+	}
+	return "", ""
 }
 
 func applyEdits(line string, edits []edit) string {
@@ -74,21 +82,23 @@ func programOf(s *syntax.Stmt) string {
 	return filepath.Base(call.Args[0].Lit())
 }
 
-// isTee looks past the programs that people put before it, to keep it from buffering or to let it write.
-func isTee(s *syntax.Stmt) bool {
+// wrappedProgramOf looks past the programs that people put before another, as to keep it from buffering or to let it write.
+func wrappedProgramOf(s *syntax.Stmt) string {
 	call, ok := s.Cmd.(*syntax.CallExpr)
 	if !ok {
-		return false
+		return ""
 	}
 	for _, word := range call.Args {
 		name := filepath.Base(word.Lit())
-		isWrapper := slices.Contains([]string{"stdbuf", "unbuffer", "sudo", "command", "nohup"}, name)
+		isWrapper := slices.Contains([]string{"stdbuf", "unbuffer", "sudo", "command", "builtin", "nohup", "xargs"}, name)
 		if !isWrapper && !strings.HasPrefix(name, "-") {
-			return name == "tee"
+			return name
 		}
 	}
-	return false
+	return ""
 }
+
+func isPipe(cmd *syntax.BinaryCmd) bool { return cmd.Op == syntax.Pipe || cmd.Op == syntax.PipeAll }
 
 // teeEdits give a pipeline that ends in tee the status that it would have without it.
 func teeEdits(script *syntax.File, line string) (edits []edit) {
@@ -102,7 +112,7 @@ func teeEdits(script *syntax.File, line string) (edits []edit) {
 		case *syntax.Stmt:
 			return !node.Negated
 		case *syntax.BinaryCmd:
-			if (node.Op != syntax.Pipe && node.Op != syntax.PipeAll) || !isTee(node.Y) {
+			if !isPipe(node) || wrappedProgramOf(node.Y) != "tee" {
 				break
 			}
 			pipe := edit{node.OpPos.Offset(), uint(len(node.Op.String())), aroundPipe}
@@ -114,86 +124,4 @@ func teeEdits(script *syntax.File, line string) (edits []edit) {
 		return true
 	})
 	return edits
-}
-
-// backgroundEdits make a line whose last work is done in the background wait for it, and fail if it does.
-func backgroundEdits(script *syntax.File, line string) (edits []edit) {
-	statements := script.Stmts
-	if len(statements) == 0 {
-		return nil
-	}
-	end := len(statements) - 1
-	for end > 0 && programOf(statements[end]) == "echo" && !statements[end].Background {
-		end--
-	}
-	last := statements[end]
-	call, _ := last.Cmd.(*syntax.CallExpr)
-	endsInWait := programOf(last) == "wait" && len(call.Args) == 1 && !last.Background && len(last.Redirs) == 0
-	if endsInWait {
-		statements = statements[:end]
-	}
-	started, waits := startedIn(statements)
-	if len(started) == 0 || waits || (!endsInWait && !lastIsBackground(statements)) {
-		return nil
-	}
-	if len(started) == 1 && started[0] == statements[len(statements)-1] {
-		// In the background it would ignore SIGINT, which may be its stop signal.
-		return []edit{{at: last.Semicolon.Offset(), length: 1}}
-	}
-	edits = append(edits, edit{text: beforeStarting})
-	for _, s := range started {
-		edits = append(edits, edit{at: s.Semicolon.Offset() + 1, text: afterStarting})
-	}
-	await := "cotenant_status=0; " + awaitStarted
-	if endsInWait {
-		return append(edits, edit{last.Pos().Offset(), uint(len("wait")), await}, edit{at: uint(len(line)), text: exitAsStarted})
-	}
-	return append(edits, edit{at: uint(len(line)), text: "\n" + await + exitAsStarted})
-}
-
-// startedIn lists what the line's own shell runs with &, and reports whether the line sees to their ends itself.
-func startedIn(statements []*syntax.Stmt) (started []*syntax.Stmt, waits bool) {
-	syntax.Walk(&syntax.File{Stmts: statements}, func(node syntax.Node) bool {
-		switch node := node.(type) {
-		case *syntax.Word, *syntax.Subshell:
-			return false
-		case *syntax.Stmt:
-			waits = waits || slices.Contains([]string{"wait", "kill", "disown"}, programOf(node))
-			if node.Background {
-				started = append(started, node)
-			}
-			return !node.Background
-		}
-		return true
-	})
-	return started, waits
-}
-
-// lastIsBackground passes over a closing echo, and looks into a closing loop.
-func lastIsBackground(statements []*syntax.Stmt) bool {
-	for _, s := range slices.Backward(statements) {
-		if s.Background {
-			return true
-		}
-		switch cmd := s.Cmd.(type) {
-		case *syntax.ForClause:
-			return lastIsBackground(cmd.Do)
-		case *syntax.WhileClause:
-			return lastIsBackground(cmd.Do)
-		case *syntax.Block:
-			return lastIsBackground(cmd.Stmts)
-		}
-		if programOf(s) != "echo" {
-			return false
-		}
-	}
-	return false
-}
-
-func endsInBackground(line string) bool {
-	if strings.Count(line, "&") == strings.Count(line, ">&")+2*strings.Count(line, "&&") {
-		return false
-	}
-	script, _ := ParseShell(line)
-	return lastIsBackground(script.Stmts)
 }

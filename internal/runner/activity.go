@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"cotenant/internal/base/proc"
+	"cotenant/internal/job"
 	"cotenant/internal/runner/keeper"
 	"cotenant/monitor"
 )
@@ -42,7 +43,7 @@ func (a *activity) working(candidates, living []proc.Process, since time.Duratio
 			hasContainer[p.PID] = true
 			hasContainer[p.Parent] = true
 		}
-		runsHelper[p.Parent] = runsHelper[p.Parent] || slices.Contains(Helpers, p.Name)
+		runsHelper[p.Parent] = runsHelper[p.Parent] || slices.Contains(job.Helpers, p.Name)
 	}
 	last := a.efforts
 	a.efforts = map[proc.ID]effort{}

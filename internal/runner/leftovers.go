@@ -8,6 +8,7 @@ import (
 
 	"cotenant/internal/base/proc"
 	"cotenant/internal/base/text"
+	"cotenant/internal/job"
 )
 
 const (
@@ -22,13 +23,7 @@ const (
 	startUpTime = 30 * time.Second
 )
 
-// Helpers are the programs that serve or watch a job's work, and are never the work, however busy. So are Filters.
-var Helpers = []string{
-	"sleep", "tail", "watch", "top", "vmstat", "iostat", "nvidia-smi", "nvtop", "nvitop", "gpustat", "dcgmi", "tensorboard",
-	"wandb-core", "ssh-agent", "gpg-agent", "dbus-daemon", "dbus-launch", "Xvfb", "Xorg", "conmon",
-}
-
-func isHelper(p proc.Process) bool { return slices.Contains(Helpers, p.Name) || isFilter(p) }
+func isHelper(p proc.Process) bool { return slices.Contains(job.Helpers, p.Name) || isFilter(p) }
 
 // Leftovers follows the processes that outlive a job's main one, and tells work, which the job lasts for, from idle helpers.
 type Leftovers struct {

@@ -51,7 +51,7 @@ func batchScript(m marks, order runner.Order, attempt int) string {
 		quote(strings.Join(runner.Wrappers, " ")),
 		quote(strings.Join(runner.Relays, " ")),
 		quote(strings.Join(runner.Filters, " ")),
-		quote(strings.Join(runner.Helpers, " ")),
+		quote(strings.Join(job.Helpers, " ")),
 		order.Context.Umask,
 		quote(string(order.Context.Dir)),
 		copyOutput(order, attempt),
