@@ -98,7 +98,7 @@ func (t *jobTable) fit(sortedBy string) {
 
 func noteOf(j *api.Job, now time.Time) string {
 	switch {
-	case j.State == job.Succeeded:
+	case j.State == job.Succeeded && !job.InDoubt(j.State, j.Reason):
 		return ""
 	case j.ExpectedStart.Known:
 		return j.Outlook(now) + "; " + j.Reason

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"errors"
 	"path/filepath"
 	"slices"
@@ -14,6 +15,8 @@ import (
 type ContainerReview struct {
 	// Notes are about the calls to Docker and Podman that no shim will see, or whose work nothing waits for.
 	Notes []string
+	// Doubt says why the job's success would not show that its work was done, or is "".
+	Doubt string
 	// Cleaners are the calls to Apptainer that no shim will see, and that would lose the job's variables.
 	Cleaners []container.Call
 	// Refusal is set for a job that has GPUs, and does nothing but start work that it would not wait for.
@@ -108,6 +111,7 @@ func (r *reviewer) takeCall(call container.Call, first string) {
 	// A shim remarks on the others, though perhaps into a pipe.
 	if remark != "" && (reason != "" || call.ReturnsAtOnce()) && !slices.Contains(r.Notes, remark) {
 		r.Notes = append(r.Notes, remark)
+		r.Doubt = cmp.Or(r.Doubt, call.Doubt())
 	}
 	direct := first == call.Program || slices.Contains([]string{"sudo", "exec", "nohup", "env", "timeout"}, filepath.Base(first))
 	switch {

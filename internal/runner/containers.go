@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 
 	"cotenant/config"
@@ -45,6 +46,7 @@ func (o *Order) AttachContainers(owner proc.ID) error {
 	o.Argv = attached.Argv
 	o.Context.Env = attached.Env
 	o.containerNotes = attached.Notes
+	o.containerDoubt = attached.Doubt
 	return nil
 }
 
@@ -52,6 +54,7 @@ func (o *Order) AttachContainers(owner proc.ID) error {
 func (o Order) OutlastContainers(outcome *Outcome) {
 	_ = o.Containers.Set.Await(context.Background()) // only its context could fail it
 	outcome.Notes = append(outcome.Notes, o.containerNotes...)
+	outcome.Doubt = cmp.Or(o.Containers.Set.Doubt(), o.containerDoubt)
 	outcome.ConcludeContainers(o.Containers.Set)
 }
 

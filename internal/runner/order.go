@@ -32,6 +32,7 @@ type Order struct {
 	// Containers is set by PlanContainers.
 	Containers     keeper.Plan
 	containerNotes []string
+	containerDoubt string
 }
 
 // NewOrder orders a job as it was described. It touches no file, and leaves LogSize to a caller that keeps a log.

@@ -41,6 +41,8 @@ type Outcome struct {
 	Started time.Time `json:"started_at"`
 	Ended   time.Time `json:"ended_at"`
 	Notes   []string  `json:"notes,omitzero"`
+	// Doubt says why a status of 0 would not show that the job's work was done.
+	Doubt string `json:"doubt,omitzero"`
 	// ErrorFiles are where the processes of a job that failed were seen to send their standard error, besides its log.
 	ErrorFiles job.Words `json:"error_files,omitzero"`
 }

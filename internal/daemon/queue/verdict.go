@@ -63,7 +63,7 @@ func judge(j *job.Job, e Ending) verdict {
 	ranToItsEnd := e.Kind == runner.Finished
 	switch {
 	case ranToItsEnd && e.Code == config.Known(0):
-		return verdict{state: job.Succeeded, outcome: "exit status 0"}
+		return verdict{state: job.Succeeded, outcome: job.SuccessReason(e.Doubt)}
 	case j.Stop == job.StopToCancel && !ranToItsEnd:
 		return verdict{state: job.Cancelled, outcome: "cancelled while it ran"}
 	case j.Stop == job.StopToCancel:

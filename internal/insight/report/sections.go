@@ -78,6 +78,10 @@ func (s *Section) sayf(format string, args ...any) {
 func (r Report) overview() Section {
 	s := Section{Topic: Overview}
 	s.sayf("Since %s: %s.", text.Moment(r.Since, r.Until), SpellCounts(r.Counts))
+	doubted := where(r.Jobs, func(j Job) bool { return job.InDoubt(j.State, j.Reason) })
+	for _, group := range groupBy(doubted, func(j Job) string { return j.Reason }) {
+		s.sayf("Check %s: %s.", describe(group), group[0].Reason)
+	}
 
 	ran := where(r.Jobs, hasRun)
 	if len(ran) > 1 {

@@ -49,9 +49,6 @@ func (c Call) Unfollowed(address string) string {
 		return ""
 	case c.Starts() && Remote(address):
 		return fmt.Sprintf("%s goes to %s, and is run as typed: its container is %s", c.title(), text.Clean(address), consequence)
-	case composeVerb == "up" && !c.ReturnsAtOnce():
-		return fmt.Sprintf("the containers of %s are not the job's, so they are %s, and it may succeed though they fail: use `%s run`",
-			c.title(), consequence, c.Engine)
 	case composeVerb == "up" || composeVerb == "run" || composeVerb == "start" || c.Verb == "start":
 		return fmt.Sprintf("the containers of %s are not the job's, so they are %s: use `%s run`", c.title(), consequence, c.Engine)
 	case !c.Starts() && c.ReturnsAtOnce():

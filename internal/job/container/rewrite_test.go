@@ -131,6 +131,37 @@ func TestRemarksBeforeAJobIsQueued(t *testing.T) {
 	}
 }
 
+func TestComposeUpGetsAServicesStatus(t *testing.T) {
+	const help = "Usage:  docker compose up [OPTIONS] [SERVICE...]\n      --abort-on-container-failure"
+	for line, want := range map[string]string{
+		"docker compose up":                         "docker compose up FLAG",
+		"sudo docker -D compose -f up up --build a": "sudo docker -D compose -f up up FLAG --build a",
+		"docker-compose -p x up":                    "docker-compose -p x up FLAG",
+		"docker compose up FLAG=false":              "doubt",
+		"docker compose up -d":                      "doubt",
+		"docker compose up --wait":                  "doubt",
+		"docker compose up FLAG":                    "",
+		"docker compose up --exit-code-from=a":      "",
+		"docker compose up --no-start":              "",
+		"docker compose run up":                     "",
+	} {
+		call, _ := Parse(strings.Fields(strings.ReplaceAll(line, "FLAG", AbortOnFailure)))
+		got := ""
+		if call.Doubt() != "" {
+			got = "doubt"
+		}
+		if argv, ok := call.Aborting(help); call.HidesFailure() && ok {
+			got = strings.ReplaceAll(strings.Join(argv, " "), AbortOnFailure, "FLAG")
+		}
+		if got != want {
+			t.Errorf("%s: got %q, want %q", line, got, want)
+		}
+		if _, ok := call.Aborting("usage: podman-compose up " + AbortOnFailure); ok {
+			t.Errorf("%s: another program's help was believed", line)
+		}
+	}
+}
+
 func TestMentions(t *testing.T) {
 	files := map[string]string{
 		"plain.sh": "python train.py; bash plain.sh", "train.py": "print('see hidden.sh')", "hidden.sh": "docker run img",

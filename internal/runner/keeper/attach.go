@@ -28,6 +28,8 @@ type Attachment struct {
 	Argv, Env job.Words
 	// Notes are about the calls that will get round it.
 	Notes []string
+	// Doubt is set if one of those could hide a failure.
+	Doubt string
 }
 
 // Attach routes a job's calls to container engines through shims. It changes nothing for a job that mentions no engine.
@@ -52,10 +54,10 @@ func Attach(argv job.Words, c job.Context, plan Plan) (Attachment, error) {
 		env = env.With("PATH", shims+":"+search)
 	}
 	call, isCall := container.Parse(argv)
-	if isCall && call.Starts() && (strings.Contains(argv[0], "/") || slices.Contains(programs, argv[0])) {
+	if isCall && (call.Starts() || call.HidesFailure()) && (strings.Contains(argv[0], "/") || slices.Contains(programs, argv[0])) {
 		argv = slices.Concat(job.Words{"/proc/self/exe", shimVerb}, argv)
 	}
-	return Attachment{argv, plan.writeTo(env), review.Notes}, nil
+	return Attachment{argv, plan.writeTo(env), review.Notes, review.Doubt}, nil
 }
 
 // passToCleaners gives the whole job the variables that a shim would have given to these calls.

@@ -26,6 +26,7 @@ const (
 
 	detachedSuffix = ".detached"
 	endedSuffix    = ".ended"
+	doubtName      = "doubt"
 )
 
 // A Set is the containers of one attempt. It is the path of a folder, which the first of them makes.
@@ -111,6 +112,22 @@ func (s Set) recordEnd(run string, end ending) (recorded bool) {
 		what = "a container that it started had gone before its status could be read"
 	}
 	return os.Symlink(strconv.Itoa(end.Status)+" "+what, s.path(run, endedSuffix)) == nil
+}
+
+// recordDoubt keeps the first that is not "".
+func (s Set) recordDoubt(doubt string) {
+	if doubt != "" && os.MkdirAll(string(s), 0o700) == nil {
+		_ = os.Symlink(doubt, s.path(doubtName, "")) // the log has a remark in any case
+	}
+}
+
+// Doubt says why a call that a shim could not follow may have hidden a failure, or is "". It comes before Conclude.
+func (s Set) Doubt() string {
+	if s == "" {
+		return ""
+	}
+	doubt, _ := os.Readlink(s.path(doubtName, "")) // most jobs have none
+	return text.Clean(doubt)
 }
 
 // Is reports whether a process is a keeper.

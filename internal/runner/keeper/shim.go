@@ -61,6 +61,8 @@ func runShim(argv []string, whole bool) (status int) {
 	}
 	s := &shim{plan: plan, call: call, engine: call.Client(), whole: whole}
 	switch {
+	case call.HidesFailure():
+		return become(s.composeUp(argv))
 	case !call.Starts() || !call.Complete():
 		s.recordDismissals()
 		s.remarkIfUnfollowed("")
@@ -126,8 +128,22 @@ func (s *shim) remarkIfUnfollowed(address string) (unfollowed bool) {
 	remark := s.call.Unfollowed(address)
 	if remark != "" {
 		say(remark)
+		s.plan.Set.recordDoubt(s.call.Doubt())
 	}
 	return remark != ""
+}
+
+// composeUp has Compose give the status of a service that fails, if it can.
+func (s *shim) composeUp(typed []string) (argv []string) {
+	help, _ := s.engine.call(s.call.ComposeHelp()...) // without it, the call runs as typed
+	argv, aborts := s.call.Aborting(help)
+	if !aborts {
+		s.remarkIfUnfollowed("")
+		return typed
+	}
+	say(s.call.Unfollowed(""))
+	say("added " + container.AbortOnFailure + ", so that a service which fails stops the others and gives its status")
+	return argv
 }
 
 // rewrite also says what it changed, and sets the client's variables.

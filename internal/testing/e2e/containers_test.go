@@ -245,6 +245,53 @@ func TestTheOutcomeOfAContainerIsTrue(t *testing.T) {
 	}
 }
 
+func TestAServiceThatFailsFailsItsJob(t *testing.T) {
+	d := newDock(t)
+	d.Write("good", "exit 0")
+	d.Write("bad", "exit 3")
+	const room = "--mem 2G --util 10 "
+	for id, code := range map[string]int{
+		d.command(room + "-- docker compose up good bad"):               3,
+		d.command(room + "-- " + d.engine + "/docker compose up bad"):   3,
+		d.line(room, "docker compose up good && docker compose up bad"): 3,
+		d.command(room + "-- docker compose up good"):                   0,
+	} {
+		j, _ := endOf(d.Machine, id)
+		if j.ExitCode.Or(noCode) != code || job.InDoubt(j.State, j.Reason) {
+			t.Errorf("%q is %s: %s", j.Command, j.State, j.Reason)
+		}
+	}
+}
+
+func TestASuccessThatCannotBeCheckedSaysSo(t *testing.T) {
+	d := newDock(t)
+	d.check(os.WriteFile(filepath.Join(d.engine, "old"), nil, 0o600))
+	d.Write("bad", "exit 3")
+	d.Write("by-path.sh", d.engine+"/docker run -d image sh bad; ls")
+	d.Write("hidden.py", "import os; os.system('docker compose up -d bad >/dev/null 2>&1')")
+	const room = "--mem 2G --util 10 "
+	doubts := map[string]string{
+		d.command(room + "-- docker compose up bad"):        "a service of docker compose up may have failed",
+		d.line(room, d.engine+"/docker compose up bad; ls"): "a service of docker compose up may have failed",
+		d.line(room, "docker compose up -d bad; ls"):        "the work that docker compose up started may have failed",
+		d.command(room + "-- python3 hidden.py"):            "the work that docker compose up started may have failed",
+		d.command(room + "-- bash by-path.sh"):              "the work that docker run started may have failed",
+	}
+	plain := d.line(room, "docker run -d image true; ls")
+	d.Run("wait")
+	for id, doubt := range doubts {
+		d.says(d.Run("show", id), "succeeded: exit status 0, but "+doubt)
+		d.says(d.Run("ls", id), doubt)
+		d.says(d.Run("report"), doubt)
+	}
+	if reason := d.show(plain).Reason; reason != "exit status 0" {
+		t.Errorf("a container that was followed gives %q", reason)
+	}
+	dashboard := d.Terminal(rig.Window{Columns: 160, Rows: 36})
+	dashboard.Await("but a service of")
+	picture(dashboard, "doubts")
+}
+
 func TestAContainersOverrunIsSeen(t *testing.T) {
 	d := newDock(t)
 	d.Write("greedy", "test $COTENANT_ATTEMPT = 1 && work=600 || work=0.1; exec gpurig job --mem 8000 --grow-to 18432 --grow-at 0.1 --work $work")

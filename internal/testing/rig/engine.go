@@ -13,6 +13,7 @@ import (
 
 // StandInEngine gives the machine a docker and a podman, whose containers are a server's children, in cgroups of their own.
 // The folder has a file named calls, with a line for each. While it has one named stuck, no container can be signalled.
+// While it has one named old, Compose lacks --abort-on-container-failure.
 // Call it before anything else runs, so that nothing asks a real engine about these containers.
 func (m *Machine) StandInEngine() (folder string) {
 	m.t.Helper()

@@ -236,7 +236,7 @@ func (r row) reason() canvas.Line {
 	switch {
 	case r.Reason == "":
 		return nil
-	case r.State == job.Running, r.State == job.Held:
+	case r.State == job.Running, r.State == job.Held, job.InDoubt(r.State, r.Reason):
 		return theme.Warning.Text(r.Reason)
 	case r.State == job.Failed:
 		return theme.Bad.Text(r.Reason)
