@@ -165,6 +165,11 @@ func isShell(program string) bool {
 	return slices.Contains([]string{"sh", "bash", "dash", "zsh"}, filepath.Base(program))
 }
 
+// runsScript reports whether a command runs the shell script that it is given.
+func runsScript(program string) bool {
+	return isShell(program) || program == "source" || program == "."
+}
+
 func isCommandFlag(arg string) bool {
 	return strings.HasPrefix(arg, "-") && strings.HasSuffix(arg, "c")
 }

@@ -2,7 +2,6 @@ package job
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -71,16 +70,9 @@ func (s Spec) checkConda(calls []Words, c Context) error {
 			"activate the environment before `cotenant`, or write --shell -- '%[1]s activate NAME && COMMAND'", name)
 	case !isShell(shell):
 		return nil // fish and tcsh read their start-up files
-	case c.Getenv(environmentTools[name].variable) == "" && !c.onPath(name):
+	case c.Getenv(environmentTools[name].variable) == "" && c.Which(name) == "":
 		return fmt.Errorf("`%[1]s activate` would fail, because %[1]s is not on the PATH and $%[2]s is not set: "+
 			"add the job from a shell in which %[1]s works", name, environmentTools[name].variable)
 	}
 	return nil
-}
-
-func (c Context) onPath(program string) bool {
-	return slices.ContainsFunc(filepath.SplitList(c.Getenv("PATH")), func(dir string) bool {
-		_, err := os.Stat(c.Resolve(filepath.Join(dir, program)))
-		return err == nil
-	})
 }

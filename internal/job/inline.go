@@ -50,7 +50,7 @@ func (in *inliner) scriptOf(argv Words, folder string) (path, source string) {
 	if len(argv) == 0 || runsLine(argv) || in.inlined == mostInlined {
 		return "", ""
 	}
-	byShell := container.IsShell(argv[0])
+	byShell := runsScript(argv[0])
 	if byShell {
 		argv = slices.DeleteFunc(slices.Clone(argv[1:]), func(word string) bool { return strings.HasPrefix(word, "-") })
 	}
@@ -73,7 +73,7 @@ func (in *inliner) scriptOf(argv Words, folder string) (path, source string) {
 // shellOf stands for the shell that runs a script.
 func shellOf(argv Words, source string) Words {
 	flags := interpreterOf(source)
-	if container.IsShell(argv[0]) {
+	if runsScript(argv[0]) {
 		flags = argv[1:2]
 	}
 	if slices.ContainsFunc(flags, logsIn) {

@@ -16,7 +16,8 @@ var (
 		"env", "nice", "nohup", "time", "timeout", "stdbuf", "exec", "sh", "bash", "zsh",
 		"uv", "poetry", "pixi", "run", "torchrun", "accelerate", "launch", "deepspeed", "mpirun",
 	}
-	scriptExtensions = []string{".py", ".sh", ".jl", ".R", ".ipynb"}
+	shellExtensions  = []string{".sh", ".bash"}
+	scriptExtensions = append([]string{".py", ".jl", ".R", ".ipynb"}, shellExtensions...)
 )
 
 // DefaultName is the name of a job that runs these words.

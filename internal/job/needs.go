@@ -106,7 +106,7 @@ func (n Need) MetIn(c Context) bool {
 	isPath := strings.Contains(name, "/")
 	switch {
 	case n.Kind == NeedsProgram && !isPath:
-		return c.onPath(name)
+		return c.Which(name) != ""
 	case n.Kind == NeedsEnvironment && !isPath:
 		return c.hasCondaEnvironment(name)
 	}

@@ -25,6 +25,16 @@ var Programs = map[string]Engine{
 	"docker-compose": Docker, "podman-compose": Podman,
 }
 
+// NamesEngine reports whether a text has the name of an engine's client in it.
+func NamesEngine(text string) bool {
+	for program := range Programs {
+		if strings.Contains(text, program) {
+			return true
+		}
+	}
+	return false
+}
+
 // A Call is a command to an engine, in its parts.
 type Call struct {
 	// Sudo is that program with its own arguments, if the command begins so.

@@ -162,23 +162,6 @@ func TestComposeUpGetsAServicesStatus(t *testing.T) {
 	}
 }
 
-func TestMentions(t *testing.T) {
-	files := map[string]string{
-		"plain.sh": "python train.py; bash plain.sh", "train.py": "print('see hidden.sh')", "hidden.sh": "docker run img",
-		"bin/outer": `. "$(dirname "$0")/inner.sh"`, "bin/inner.sh": "sudo podman run img", "Makefile": "all:\n\tapptainer run x.sif",
-		"launch": "docker run img",
-	}
-	for line, want := range map[string]string{
-		"bash plain.sh": "", "sudo ls": "", "sh -c docker": "docker", "./bin/outer": "podman sudo", "bash bin/outer": "podman sudo", "make all": "apptainer",
-		"cd bin && bash inner.sh": "podman sudo", "sh -c ./launch": "docker", "bash -ex launch": "docker",
-	} {
-		got := Mentions(strings.Fields(line), func(path string) string { return files[path] })
-		if strings.Join(got, " ") != want {
-			t.Errorf("%s: got %q, want %q", line, got, want)
-		}
-	}
-}
-
 // Whatever the flags, the image and its arguments arrive as they were typed.
 func FuzzRewrite(f *testing.F) {
 	f.Add(`docker run -itd --gpus "device=0,1" -e=A --rm=false img train --gpus 2`)

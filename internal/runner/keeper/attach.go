@@ -1,27 +1,20 @@
 package keeper
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"cotenant/config"
 	"cotenant/internal/base/wholefile"
 	"cotenant/internal/job"
 	"cotenant/internal/job/container"
 	"cotenant/internal/job/instance"
 )
 
-const (
-	shimsPrefix = "cotenant-shims-"
-	// Of a longer script, only this much is searched for an engine's name.
-	longestScript = 256 * config.KiB
-)
+const shimsPrefix = "cotenant-shims-"
 
 // An Attachment is how a job is started, so that its containers are a part of it.
 type Attachment struct {
@@ -35,8 +28,8 @@ type Attachment struct {
 // Attach routes a job's calls to container engines through shims. It changes nothing for a job that mentions no engine.
 // Its error is for a job that would end at once, and leave its work to a container that nothing follows.
 func Attach(argv job.Words, c job.Context, plan Plan) (Attachment, error) {
-	read := func(path string) string { return readScript(c.Resolve(path)) }
-	mentioned := container.Mentions(argv, read)
+	read := c.ScriptReader()
+	mentioned := job.MentionedEngines(argv, read)
 	if mentioned == nil {
 		return Attachment{Argv: argv, Env: c.Env}, nil
 	}
@@ -45,13 +38,12 @@ func Attach(argv job.Words, c job.Context, plan Plan) (Attachment, error) {
 		return Attachment{}, review.Refusal
 	}
 	env := plan.passToCleaners(review.Cleaners, c)
-	search := c.Getenv("PATH")
 	// A shim for a program that is missing would mislead a script that looks for it.
-	programs := slices.DeleteFunc(mentioned, func(program string) bool { return !isOnPath(program, search) })
+	programs := slices.DeleteFunc(mentioned, func(program string) bool { return !filepath.IsAbs(c.Which(program)) })
 	shims, err := makeShims(plan.Set, programs)
 	// Without them, as on a full disk, a script's containers run as typed.
 	if err == nil {
-		env = env.With("PATH", shims+":"+search)
+		env = env.With("PATH", shims+":"+c.Getenv("PATH"))
 	}
 	call, isCall := container.Parse(argv)
 	if isCall && (call.Starts() || call.HidesFailure()) && (strings.Contains(argv[0], "/") || slices.Contains(programs, argv[0])) {
@@ -87,33 +79,6 @@ func Detach(env job.Words) job.Words {
 	}
 	isShims := func(folder string) bool { return strings.HasPrefix(filepath.Base(folder), shimsPrefix) }
 	return env.With("PATH", strings.Join(slices.DeleteFunc(strings.Split(search, ":"), isShims), ":"))
-}
-
-// readScript gives "" for all but a file of text.
-func readScript(path string) string {
-	status, err := os.Stat(path)
-	if err != nil || !status.Mode().IsRegular() {
-		return ""
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
-	start := make([]byte, 512)
-	n, _ := file.Read(start)
-	if bytes.IndexByte(start[:n], 0) >= 0 {
-		return ""
-	}
-	rest, _ := io.ReadAll(io.LimitReader(file, int64(longestScript))) // a part is better than nothing
-	return string(start[:n]) + string(rest)
-}
-
-func isOnPath(program, search string) bool {
-	return slices.ContainsFunc(filepath.SplitList(search), func(folder string) bool {
-		status, err := os.Stat(filepath.Join(folder, program))
-		return filepath.IsAbs(folder) && err == nil && !status.IsDir()
-	})
 }
 
 // makeShims gives a folder of links to this program, which jobs with the same engines share.

@@ -1,20 +1,22 @@
-package container
+package job
 
 import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"cotenant/internal/job/container"
 )
 
-// These bound what Mentions reads for one job, and what it looks for.
+// These bound what MentionedEngines reads for one job, and what it looks for.
 const (
 	mostScripts = 16
 	mostPaths   = 64
 )
 
-// Mentions lists the engines' clients that a command names, itself or in its scripts, and sudo if that is named besides.
+// MentionedEngines lists the engines' clients that a command names, itself or in its scripts, and sudo if that is named besides.
 // It is nil for a job without containers. read gives a script's text, or "".
-func Mentions(argv []string, read func(path string) string) (programs []string) {
+func MentionedEngines(argv []string, read func(path string) string) (programs []string) {
 	texts := []string{strings.Join(argv, " ")}
 	var scripts scripts
 	if len(argv) > 0 && strings.Contains(argv[0], "/") {
@@ -28,14 +30,14 @@ func Mentions(argv []string, read func(path string) string) (programs []string) 
 		if text != "" {
 			texts = append(texts, text)
 		}
-		if filepath.Ext(path) != ".py" {
+		if !isScriptName(path) || slices.Contains(shellExtensions, filepath.Ext(path)) {
 			scripts.findIn(text, filepath.Dir(path))
 		}
 	}
 	mentioned := func(program string) bool {
 		return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, program) })
 	}
-	for program := range Programs {
+	for program := range container.Programs {
 		if mentioned(program) {
 			programs = append(programs, program)
 		}
@@ -45,16 +47,6 @@ func Mentions(argv []string, read func(path string) string) (programs []string) 
 	}
 	slices.Sort(programs)
 	return programs
-}
-
-// NamesEngine reports whether a text has the name of an engine's client in it.
-func NamesEngine(text string) bool {
-	for program := range Programs {
-		if strings.Contains(text, program) {
-			return true
-		}
-	}
-	return false
 }
 
 // scripts are the paths that may lead to one.
@@ -76,12 +68,12 @@ func (s *scripts) findIn(text, folder string) {
 			s.workingFolder = word
 		case word == "make":
 			s.add("Makefile")
-		case isScript(word) || (IsShell(previous) && !isFlag(word)):
+		case mayBeScript(word) || (runsScript(previous) && !strings.HasPrefix(word, "-")):
 			s.add(word)
 			s.add(filepath.Join(folder, filepath.Base(word)))
 		}
 		// As in bash -x train.
-		if !isFlag(word) {
+		if !strings.HasPrefix(word, "-") {
 			previous = word
 		}
 	}
@@ -97,14 +89,7 @@ func (s *scripts) add(path string) {
 
 func isSeparator(r rune) bool { return strings.ContainsRune(" \t\r\n;&|()<>\"'`=", r) }
 
-// isScript goes by the name alone.
-func isScript(word string) bool {
-	extension := filepath.Ext(word)
-	return extension == ".sh" || extension == ".bash" || extension == ".py" || (extension == "" && strings.HasPrefix(word, "./"))
-}
-
-// IsShell reports whether a command runs the shell script that it is given.
-func IsShell(program string) bool {
-	_, name := filepath.Split(program)
-	return slices.Contains([]string{"sh", "bash", "dash", "zsh", "source", "."}, name)
+// mayBeScript goes by the name alone.
+func mayBeScript(word string) bool {
+	return isScriptName(word) || (filepath.Ext(word) == "" && strings.HasPrefix(word, "./"))
 }
