@@ -90,11 +90,11 @@ func (f *follower) order() (runner.Order, error) {
 }
 
 func (f *follower) enterSnapshot(inRealFolder runner.Order) (runner.Order, error) {
-	context, command, err := worktree.NewSnapshots(f.attempts.paths).Enter(f.job.Snapshot, f.job.ID, f.context, f.job.Spec.Command)
+	spec := f.job.Spec.WithCopiersByName()
+	context, command, err := worktree.NewSnapshots(f.attempts.paths).Enter(f.job.Snapshot, f.job.ID, f.context, spec.Command)
 	if err != nil {
 		return runner.Order{}, fmt.Errorf("its snapshot: %w", err)
 	}
-	spec := f.job.Spec
 	spec.Command = command
 	order := runner.NewOrder(spec, context)
 	order.Output = inRealFolder.Output
@@ -168,5 +168,11 @@ func (f *follower) leaveSnapshot(ending *queue.Ending) {
 	ending.Notes = append(ending.Notes, notes...)
 	if err != nil {
 		ending.Undelivered = err.Error()
+		return
+	}
+	// Outside the work tree, nothing has looked for the links that it copied.
+	program := f.job.Spec.UnseenCopy(f.context.ScriptReader())
+	if program != "" {
+		ending.Doubt = program + " may have copied only its snapshot's links, and left the real things in the work tree"
 	}
 }

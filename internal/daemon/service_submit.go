@@ -86,6 +86,7 @@ func (s *service) readFolder(ctx context.Context, submission job.Submission) (qu
 		if err != nil {
 			return addition, err
 		}
+		addition.Remarks = append(addition.Remarks, submission.UnseenCopyRemarks()...)
 	}
 	// If the folder hung until the client gave up, its user takes the jobs for not queued.
 	return addition, ctx.Err()

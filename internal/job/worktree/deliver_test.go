@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -67,6 +68,62 @@ func TestDeliveryLosesNothing(t *testing.T) {
 				t.Errorf("the notes are %q, without %q", notes, c.note)
 			}
 			p.expect(p.sh(c.then), c.want)
+		})
+	}
+}
+
+func TestABackupIsWholeBeforeTheJobGoesOn(t *testing.T) {
+	// Each leaves the backup of out/r at a path. $1 is a folder outside the work tree.
+	for backup, path := range map[string]string{
+		"rsync -a out saved/":                     "saved/out/r",
+		"rsync -a ./out older/deep/ --delete":     "older/deep/out/r",
+		"rsync -a out older/; rsync -a out older": "older/out/r",
+		"rsync -a out $1/":                        "$1/out/r",
+		"rsync -aR out $1":                        "$1/out/r",
+		"rsync -a . $1":                           "$1/out/r",
+		"rsync -a ./ $1/ --delete":                "$1/out/r",
+		"rsync -a --exclude older older out $1; test ! -e $1/older":              "$1/out/r",
+		"rsync -a src .; test -L src/cache; cp -r out $1":                        "$1/out/r",
+		"rsync -a --copy-unsafe-links --exclude own . $1":                        "$1/out/r",
+		"rsync -a --exclude cache src $1; test -f $1/src/model.py; cp -r out $1": "$1/out/r",
+		"cp -r . $1/all":                    "$1/all/out/r",
+		"cp -a ../my* $1; mv $1/my* $1/all": "$1/all/out/r",
+		"cp -r --parents out $1":            "$1/out/r",
+		"cp -r src saved":                   "saved/cache/r",
+		"rsync -a src $1":                   "$1/src/cache/r",
+	} {
+		t.Run(backup, func(t *testing.T) {
+			if _, err := exec.LookPath("rsync"); err != nil {
+				t.Skip("needs rsync")
+			}
+			p := newProject(t, t.TempDir())
+			outside := filepath.Join(t.TempDir(), "outside")
+			p.sh("mkdir -p out src/cache older/deep older/out; echo old | tee out/r src/cache/r; ln -s /absent own")
+			p.check(os.Mkdir(outside, 0o700))
+			p.inside(p.capture(), 1, strings.ReplaceAll(backup, "$1", `"$1"`)+"; echo new | tee out/r src/cache/r", outside)
+			p.leave(1)
+			p.check(os.RemoveAll(p.folder(1)))
+			p.expect(p.run(p.context, []string{"cat", strings.ReplaceAll(path, "$1", outside), "out/r"}), "old new")
+		})
+	}
+}
+
+func TestAnRsyncThatWouldCopyOnlyLinksFailsTheJob(t *testing.T) {
+	for _, call := range []string{`rsync -aq --delete --exclude .git . "$1"`, `rsync -a --delete -e ./elsewhere . "there:$1"`} {
+		t.Run(call, func(t *testing.T) {
+			if _, err := exec.LookPath("rsync"); err != nil {
+				t.Skip("needs rsync")
+			}
+			p := newProject(t, t.TempDir())
+			backup, err := os.MkdirTemp("", "backup-") // with a name that no shell would split
+			p.check(err)
+			defer os.RemoveAll(backup)
+			p.sh(`printf '#!/bin/sh\nshift; exec "$@"' > elsewhere; chmod +x elsewhere; mkdir out; echo old > out/r; cp -r out ` + backup)
+			p.inside(p.capture(), 1, call+" || true", backup)
+			if _, err := p.Leave(1); err == nil || !strings.Contains(err.Error(), "only in the work tree") {
+				t.Errorf("got %v", err)
+			}
+			p.expect(p.sh("cd "+backup+"; test ! -L out; cat out/r"), "old")
 		})
 	}
 }

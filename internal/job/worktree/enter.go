@@ -117,13 +117,13 @@ func (s Snapshots) Enter(id string, jobID int, context job.Context, words job.Wo
 		return context, nil, fmt.Errorf("%s now leads out of the work tree of the snapshot, so retry the job with --fresh-snapshot", context.Dir)
 	}
 	c.addFolder(name) // from a link, ../train.py would be the work tree's
-	if err := s.build(c, id, jobID, context.Umask); err != nil {
+	if err := s.build(c, id, jobID, context); err != nil {
 		os.RemoveAll(s.folder(jobID))
 		return context, nil, fmt.Errorf("copy the snapshot: %w", err)
 	}
 	turned := job.Context{Dir: job.Path(c.copyPath(name)), Env: c.turnEnv(context), Umask: context.Umask, Conditions: context.Conditions}
 	turned.Env = append(turned.Env, "PWD="+string(turned.Dir))
-	s.putCpOnPath(jobID, turned.Env)
+	s.putCopiersOnPath(jobID, turned.Env)
 	words = slices.Clone(words)
 	for i, word := range words {
 		words[i] = c.turn(word)
@@ -131,15 +131,15 @@ func (s Snapshots) Enter(id string, jobID int, context job.Context, words job.Wo
 	return turned, words, nil
 }
 
-func (s Snapshots) build(c *jobCopy, id string, jobID, umask int) error {
+func (s Snapshots) build(c *jobCopy, id string, jobID int, context job.Context) error {
 	if err := errors.Join(removeTree(s.folder(jobID)), os.MkdirAll(s.folder(jobID), 0o700)); err != nil {
 		return err
 	}
-	if err := errors.Join(os.Symlink(c.real, c.via), s.writeCp(jobID)); err != nil {
+	if err := errors.Join(os.Symlink(c.real, c.via), s.writeCopiers(jobID, context)); err != nil {
 		return err
 	}
 	for name := range c.folders {
-		if err := os.MkdirAll(c.copyPath(name), fs.ModePerm&^fs.FileMode(umask)|0o700); err != nil {
+		if err := os.MkdirAll(c.copyPath(name), fs.ModePerm&^fs.FileMode(context.Umask)|0o700); err != nil {
 			return err
 		}
 	}

@@ -43,6 +43,10 @@ func (s Snapshots) Leave(jobID int) (notes []string, err error) {
 		return notes, fmt.Errorf("it copied only a link from %s, and the real thing has changed since, so there is no such copy: "+
 			"in a snapshot, have the program follow links, as `rsync -aL` does", some(d.notCopied))
 	}
+	if s.refusedCopy(jobID) {
+		return notes, errors.New("an rsync was refused, since it would have copied only the snapshot's links, " +
+			"so what it was to copy is only in the work tree: add --copy-unsafe-links")
+	}
 	return notes, nil
 }
 

@@ -11,21 +11,31 @@ import (
 	"time"
 
 	"cotenant/internal/base/wholefile"
+	"cotenant/internal/job"
 )
 
-//go:embed cp.sh
-var cpScript []byte
+//go:embed copier.sh
+var copierScript []byte
 
 func (s Snapshots) binPath(jobID int) string { return filepath.Join(s.folder(jobID), "bin") }
 
-func (s Snapshots) writeCp(jobID int) error {
-	if err := os.Mkdir(s.binPath(jobID), 0o700); err != nil {
-		return err
+func (s Snapshots) writeCopiers(jobID int, context job.Context) error {
+	err := os.Mkdir(s.binPath(jobID), 0o700)
+	for _, program := range job.Copiers {
+		// One for a program that is missing would mislead a script that looks for it.
+		if context.Which(program) != "" {
+			err = errors.Join(err, os.WriteFile(filepath.Join(s.binPath(jobID), program), copierScript, 0o700))
+		}
 	}
-	return os.WriteFile(filepath.Join(s.binPath(jobID), "cp"), cpScript, 0o700)
+	return err
 }
 
-func (s Snapshots) putCpOnPath(jobID int, env []string) {
+// refusedCopy reports whether copier.sh has refused a call, which the job may have taken no notice of.
+func (s Snapshots) refusedCopy(jobID int) bool {
+	return wholefile.Exists(filepath.Join(s.binPath(jobID), "refused"))
+}
+
+func (s Snapshots) putCopiersOnPath(jobID int, env []string) {
 	for i, entry := range env {
 		if folders, isPath := strings.CutPrefix(entry, "PATH="); isPath {
 			env[i] = "PATH=" + s.binPath(jobID) + ":" + folders
