@@ -2,12 +2,10 @@ package link
 
 import (
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"cotenant/config"
@@ -23,16 +21,8 @@ func AwaitChoosing(ctx context.Context, paths config.Paths) (done func()) {
 	if here.makeFolder() != nil {
 		return func() {}
 	}
-	lock, err := os.OpenFile(filepath.Join(here.folder(), "choosing.lock"), os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return func() {}
-	}
-	for errors.Is(syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
-		if pause(ctx, 20*time.Millisecond) != nil {
-			break
-		}
-	}
-	return func() { lock.Close() }
+	done, _ = awaitTurn(ctx, filepath.Join(here.folder(), "choosing.lock"), func() bool { return true })
+	return done
 }
 
 // MayHave reports whether the same jobs were sent to the host before, and no answer came. It does not ask the host.

@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"cotenant/internal/job/api"
@@ -101,14 +100,11 @@ func (h *Host) Keep(ctx context.Context) error {
 	if err := h.makeFolder(); err != nil {
 		return err
 	}
-	lock, err := os.OpenFile(h.file(".kept.lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	lock, err := tryLock(h.file(".kept.lock"), os.O_CREATE)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		return err
-	}
 	conn, err := h.connect(ctx, false)
 	if err != nil {
 		return err

@@ -5,10 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
-
-	"cotenant/internal/base/wholefile"
 )
 
 const (
@@ -43,7 +40,7 @@ func takeKey(folder, digest string) submissionKey {
 		if !same || strings.HasSuffix(value, draftSuffix) {
 			continue
 		}
-		if file := lockFile(path, 0); file != nil {
+		if file, err := tryLock(path, 0); err == nil {
 			return submissionKey{value: value, repeated: true, path: path, file: file}
 		}
 	}
@@ -56,25 +53,12 @@ const draftSuffix = ".new"
 func newKey(folder, digest string) submissionKey {
 	key := submissionKey{value: rand.Text()}
 	key.path = filepath.Join(folder, keyPrefix+digest+"-"+key.value)
-	key.file = lockFile(key.path+draftSuffix, os.O_CREATE)
+	key.file, _ = tryLock(key.path+draftSuffix, os.O_CREATE) // without it, the key is not kept
 	if key.file != nil && os.Rename(key.path+draftSuffix, key.path) != nil {
 		key.release()
 		key.file = nil
 	}
 	return key
-}
-
-// lockFile is nil if another command has the file, or has just deleted it.
-func lockFile(path string, flags int) *os.File {
-	file, err := os.OpenFile(path, os.O_RDWR|flags, 0o600)
-	if err != nil {
-		return nil
-	}
-	if syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil || !wholefile.Exists(path) {
-		file.Close()
-		return nil
-	}
-	return file
 }
 
 // forget must come before release.

@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
 	"cotenant/internal/base/wholefile"
@@ -52,7 +51,9 @@ func (h *Host) share(ctx context.Context) (sharing, error) {
 	shared.folder = h.folder()
 	shared.options = append(shared.options, "-o", "ControlMaster=auto", "-o", "ControlPath=./"+socket,
 		"-o", fmt.Sprintf("ControlPersist=%.0f", sharedFor.Seconds()))
-	shared.unlock, err = awaitTurn(ctx, filepath.Join(h.folder(), socket))
+	// One session makes the socket, where several that begin together would each make a connection.
+	path := filepath.Join(h.folder(), socket)
+	shared.unlock, err = awaitTurn(ctx, path+".lock", func() bool { return !wholefile.Exists(path) })
 	return shared, err
 }
 
@@ -73,25 +74,6 @@ func parseSettings(printed string) map[string]string {
 		settings[name] = value
 	}
 	return settings
-}
-
-// awaitTurn lets one session make the socket, where several that begin together would each make a connection.
-func awaitTurn(ctx context.Context, socket string) (unlock func(), err error) {
-	for !wholefile.Exists(socket) {
-		lock, _ := os.OpenFile(socket+".lock", os.O_RDWR|os.O_CREATE, 0o600)
-		if lock == nil {
-			break // at worst, there is a second connection
-		}
-		err = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-		if !errors.Is(err, syscall.EWOULDBLOCK) {
-			return func() { lock.Close() }, nil
-		}
-		lock.Close()
-		if err := pause(ctx, 20*time.Millisecond); err != nil {
-			return nil, err
-		}
-	}
-	return func() {}, nil
 }
 
 func pause(ctx context.Context, length time.Duration) error {
