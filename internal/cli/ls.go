@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"math"
 	"runtime/debug"
@@ -37,7 +36,7 @@ func lsCommand() *cobra.Command {
 			return err
 		}
 		refs := readRefs(cmd.Context(), args, typedHost(cmd))
-		hosts, targets, err := hostsToList(paths, typedHost(cmd), refs)
+		named, err := sortByHost(refs, typedHost(cmd), func(name string) ([]*link.Host, error) { return hostsToRead(paths, name) })
 		if err != nil {
 			return err
 		}
@@ -53,11 +52,7 @@ func lsCommand() *cobra.Command {
 			query.EndedSince = time.Time{}
 		}
 		debug.SetGCPercent(1000) // all that a listing allocates is needed until the command ends
-		listings := link.AskAll(cmd.Context(), hosts, func(ctx context.Context, host *link.Host) (api.Listing, error) {
-			query := query
-			query.Targets = targets[host]
-			return listingOn(ctx, paths, host, query)
-		})
+		listings := askForListings(cmd.Context(), paths, named, query)
 		// Two names of one queue may have been asked for different jobs.
 		if !slices.ContainsFunc(refs, func(ref link.Named) bool { return ref.Host != hostname.All }) {
 			listings = link.Distinct(listings)

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"cotenant/config"
@@ -44,35 +45,17 @@ func listingService(paths config.Paths) link.Service {
 // hasQueue keeps a look at a machine from making one.
 func hasQueue(paths config.Paths) bool { return instance.Used(paths) || instance.Running(paths) }
 
-// hostsToList gives each host its targets. A target that names no host is for those of --host.
-func hostsToList(paths config.Paths, typed string, refs []link.Named) ([]*link.Host, map[*link.Host]api.Targets, error) {
-	if len(refs) == 0 {
-		hosts, err := hostsToRead(paths, typed)
-		return hosts, nil, err
-	}
+// askForListings asks the hosts at once, each about its own targets.
+func askForListings(ctx context.Context, paths config.Paths, named []hostJobs, query api.Query) []hostListing {
 	var hosts []*link.Host
-	words := map[string][]string{}
-	for _, named := range refs {
-		meant, err := hostsToRead(paths, named.Host)
-		if err != nil {
-			return nil, nil, err
-		}
-		for _, host := range meant {
-			if words[host.Name] == nil {
-				hosts = append(hosts, host)
-			}
-			words[host.Name] = append(words[host.Name], named.Target)
-		}
+	for _, jobs := range named {
+		hosts = append(hosts, jobs.host)
 	}
-	targets := map[*link.Host]api.Targets{}
-	for _, host := range hosts {
-		parsed, err := api.ParseTargets(words[host.Name])
-		if err != nil {
-			return nil, nil, wrongUsage(err)
-		}
-		targets[host] = parsed
-	}
-	return hosts, targets, nil
+	return link.AskAll(ctx, hosts, func(ctx context.Context, host *link.Host) (api.Listing, error) {
+		query := query
+		query.Targets = named[slices.Index(hosts, host)].targets
+		return listingOn(ctx, paths, host, query)
+	})
 }
 
 func listingOn(ctx context.Context, paths config.Paths, host *link.Host, query api.Query) (api.Listing, error) {

@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -73,42 +72,6 @@ func hostNamed(name string) (*link.Host, error) {
 		return nil, usageErrorf("--host: %w", err)
 	}
 	return link.To(paths, name), nil
-}
-
-// hostJobs are the jobs that a command names on one machine.
-type hostJobs struct {
-	host    *link.Host
-	words   []string // without the host's name
-	targets api.Targets
-}
-
-// jobsByHost sorts a command's arguments by machine. Those that name none are for that of --host, which is the only one if there are no arguments.
-func jobsByHost(cmd *cobra.Command, args []string) ([]hostJobs, error) {
-	if len(args) == 0 {
-		host, err := flaggedHost(cmd)
-		return []hostJobs{{host: host}}, err
-	}
-	var named []hostJobs
-	for _, ref := range readRefs(cmd.Context(), args, typedHost(cmd)) {
-		host, err := hostNamed(ref.Host)
-		if err != nil {
-			return nil, err
-		}
-		at := slices.IndexFunc(named, func(jobs hostJobs) bool { return jobs.host.Name == host.Name })
-		if at < 0 {
-			at = len(named)
-			named = append(named, hostJobs{host: host})
-		}
-		named[at].words = append(named[at].words, ref.Target)
-	}
-	for i := range named {
-		targets, err := api.ParseTargets(named[i].words)
-		if err != nil {
-			return nil, wrongUsage(err)
-		}
-		named[i].targets = targets
-	}
-	return named, nil
 }
 
 // keepTrying makes a command that waits outlast the loss of its host, and say so once a minute.

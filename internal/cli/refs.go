@@ -4,10 +4,61 @@ import (
 	"context"
 	"slices"
 
+	"github.com/spf13/cobra"
+
 	"cotenant/internal/base/hostname"
 	"cotenant/internal/job/api"
 	"cotenant/internal/job/link"
 )
+
+// hostJobs are the jobs that a command names on one machine.
+type hostJobs struct {
+	host    *link.Host
+	words   []string // without the host's name
+	targets api.Targets
+}
+
+// jobsByHost sorts a command's arguments by machine. Those that name none are for that of --host, which is the only one if there are no arguments.
+func jobsByHost(cmd *cobra.Command, args []string) ([]hostJobs, error) {
+	oneHost := func(name string) ([]*link.Host, error) {
+		host, err := hostNamed(name)
+		return []*link.Host{host}, err
+	}
+	return sortByHost(readRefs(cmd.Context(), args, typedHost(cmd)), typedHost(cmd), oneHost)
+}
+
+// sortByHost gives each ref to the machines that its host's name means. Without refs, it gives those of unnamed, with no targets.
+func sortByHost(refs []link.Named, unnamed string, meantBy func(name string) ([]*link.Host, error)) (named []hostJobs, _ error) {
+	if len(refs) == 0 {
+		hosts, err := meantBy(unnamed)
+		for _, host := range hosts {
+			named = append(named, hostJobs{host: host})
+		}
+		return named, err
+	}
+	for _, ref := range refs {
+		hosts, err := meantBy(ref.Host)
+		if err != nil {
+			return nil, err
+		}
+		for _, host := range hosts {
+			at := slices.IndexFunc(named, func(jobs hostJobs) bool { return jobs.host.Name == host.Name })
+			if at < 0 {
+				at = len(named)
+				named = append(named, hostJobs{host: host})
+			}
+			named[at].words = append(named[at].words, ref.Target)
+		}
+	}
+	for i := range named {
+		targets, err := api.ParseTargets(named[i].words)
+		if err != nil {
+			return nil, wrongUsage(err)
+		}
+		named[i].targets = targets
+	}
+	return named, nil
+}
 
 // readRefs reads the jobs in a command's arguments. Those that name no host are on unnamed.
 // llama:7 is a job's name if that queue has such a job, unless llama is known to be a host.
