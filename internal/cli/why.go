@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -12,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"cotenant/config"
-	"cotenant/internal/base/text"
 	"cotenant/internal/insight/why"
 	"cotenant/internal/job/api"
 	"cotenant/internal/job/link"
@@ -40,7 +37,7 @@ It needs no daemon, but only the daemon keeps the history that --at reads.`,
 	pid := cmd.Flags().Int("pid", 0, "only the process with this `PID`, and its descendants")
 	at := cmd.Flags().String("at", "", "look at a past `TIME`: 03:00, 2h or a date")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		q := whyAsked{PID: *pid, Width: terminalWidth()}
+		q := whyAsked{PID: *pid}
 		q.GPUs, err = config.ParseGPUs(*gpus)
 		if err != nil {
 			return usageErrorf("--gpu: %w", err)
@@ -59,67 +56,48 @@ It needs no daemon, but only the daemon keeps the history that --at reads.`,
 			return err
 		}
 		host := named[0].host
-		q.Host = host.Name
 		q.Job = withoutHosts(args)
-		told, err := whyQuestion.Ask(cmd.Context(), host, q)
+		answer, err := whyQuestion.Ask(cmd.Context(), host, q)
 		if err != nil {
 			return err
 		}
+		answer.Reword(host.Hint)
 		if *asJSON {
-			return printJSON(told.JSON)
+			return printJSON(answer.Facts)
 		}
-		for i, line := range told.Lines {
-			told.Lines[i] = text.Clean(line)
-		}
-		return printLines(told.Lines)
+		return printLines(answer.Lines(terminalWidth()))
 	}
 	return cmd
 }
 
 // whyAsked is what was typed, for the machine that has the GPUs.
 type whyAsked struct {
-	Job   []string  `json:"job"` // one word, or none
-	GPUs  []string  `json:"gpus"`
-	PID   int       `json:"pid"`
-	At    time.Time `json:"at"`
-	Width int       `json:"width"`
-	// Host is what the asker calls that machine.
-	Host string `json:"host"`
+	Job  []string  `json:"job"` // one word, or none
+	GPUs []string  `json:"gpus"`
+	PID  int       `json:"pid"`
+	At   time.Time `json:"at"`
 }
 
-type whyTold struct {
-	JSON  json.RawMessage `json:"json"`
-	Lines []string        `json:"lines"`
-}
+var whyQuestion = link.Question[whyAsked, why.Answer]{Name: "why", Answer: answerWhy}
 
-var whyQuestion = link.Question[whyAsked, whyTold]{Name: "why", Answer: answerWhy}
-
-func answerWhy(ctx context.Context, paths config.Paths, asked whyAsked) (told whyTold, err error) {
+func answerWhy(ctx context.Context, paths config.Paths, asked whyAsked) (answer why.Answer, err error) {
 	q := why.Question{Paths: paths, Asked: time.Now(), At: asked.At, GPUs: asked.GPUs, PID: asked.PID}
 	q.Settings, err = config.Load(paths)
 	if err != nil {
-		return told, err
+		return answer, err
 	}
 	if len(asked.Job) > 0 {
 		j, err := jobToExplain(ctx, paths, asked.Job[0])
 		if err != nil {
-			return told, err
+			return answer, err
 		}
 		q.Job = config.Known(j)
 	}
-	answer, err := q.Answer()
+	answer, err = q.Answer()
 	if errors.As(err, new(why.UnknownGPUError)) {
-		return told, api.UsageErrorf("%v", err)
+		return answer, api.UsageErrorf("%v", err)
 	}
-	if err != nil {
-		return told, err
-	}
-	answer.Reword(link.To(paths, asked.Host).Hint)
-	var encoded bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false)
-	err = encoder.Encode(answer)
-	return whyTold{JSON: encoded.Bytes(), Lines: answer.Lines(asked.Width)}, err
+	return answer, err
 }
 
 // pastFlag reads a flag's value as a time that has been.

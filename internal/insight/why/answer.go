@@ -11,18 +11,26 @@ import (
 	"cotenant/monitor"
 )
 
-// An Answer is what `why --json` prints.
+// An Answer has all that Lines needs, so it can be laid out on another machine.
 type Answer struct {
+	Facts
+
+	// Heading comes before the findings, and AllClear stands in for both when there are none.
+	Heading  string `json:"heading"`
+	AllClear string `json:"all_clear"`
+	// Standing is a queued job's place and outlook.
+	Standing string `json:"standing"`
+	// ListsTenants lists who was on the GPUs even beside findings.
+	ListsTenants bool `json:"lists_tenants"`
+}
+
+// Facts are what `why --json` prints.
+type Facts struct {
 	At       time.Time         `json:"at"`
 	Job      *Job              `json:"job"`
 	Findings []Finding         `json:"findings"`
 	Remarks  []diagnose.Remark `json:"remarks"`
 	GPUs     []GPU             `json:"gpus"`
-
-	// heading comes before the findings, and allClear stands in for both when there are none.
-	heading, allClear string
-	// listsTenants lists who was on the GPUs even beside findings.
-	listsTenants bool
 }
 
 // A Job is the one that was asked about.
@@ -36,8 +44,6 @@ type Job struct {
 	// Setbacks has a sentence for each attempt that was followed by another, and for each of the job's notes.
 	Setbacks      []string                `json:"setbacks"`
 	ExpectedStart config.Maybe[time.Time] `json:"expected_start_at"`
-
-	standing string
 }
 
 // A Finding of the past also says how long it was shown.
@@ -63,7 +69,7 @@ type Process struct {
 }
 
 func newAnswer(at time.Time) Answer {
-	return Answer{At: at, Findings: []Finding{}, Remarks: []diagnose.Remark{}, GPUs: []GPU{}}
+	return Answer{Facts: Facts{At: at, Findings: []Finding{}, Remarks: []diagnose.Remark{}, GPUs: []GPU{}}}
 }
 
 // Reword passes each sentence that may advise a command through a function.

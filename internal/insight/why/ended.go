@@ -54,8 +54,8 @@ func (q Question) whileItRan() (Answer, error) {
 	if ran-watched > max(ran/10, notableLack) {
 		a.remark(fmt.Sprintf("The history lacks %s of that time.", text.Duration(ran-watched)))
 	}
-	a.heading = "In the " + text.Duration(ran) + " that it ran:"
-	a.allClear = "Nothing was wrong with the machine in the " + text.Duration(ran) + " that it ran."
+	a.Heading = "In the " + text.Duration(ran) + " that it ran:"
+	a.AllClear = "Nothing was wrong with the machine in the " + text.Duration(ran) + " that it ran."
 	return a, nil
 }
 

@@ -23,7 +23,6 @@ func describeJob(j api.Job, now time.Time) *Job {
 		LastLines:     append([]string{}, report.LogOf(j).Lines...),
 		Setbacks:      setbacksOf(j, now),
 		ExpectedStart: j.ExpectedStart,
-		standing:      j.Standing(now),
 	}
 }
 

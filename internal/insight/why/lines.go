@@ -23,17 +23,17 @@ func (a Answer) Lines(width int) []string {
 		for _, line := range a.Job.LastLines {
 			p.prose("  | ", "  |   ", line)
 		}
-		if a.Job.standing != "" {
-			p.prose("", "  ", "It is "+a.Job.standing+".")
+		if a.Standing != "" {
+			p.prose("", "  ", "It is "+a.Standing+".")
 		}
 		for _, setback := range a.Job.Setbacks {
 			p.prose("", "  ", setback)
 		}
 	}
-	if len(a.Findings) == 0 && a.allClear != "" {
-		p.prose("", "", a.allClear)
-	} else if a.heading != "" {
-		p.prose("", "", a.heading)
+	if len(a.Findings) == 0 && a.AllClear != "" {
+		p.prose("", "", a.AllClear)
+	} else if a.Heading != "" {
+		p.prose("", "", a.Heading)
 	}
 	for _, f := range a.Findings {
 		p.paragraph()
@@ -41,7 +41,7 @@ func (a Answer) Lines(width int) []string {
 		p.prose("  ", "  ", f.Summary)
 		p.prose("  -> ", "     ", f.Advice)
 	}
-	if len(a.GPUs) > 0 && (a.listsTenants || len(a.Findings) == 0) {
+	if len(a.GPUs) > 0 && (a.ListsTenants || len(a.Findings) == 0) {
 		p.paragraph()
 		p.table(tenantRows(a.GPUs))
 	}

@@ -47,12 +47,12 @@ func (q Question) now() (Answer, error) {
 	if focus.Waiting {
 		return a, nil
 	}
-	a.allClear = "Nothing was wrong in the " + text.Duration(view.Time.Sub(watched.began)) + " that it was watched."
+	a.AllClear = "Nothing was wrong in the " + text.Duration(view.Time.Sub(watched.began)) + " that it was watched."
 	for _, gpu := range view.GPUs {
 		switch {
 		case !slices.Contains(focus.Labels, gpu.Label()):
 		case gpu.Fault == monitor.Waking:
-			a.allClear = "No fault was found, but not every GPU answered."
+			a.AllClear = "No fault was found, but not every GPU answered."
 		case gpu.Error == "" && !gpu.Partitioned:
 			a.addGPU(history.GPUOf(&gpu))
 		}

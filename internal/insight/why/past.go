@@ -33,9 +33,9 @@ func (q Question) atMoment() (Answer, error) {
 		}
 	}
 	span := fmt.Sprintf("From %s to %s", record.From.Format("Jan 2 15:04:05"), record.To.Format(time.TimeOnly))
-	a.heading = span + ":"
-	a.allClear = span + ", nothing was wrong."
-	a.listsTenants = true
+	a.Heading = span + ":"
+	a.AllClear = span + ", nothing was wrong."
+	a.ListsTenants = true
 	return a, nil
 }
 

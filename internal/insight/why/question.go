@@ -37,6 +37,7 @@ func (q Question) Answer() (Answer, error) {
 	j := q.Job.Value
 	a, err := q.aboutJob(j)
 	a.Job = describeJob(j, q.Asked)
+	a.Standing = j.Standing(q.Asked)
 	return a, err
 }
 
