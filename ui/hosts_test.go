@@ -9,6 +9,7 @@ import (
 	tea "github.com/charmbracelet/bubbletea"
 
 	"cotenant/config"
+	"cotenant/internal/admit/machine"
 	"cotenant/internal/insight/report"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
@@ -75,6 +76,20 @@ func TestKeysActOnTheQueueOfTheirRow(t *testing.T) {
 	}
 	s.press("7", "right")
 	s.shows(t, "Report of lab", "a quiet night there")
+}
+
+func TestAdviceAboutAHostActsThere(t *testing.T) {
+	s, _ := twoQueues(t)
+	gpu := machine.GPU{Closed: config.Known(machine.Closure{})}
+	gpu.Processes = []machine.Process{{JobID: config.Known(41)}}
+	source := Machine{Name: "lab", Past: []machine.View{{Time: time.Now(), GPUs: []machine.GPU{gpu}}}}
+	ended, end := context.WithCancel(t.Context())
+	end()
+	watch(ended, source, s.options, s.hosts[1], s.window, func(message tea.Msg) { s.send(message) })
+	s.press(whyKey)
+	s.shows(t, "`ssh -t lab sudo nvidia-smi -r -i 0`")
+	s.press(processesKey)
+	s.shows(t, "lab:41")
 }
 
 func TestJobsOfALostHostAreUnknown(t *testing.T) {

@@ -32,7 +32,7 @@ func watch(ctx context.Context, source Machine, options Options, h *hosts.Host, 
 			recent.Add(view)
 		}
 		if passes%viewsPerDiagnosis == 0 {
-			latest = recent.Findings(options.Settings.Current())
+			latest = recent.Findings(options.Settings.Current()).Reworded(h.Hint)
 		}
 		passes++
 		diagnosis := latest

@@ -103,7 +103,7 @@ func cancelBooking(ctx context.Context, host *link.Host, f bookFlags) error {
 	if *f.asJSON {
 		return printJSON(map[string]int{"cancelled": f.cancel})
 	}
-	_, err := fmt.Printf("Booking %d is cancelled.\n", f.cancel)
+	_, err := fmt.Println(host.Says(fmt.Sprintf("Booking %d is cancelled.", f.cancel)))
 	return err
 }
 
@@ -136,7 +136,7 @@ func listBookings(ctx context.Context, host *link.Host, asJSON bool) error {
 		return printJSON(map[string]any{"bookings": rows})
 	}
 	if len(rows) == 0 {
-		_, err := fmt.Println(`Nobody has booked a GPU. To book: cotenant book --gpus 2 --from "thu 14:00" --for 3h`)
+		_, err := fmt.Println("Nobody has booked a GPU. To book:", host.Command(`cotenant book --gpus 2 --from "thu 14:00" --for 3h`))
 		return err
 	}
 	table := [][]string{{"ID", "USER", "GPUS", "FROM", "UNTIL", "STATE"}}

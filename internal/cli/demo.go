@@ -70,7 +70,8 @@ func narrateDemo(ctx context.Context, paths config.Paths, source monitor.Source,
 		return err
 	}
 	fmt.Print("\nTheir memory is claimed before they take it:\n\n")
-	if err := status.Write(os.Stdout, admit.NewObserver(paths, config.Default()).Observe(<-source.Snapshots()), 0); err != nil {
+	view := admit.NewObserver(paths, config.Default()).Observe(<-source.Snapshots())
+	if err := status.Write(os.Stdout, status.Machine{View: &view}, 0); err != nil {
 		return err
 	}
 	if _, err := queue.Wait(ctx, api.Targets{}); err != nil {

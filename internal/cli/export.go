@@ -52,7 +52,7 @@ the last line of its log, and the last, lowest and highest value of each --metri
 			return err
 		}
 		if len(listing.Jobs) == 0 {
-			return fmt.Errorf("there are no jobs in %s: `cotenant ls --all` lists the sweeps", text.List(args))
+			return hintedFor(host.Name, fmt.Errorf("there are no jobs in %s: `cotenant ls --all` lists the sweeps", text.List(args)))
 		}
 		outcomes, err := outcomesOf(cmd.Context(), host, listing.Jobs)
 		if err != nil {

@@ -132,7 +132,7 @@ func printListings(listings []hostListing, order sweep.Order, folded bool) error
 		}
 	}
 	if len(table.rows) == 1 {
-		remarkOf(listings[0].Host, listings[0].Host.Hint("no jobs: `cotenant add -- COMMAND` queues one"))
+		remarkOf(listings[0].Host, "no jobs: `cotenant add -- COMMAND` queues one")
 		return nil
 	}
 	if merged.UnreadMetrics > 0 {
@@ -156,7 +156,7 @@ func remarkOnQueue(listed hostListing) {
 		remarkOf(listed.Host, listed.Value.Problem)
 	}
 	if listed.Value.Paused {
-		remarkOf(listed.Host, listed.Host.Hint("the queue is paused: `cotenant resume` goes on"))
+		remarkOf(listed.Host, "the queue is paused: `cotenant resume` goes on")
 	}
 	for _, cluster := range listed.Value.Clusters {
 		remarkOf(listed.Host, describeCluster(cluster, time.Now()))

@@ -61,7 +61,7 @@ func (t *jobTable) shorten(name string) string {
 
 func (t *jobTable) addJob(j *api.Job) {
 	row := make([]string, 0, len(t.rows[0]))
-	row = append(row, link.Ref(j.Host, strconv.Itoa(j.ID)), string(j.State), t.shorten(j.Name), placeOf(*j), memoryOf(*j), text.Duration(timeOf(*j, t.now)))
+	row = append(row, link.RefOf(j.Host, j.ID), string(j.State), t.shorten(j.Name), placeOf(*j), memoryOf(*j), text.Duration(timeOf(*j, t.now)))
 	row = append(row, t.columns.Cells(j)...)
 	t.rows = append(t.rows, append(row, noteOf(j, t.now)))
 }

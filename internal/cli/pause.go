@@ -27,7 +27,7 @@ func wholeQueueOnly(advice string) cobra.PositionalArgs {
 		if len(args) == 0 {
 			return nil
 		}
-		return fmt.Errorf("%s is for the whole queue: %s", cmd.Name(), fmt.Sprintf(advice, text.Command(args)))
+		return hintedFor(typedHost(cmd), fmt.Errorf("%s is for the whole queue: %s", cmd.Name(), fmt.Sprintf(advice, text.Command(args))))
 	}
 }
 

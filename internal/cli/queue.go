@@ -97,9 +97,30 @@ func explainDoubt(err error, host *link.Host, command string) error {
 	return fmt.Errorf("%w\nIt is not known whether this was done: see %s", err, host.Hint("`cotenant "+command+"`"))
 }
 
-// remarkOf names the host, unless it is this machine.
+// remarkOf names the host, unless it is this machine, and makes the sentences' commands and ids mean that host's.
 func remarkOf(host *link.Host, sentences ...string) {
 	for _, sentence := range sentences {
-		remark("%s", host.Says(sentence))
+		remark("%s", host.Says(host.Hint(sentence)))
 	}
+}
+
+// A hintedError has advice for a host, which is empty for this machine.
+type hintedError struct {
+	host  string
+	cause error
+}
+
+func (e hintedError) Error() string { return link.Hint(e.host, e.cause.Error()) }
+func (e hintedError) Unwrap() error { return e.cause }
+
+// hintedFor makes an error's commands and ids mean those of a host. It passes nil through, and keeps an exit status.
+func hintedFor(host string, err error) error {
+	exit, hasStatus := errors.AsType[exitError](err)
+	switch {
+	case err == nil:
+		return nil
+	case hasStatus:
+		return exitError{exit.status, hintedFor(host, exit.cause)}
+	}
+	return hintedError{host, err}
 }

@@ -47,7 +47,9 @@ ran, their peak against their claimed memory, their energy, and how busy each GP
 			return printReports(cmd.Context(), hosts, since)
 		}
 		reports := link.AskEach(cmd.Context(), hosts, func(ctx context.Context, host *link.Host) (report.Report, error) {
-			return reportQuestion.Ask(ctx, host, since)
+			r, err := reportQuestion.Ask(ctx, host, since)
+			r.TakeFrom(host.Name)
+			return r, err
 		})
 		return printByHost(reports, len(hosts) > 1)
 	}

@@ -50,10 +50,12 @@ func answerPage(ctx context.Context, paths config.Paths, request report.Request)
 	if err != nil {
 		return reportPage{}, err
 	}
+	r.TakeFrom(request.Host)
 	return reportPage{Page: r.Page(request.Width, request.ASCII), Counts: r.Counts}, nil
 }
 
 func pageOn(ctx context.Context, host *link.Host, request report.Request) (reportPage, error) {
+	request.Host = host.Name
 	page, err := pageQuestion.Ask(ctx, host, request)
 	for _, section := range page.Sections {
 		for i := range section.Items {

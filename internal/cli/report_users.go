@@ -28,7 +28,7 @@ func reportByUser(ctx context.Context, hosts []*link.Host, by string, since time
 	switch strings.ToLower(by) {
 	case "user", "users":
 	case "":
-		return usageErrorf("--csv goes with --by user. For jobs as CSV, there is `cotenant export`")
+		return hintedFor(hosts[0].Name, usageErrorf("--csv goes with --by user. For jobs as CSV, there is `cotenant export`"))
 	default:
 		return usageErrorf("--by takes user, not %q", by)
 	}
@@ -82,7 +82,7 @@ func printUsageCSV(replies []link.Reply[usage.Report]) error {
 		case reply.Err != nil:
 			remark("%v", reply.Err)
 		case len(reply.Value.Users) == 0:
-			remarkOf(reply.Host, reply.Host.Hint(reply.Value.Summary()[0]))
+			remarkOf(reply.Host, reply.Value.Summary()[0])
 		}
 		for _, row := range reply.Value.CSVRows() {
 			if withHost {

@@ -27,6 +27,8 @@ type runOrder struct {
 	Context job.Context                 `json:"context"`
 	Now     bool                        `json:"now"`
 	Timeout config.Maybe[time.Duration] `json:"timeout"`
+	// Host is what the user calls the machine, which is empty for their own.
+	Host string `json:"host"`
 }
 
 // runOnHost is `run` with --host.
@@ -51,7 +53,7 @@ func runOnHost(cmd *cobra.Command, spec job.Spec, options foreground.WaitOptions
 		remark("%s", said)
 	}
 	remarkOf(host, arrival.Remarks...)
-	order := runOrder{Spec: spec, Context: arrival.Context, Now: options.Urgent, Timeout: options.Timeout}
+	order := runOrder{Spec: spec, Context: arrival.Context, Now: options.Urgent, Timeout: options.Timeout, Host: host.Name}
 	if !host.Remote() {
 		return order.run(cmd.Context())
 	}
@@ -88,7 +90,7 @@ func (o runOrder) run(ctx context.Context) error {
 		return err
 	}
 	syscall.Umask(o.Context.Umask)
-	admitter := foreground.NewAdmitter(paths, settings, o.Spec, o.Context, func(sentence string) { remark("%s", sentence) })
+	admitter := foreground.NewAdmitter(paths, settings, o.Spec, o.Context, func(sentence string) { remark("%s", link.Hint(o.Host, sentence)) })
 	return runAdmitted(ctx, admitter, foreground.WaitOptions{Urgent: o.Now, Timeout: o.Timeout})
 }
 
@@ -101,7 +103,7 @@ func linkRunCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return order.run(ctx)
+			return hintedFor(order.Host, order.run(ctx))
 		},
 	}
 }

@@ -64,7 +64,7 @@ and reads them from its log. For a sweep's jobs, {NAME} in the command or in a f
 			change.Limit = limit
 		}
 		if len(change.Options)+len(change.Params) == 0 && change.Command == nil && change.Limit == nil {
-			return usageErrorf("there is nothing to set: give a flag, as in `cotenant set %s --mem 8G`", args[0])
+			return hintedFor(typedHost(cmd), usageErrorf("there is nothing to set: give a flag, as in `cotenant set %s --mem 8G`", args[0]))
 		}
 		return applyChange(cmd, change, args, "changed", *asJSON)
 	}

@@ -91,13 +91,13 @@ func facts(host *link.Host, shown shownJob, now time.Time) (rows [][]string) {
 	add("environment", j.Environment)
 	add("code", describeCode(j))
 	if j.Sweep > 0 {
-		add("sweep", describeParams(j))
+		add("sweep", host.Spell(describeParams(j)))
 	}
 	if len(j.After) > 0 {
-		add("after", spellIDs(j.After))
+		add("after", host.Spell(spellIDs(j.After)))
 	}
 	if len(j.AfterAny) > 0 {
-		add("after-any", spellIDs(j.AfterAny))
+		add("after-any", host.Spell(spellIDs(j.AfterAny)))
 	}
 	if j.Priority != 0 {
 		add("priority", strconv.Itoa(j.Priority))

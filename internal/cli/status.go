@@ -137,8 +137,12 @@ func printTables(here hostStatus, others []hostStatus) error {
 	var blocks []string
 	for i, one := range append([]hostStatus{here}, others...) {
 		if i > 0 || here.view.Error == "" {
+			shown := status.Machine{View: &one.view}
+			if i > 0 {
+				shown.Host = one.view.Hostname
+			}
 			var block strings.Builder
-			if err := status.Write(&block, one.view, terminalWidth()); err != nil {
+			if err := status.Write(&block, shown, terminalWidth()); err != nil {
 				return err
 			}
 			blocks = append(blocks, block.String())

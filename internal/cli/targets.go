@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -79,10 +80,13 @@ func hostOfDependent(cmd *cobra.Command, args, awaited []string) (*link.Host, er
 
 func oneJob(cmd *cobra.Command, args []string) error {
 	if len(args) > 1 {
-		return fmt.Errorf("%s takes the id of one job, as `cotenant ls` lists them", cmd.Name())
+		return hintedFor(typedHost(cmd), fmt.Errorf("%s takes the id of one job, as `cotenant ls` lists them", cmd.Name()))
 	}
 	_, err := parseOneJob(withoutHosts(args))
-	return err
+	if errors.Is(err, errSeveralJobs) {
+		err = fmt.Errorf("%q is not the id of one job; `cotenant ls %s` lists those of a range or a sweep", args[0], args[0])
+	}
+	return hintedFor(typedHost(cmd), err)
 }
 
 func withoutHosts(args []string) []string {
@@ -96,6 +100,8 @@ func withoutHosts(args []string) []string {
 	return []string{strings.Join(targets, ",")}
 }
 
+var errSeveralJobs = errors.New("that is not the id of one job")
+
 // parseOneJob takes no argument for the last job.
 func parseOneJob(args []string) (api.Targets, error) {
 	if len(args) == 0 {
@@ -107,7 +113,7 @@ func parseOneJob(args []string) (api.Targets, error) {
 	}
 	isRange := len(targets.Ranges) > 0 && targets.Ranges[0].First != targets.Ranges[0].Last
 	if isRange || len(targets.Sweeps) > 0 || strings.Contains(args[0], ",") {
-		return targets, fmt.Errorf("%q is not the id of one job; `cotenant ls %s` lists those of a range or a sweep", args[0], args[0])
+		return targets, errSeveralJobs
 	}
 	return targets, nil
 }
@@ -120,12 +126,13 @@ func showJob(cmd *cobra.Command, args []string) (*link.Host, api.Job, error) {
 	}
 	host := named[0].host
 	targets, _ := parseOneJob(named[0].words)
-	j, err := findJob(cmd.Context(), host.Queue(api.StartAlways), targets, strings.Join(args, " "))
+	j, err := findJob(cmd.Context(), host, api.StartAlways, targets, strings.Join(args, " "))
 	return host, j, err
 }
 
 // findJob gives the job that parseOneJob has read, in detail. Of several, it takes the last and says so.
-func findJob(ctx context.Context, queue *api.Client, targets api.Targets, typed string) (api.Job, error) {
+func findJob(ctx context.Context, host *link.Host, starting api.Starting, targets api.Targets, typed string) (api.Job, error) {
+	queue := host.Queue(starting)
 	if !targets.Described() {
 		return queue.Show(ctx, targets.Ranges[0].First)
 	}
@@ -134,11 +141,11 @@ func findJob(ctx context.Context, queue *api.Client, targets api.Targets, typed 
 		return api.Job{}, err
 	}
 	if len(listing.Jobs) == 0 {
-		return api.Job{}, fmt.Errorf("there is no %s job: `cotenant ls --all` lists them", typed)
+		return api.Job{}, hintedFor(host.Name, fmt.Errorf("there is no %s job: `cotenant ls --all` lists them", typed))
 	}
 	last := listing.Jobs[len(listing.Jobs)-1]
 	if len(listing.Jobs) > 1 {
-		remark("%q names %d jobs, and this is the last of them, job %d", typed, len(listing.Jobs), last.ID)
+		remark("%q names %d jobs, and this is the last of them, job %s", typed, len(listing.Jobs), host.ID(last.ID))
 	}
 	return queue.Show(ctx, last.ID)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -38,7 +37,7 @@ Without ids, that covers every job that has ended since the last such wait.`,
 			ctx, cancel = context.WithTimeout(ctx, *timeout)
 			defer cancel()
 		}
-		progress, err := awaitAll(ctx, named)
+		ended, err := awaitAll(ctx, named)
 		failure, failed := errors.AsType[*link.Failure](err)
 		switch {
 		case failed && errors.Is(err, context.DeadlineExceeded):
@@ -46,38 +45,41 @@ Without ids, that covers every job that has ended since the last such wait.`,
 		case errors.Is(err, context.DeadlineExceeded):
 			return exitError{exitTimedOut, fmt.Errorf("the jobs have not ended after %s; they go on", config.FormatDuration(*timeout))}
 		case err == nil && *asJSON:
-			err = printJSON(progress)
+			err = printJSON(sumOf(ended))
 		}
 		if err != nil {
 			return err
 		}
-		return reportWait(progress, len(args) == 0)
+		return reportWait(named, ended, len(args) == 0)
 	}
 	return cmd
 }
 
-// awaitAll waits on each machine at once, and adds up how their jobs have ended.
-func awaitAll(ctx context.Context, named []hostJobs) (api.Progress, error) {
+// awaitAll waits on each machine at once, and gives how the jobs of each have ended.
+func awaitAll(ctx context.Context, named []hostJobs) ([]api.Progress, error) {
 	ended := make([]api.Progress, len(named))
 	group, ctx := errgroup.WithContext(ctx)
 	for i, jobs := range named {
 		group.Go(func() (err error) {
 			ended[i], err = awaitJobs(ctx, jobs.host, jobs.targets)
+			for j := range ended[i].Examples {
+				ended[i].Examples[j].Host = jobs.host.Name
+			}
 			return err
 		})
 	}
-	err := group.Wait()
+	return ended, group.Wait()
+}
+
+func sumOf(ended []api.Progress) api.Progress {
 	all := api.Progress{Done: true, Examples: []api.Job{}}
-	for i, progress := range ended {
+	for _, progress := range ended {
 		all.Ended += progress.Ended
 		all.Unsuccessful += progress.Unsuccessful
 		all.Held += progress.Held
-		for _, j := range progress.Examples {
-			j.Host = named[i].host.Name
-			all.Examples = append(all.Examples, j)
-		}
+		all.Examples = append(all.Examples, progress.Examples...)
 	}
-	return all, err
+	return all
 }
 
 // awaitJobs starts the daemon, but does not start again one that the user stops meanwhile.
@@ -94,29 +96,33 @@ func awaitJobs(ctx context.Context, host *link.Host, targets api.Targets) (api.P
 	if err != nil {
 		return api.Progress{}, err
 	}
-	tell := func(sentence string) { remarkOf(host, host.Hint(sentence)) }
 	if status.Paused {
-		tell("the queue is paused: `cotenant resume` goes on")
+		remarkOf(host, "the queue is paused: `cotenant resume` goes on")
 	}
-	stalled := func() { tell("nothing more will run until a held job is released: `cotenant ls` says which, and why") }
+	stalled := func() {
+		remarkOf(host, "nothing more will run until a held job is released: `cotenant ls` says which, and why")
+	}
 	for told := false; ; told = true {
 		progress, err := host.Queue(api.StartIfUsed).WaitTelling(ctx, targets, stalled)
 		if !errors.Is(err, api.ErrNoDaemon) {
 			return progress, err
 		}
 		if !told {
-			tell("the daemon was stopped; waiting for `cotenant daemon start`")
+			remarkOf(host, "the daemon was stopped; waiting for `cotenant daemon start`")
 		}
 		time.Sleep(250 * time.Millisecond)
 	}
 }
 
-func reportWait(progress api.Progress, forAll bool) error {
+func reportWait(named []hostJobs, ended []api.Progress, forAll bool) error {
+	progress := sumOf(ended)
 	for _, j := range progress.Examples {
-		remark("job %s (%s) %s", link.Ref(j.Host, strconv.Itoa(j.ID)), j.Name, stateAndReason(j))
+		remark("job %s (%s) %s", link.RefOf(j.Host, j.ID), j.Name, stateAndReason(j))
 	}
-	if more := progress.Unsuccessful - len(progress.Examples); more > 0 {
-		remark("%d more did not succeed: see `cotenant report`", more)
+	for i, there := range ended {
+		if more := there.Unsuccessful - len(there.Examples); more > 0 {
+			remarkOf(named[i].host, fmt.Sprintf("%d more did not succeed: see `cotenant report`", more))
+		}
 	}
 	if forAll && progress.Held > 0 {
 		remark("not waited for: %s held", text.Count(progress.Held, "job"))

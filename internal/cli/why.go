@@ -61,7 +61,7 @@ It needs no daemon, but only the daemon keeps the history that --at reads.`,
 		if err != nil {
 			return err
 		}
-		answer.Reword(host.Hint)
+		answer.TakeFrom(host)
 		if *asJSON {
 			return printJSON(answer.Facts)
 		}
@@ -118,7 +118,7 @@ func jobToExplain(ctx context.Context, paths config.Paths, typed string) (api.Jo
 	if err != nil {
 		return api.Job{}, api.UsageErrorf("%q is not a job's id: give one, such as 41, or use --gpu or --pid", typed)
 	}
-	j, err := findJob(ctx, api.NewClient(paths, api.StartIfUsed), targets, typed)
+	j, err := findJob(ctx, link.To(paths, ""), api.StartIfUsed, targets, typed)
 	switch {
 	case !errors.Is(err, api.ErrNoDaemon):
 		return j, err

@@ -87,6 +87,13 @@ type Finding struct {
 	Reminders []machine.Reminder `json:"-"`
 }
 
+// Reworded passes its sentences through a function.
+func (f Finding) Reworded(reword func(string) string) Finding {
+	f.Summary = reword(f.Summary)
+	f.Advice = reword(f.Advice)
+	return f
+}
+
 // A Subject is what stays the same while a finding's figures, culprits and severity change.
 type Subject struct {
 	Kind  Kind   `json:"kind"`
@@ -114,6 +121,19 @@ type Remark struct {
 type Diagnosis struct {
 	Findings []Finding `json:"findings"`
 	Remarks  []Remark  `json:"remarks"`
+}
+
+// Reworded gives a copy whose sentences have passed through a function.
+func (d Diagnosis) Reworded(reword func(string) string) Diagnosis {
+	d.Findings = slices.Clone(d.Findings)
+	for i, f := range d.Findings {
+		d.Findings[i] = f.Reworded(reword)
+	}
+	d.Remarks = slices.Clone(d.Remarks)
+	for i, r := range d.Remarks {
+		d.Remarks[i].Text = reword(r.Text)
+	}
+	return d
 }
 
 // Compare orders findings worst first.

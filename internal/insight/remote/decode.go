@@ -8,6 +8,8 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/admit/machine"
+	"cotenant/internal/job/link"
+	"cotenant/monitor"
 )
 
 const (
@@ -36,12 +38,15 @@ func decode(host string, line []byte) (machine.View, error) {
 		return view, fmt.Errorf("it has over %d GPUs", mostGPUs)
 	}
 	view.Hostname = host
+	view.Error = monitor.Text(link.Hint(host, string(view.Error)))
 	view.Waiters = orEmpty(view.Waiters)
 	view.Bookings = orEmpty(view.Bookings)
 	within(100, &view.Host.CPU, &view.Host.IOWait)
 	within(mostMemory, &view.Host.RAMTotal, &view.Host.RAMAvailable, &view.Host.SwapUsed)
 	for i := range view.GPUs {
-		bound(&view.GPUs[i])
+		gpu := &view.GPUs[i]
+		gpu.Error = monitor.Text(link.Hint(host, string(gpu.Error)))
+		bound(gpu)
 	}
 	for i := range view.Waiters {
 		w := &view.Waiters[i]

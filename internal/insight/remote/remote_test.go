@@ -127,7 +127,7 @@ func FuzzDecode(f *testing.F) {
 			return g.Util.Value > 100 || g.MemoryUsed.Value < 0 || g.Promised < 0 || g.Processes == nil ||
 				slices.ContainsFunc(g.Processes, func(p machine.Process) bool { return p.Util.Value < 0 })
 		}
-		if view.Hostname != "lab" || slices.ContainsFunc(view.GPUs, absurd) || status.Write(io.Discard, view, 0) != nil {
+		if view.Hostname != "lab" || slices.ContainsFunc(view.GPUs, absurd) || status.Write(io.Discard, status.Machine{Host: "lab", View: &view}, 0) != nil {
 			t.Errorf("got %+v", view)
 		}
 	})

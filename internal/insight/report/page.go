@@ -12,6 +12,8 @@ type Request struct {
 	ByUser bool
 	Width  int // of the timeline
 	ASCII  bool
+	// Host is what the reader calls the machine, if that is another.
+	Host string
 }
 
 // A Page is a report without the records behind it, which are many times its size.

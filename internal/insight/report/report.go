@@ -11,6 +11,7 @@ import (
 	"cotenant/internal/insight/history"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/link"
 	"cotenant/internal/job/metric"
 	"cotenant/internal/job/runs"
 )
@@ -70,6 +71,7 @@ type Job struct {
 	Setbacks
 
 	listed *api.Job
+	host   string // empty for this machine
 }
 
 // A Finding held for part of the span.
@@ -114,6 +116,27 @@ func Gather(paths config.Paths, listing api.Listing, since, until time.Time) Rep
 		r.Remarks = append(r.Remarks, "The GPUs' figures are missing: "+text.Clean(historyErr.Error())+".")
 	}
 	return r
+}
+
+// TakeFrom words a host's report for a reader on another machine, who knows the host by this name.
+func (r *Report) TakeFrom(host string) {
+	hint := func(sentence string) string { return link.Hint(host, sentence) }
+	for i, j := range r.Jobs {
+		r.Jobs[i].host = host
+		r.Jobs[i].Reason = hint(j.Reason)
+	}
+	for i, f := range r.Failures {
+		r.Failures[i].Reason = hint(f.Reason)
+		for j := range f.jobs {
+			f.jobs[j].host = host
+		}
+	}
+	for i, f := range r.Findings {
+		r.Findings[i].Finding = f.Reworded(hint)
+	}
+	for i, remark := range r.Remarks {
+		r.Remarks[i] = hint(remark)
+	}
 }
 
 func readHistory(paths config.Paths, since, until time.Time) ([]history.Record, error) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"cotenant/config"
 	"cotenant/internal/base/text"
@@ -98,9 +97,9 @@ func longest(groups [][]Job, n int) (kept [][]Job, rest []Job) {
 
 func idOf(group []Job) string {
 	if isSweep(group) {
-		return "s" + strconv.Itoa(group[0].Sweep.Value)
+		return sweepOf(group[0])
 	}
-	return ranges(ids(group), 1)
+	return ranges(group, 1)
 }
 
 func runRow(id, name string, jobs []Job) []string {

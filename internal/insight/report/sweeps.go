@@ -3,10 +3,10 @@ package report
 import (
 	"fmt"
 	"slices"
-	"strconv"
 
 	"cotenant/internal/base/text"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/link"
 	"cotenant/internal/job/sweep"
 )
 
@@ -42,7 +42,7 @@ func listed(jobs []Job) []api.Job {
 func (r Report) sweep(jobs []Job) Section {
 	all := listed(jobs)
 	columns := sweep.ColumnsOf(all)
-	s := Section{Topic: Runs, Title: fmt.Sprintf("Sweep s%d (%s)", all[0].Sweep, text.Shorten(sharedName(jobs), longestName))}
+	s := Section{Topic: Runs, Title: fmt.Sprintf("Sweep %s (%s)", sweepOf(jobs[0]), text.Shorten(sharedName(jobs), longestName))}
 	order := sweep.Order{By: "id"}
 	if len(columns.Metrics) > 0 {
 		order = sweep.BestFirst(columns.Metrics[0])
@@ -58,7 +58,7 @@ func (r Report) sweep(jobs []Job) Section {
 	}
 	for _, j := range sorted {
 		one := []Job{summarise(j, r.Until)}
-		row := []string{strconv.Itoa(j.ID), resultOf(one)}
+		row := []string{link.RefOf(jobs[0].host, j.ID), resultOf(one)}
 		for _, cell := range columns.Cells(j) {
 			row = append(row, text.Clean(cell))
 		}

@@ -8,6 +8,7 @@ import (
 
 	"cotenant/config"
 	"cotenant/internal/base/text"
+	"cotenant/internal/job/link"
 )
 
 // A list has this many ranges of ids, or names. The rest are counted.
@@ -26,7 +27,7 @@ func withReason(who, reason string) string {
 // describe gives "job 7 (train.py)" or "12 jobs of train.py and eval.py (4-9,13,...)".
 func describe(jobs []Job) string {
 	if len(jobs) == 1 {
-		return fmt.Sprintf("job %d (%s)", jobs[0].ID, jobs[0].Name)
+		return fmt.Sprintf("job %s (%s)", ranges(jobs, 1), jobs[0].Name)
 	}
 	groups := fold(jobs, mostNames)
 	var names []string
@@ -36,15 +37,17 @@ func describe(jobs []Job) string {
 	if len(groups) > mostNames {
 		names = append(names, fmt.Sprintf("%d more", len(groups)-mostNames))
 	}
-	return fmt.Sprintf("%d jobs of %s (%s)", len(jobs), text.List(names), ranges(ids(jobs), mostRanges))
+	return fmt.Sprintf("%d jobs of %s (%s)", len(jobs), text.List(names), ranges(jobs, mostRanges))
 }
 
 func nameOf(group []Job) string {
 	if isSweep(group) {
-		return fmt.Sprintf("sweep s%d", group[0].Sweep.Value)
+		return "sweep " + sweepOf(group[0])
 	}
 	return sharedName(group)
 }
+
+func sweepOf(j Job) string { return link.Ref(j.host, fmt.Sprintf("s%d", j.Sweep.Value)) }
 
 func isSweep(group []Job) bool { return len(group) > 1 && group[0].Sweep.Known }
 
@@ -64,13 +67,13 @@ func sharedName(jobs []Job) string {
 	return string(shared)
 }
 
-// ranges spells the first few ranges of ascending ids.
-func ranges(ids []int, most int) string {
-	words := text.Ranges(ids)
+// ranges spells the first few ranges of some jobs' ids, which ascend.
+func ranges(jobs []Job, most int) string {
+	words := text.Ranges(ids(jobs))
 	if len(words) > most {
 		words = append(words[:most], "...")
 	}
-	return strings.Join(words, ",")
+	return link.Ref(jobs[0].host, strings.Join(words, ","))
 }
 
 func orDash[T any](value config.Maybe[T], spell func(T) string) string {

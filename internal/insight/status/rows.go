@@ -8,8 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"cotenant/config"
 	"cotenant/internal/admit/machine"
 	"cotenant/internal/base/text"
+	"cotenant/internal/job/link"
 )
 
 // A Machine is a view, and the host that it came from.
@@ -26,9 +28,15 @@ func (m Machine) place(gpu *machine.GPU) string {
 	return m.Host + "/" + gpu.Label()
 }
 
+// Job spells the id of a job of the viewer's as commands take it. It is empty for any other.
+func (m Machine) Job(id config.Maybe[int]) string {
+	return text.IfKnown(id, func(id int) string { return link.RefOf(m.Host, id) })
+}
+
 // A Claim is the row of one claim on one GPU. Its text is untrusted.
 type Claim struct {
 	machine.Claim
+	Job string // such as "7" or "lab-02:7"
 	GPU string // such as "0" or "lab-02/1"
 	// Held goes by the clock of the claim's own machine.
 	Held time.Duration
@@ -41,7 +49,7 @@ func Claims(machines ...Machine) []Claim {
 		for g := range m.View.GPUs {
 			gpu := &m.View.GPUs[g]
 			for _, claim := range gpu.Claims {
-				rows = append(rows, Claim{claim, m.place(gpu), m.View.Time.Sub(claim.Since)})
+				rows = append(rows, Claim{claim, m.Job(claim.JobID), m.place(gpu), m.View.Time.Sub(claim.Since)})
 			}
 		}
 	}
@@ -51,6 +59,7 @@ func Claims(machines ...Machine) []Claim {
 // A Waiter is the row of one waiting job. Its text is untrusted.
 type Waiter struct {
 	machine.Waiter
+	Job string
 	// Needs is such as "12G on 1 GPU" or "all of GPU 0".
 	Needs string
 	// Waited goes by the clock of the waiter's own machine.
@@ -69,7 +78,7 @@ func Waiters(machines ...Machine) []Waiter {
 			if waiter.More > 0 {
 				needs += fmt.Sprintf(" (and %d more queued)", waiter.More)
 			}
-			rows = append(rows, Waiter{waiter, needs, m.View.Time.Sub(waiter.Since)})
+			rows = append(rows, Waiter{waiter, m.Job(waiter.JobID), needs, m.View.Time.Sub(waiter.Since)})
 		}
 	}
 	return rows

@@ -14,6 +14,7 @@ import (
 	"cotenant/config"
 	"cotenant/internal/admit/machine"
 	"cotenant/internal/base/text"
+	"cotenant/internal/job/link"
 	"cotenant/monitor"
 )
 
@@ -30,33 +31,35 @@ const (
 )
 
 // Write prints a heading and a table for each thing that the machine has. With a width above zero, commands are cut to it.
-func Write(w io.Writer, view machine.View, width int) error {
+// Under that heading a GPU goes without its host. Ids and advice keep theirs, since they get pasted.
+func Write(w io.Writer, of Machine, width int) error {
+	view := *of.View
 	_, err := fmt.Fprintln(w, text.Clean(heading(view, width)))
 	if err != nil {
 		return err
 	}
-	m := Machine{View: &view}
 	gpus := gpuRows(view, width == 0 || width >= widthForBar)
 	text.DropColumns(gpus, width, roomForNotes, "OCCUPANCY", "SM", "POWER", "TEMP", "NAME", "TOTAL", promisedTitle, "USED")
 	return errors.Join(
 		writeTable(w, gpus, 0), // an error must keep its cure
-		writeClosures(w, view, width),
+		writeClosures(w, of, width),
 		writeBookings(w, view),
-		writeTable(w, processRows(view), width, "RAM", "CPU", "TIME", "JOB", "UTIL", "PID"),
-		writeTable(w, claimRows(m), width, "UNTIL", "TIME", "USED", "JOB"),
-		writeTable(w, waiterRows(m), width, "JOB", "FOR"),
-		writeUnlisted(w, view, width),
-		writeTable(w, userRows(m), width, "PROCESSES", "GPUS", "UTIL", "CLAIMS"),
+		writeTable(w, processRows(of), width, "RAM", "CPU", "TIME", "JOB", "UTIL", "PID"),
+		writeTable(w, claimRows(of), width, "UNTIL", "TIME", "USED", "JOB"),
+		writeTable(w, waiterRows(of), width, "JOB", "FOR"),
+		writeUnlisted(w, of, width),
+		writeTable(w, userRows(Machine{View: of.View}), width, "PROCESSES", "GPUS", "UTIL", "CLAIMS"),
 	)
 }
 
 // writeClosures says why each closed card is closed, and how to open it again.
-func writeClosures(w io.Writer, view machine.View, width int) error {
+func writeClosures(w io.Writer, m Machine, width int) error {
+	view := m.View
 	var lines []string
 	for _, g := range view.GPUs {
 		if g.Closed.Known && !g.Slice.Known {
 			closed := g.Closed.Value
-			said := fmt.Sprintf("GPU %s is %s: %s.", g.Label(), closed.State(view.Time), closed.Advice(g.Index))
+			said := fmt.Sprintf("GPU %s is %s: %s.", g.Label(), closed.State(view.Time), link.Hint(m.Host, closed.Advice(g.Index)))
 			lines = append(lines, text.Wrap(said, "", "  ", width)...)
 		}
 	}
@@ -68,16 +71,16 @@ func writeClosures(w io.Writer, view machine.View, width int) error {
 }
 
 // writeUnlisted says how to see the waiters that a long queue only counts.
-func writeUnlisted(w io.Writer, view machine.View, width int) error {
+func writeUnlisted(w io.Writer, m Machine, width int) error {
 	unlisted := 0
-	for _, waiter := range view.Waiters {
+	for _, waiter := range m.View.Waiters {
 		unlisted += waiter.More
 	}
 	if unlisted == 0 {
 		return nil
 	}
 	said := fmt.Sprintf("Not listed: %s. `cotenant ls queued` lists all of a user's own, with their waits.", text.Count(unlisted, "more queued job"))
-	_, err := fmt.Fprintln(w, strings.Join(text.Wrap(said, "", "  ", width), "\n"))
+	_, err := fmt.Fprintln(w, strings.Join(text.Wrap(link.Hint(m.Host, said), "", "  ", width), "\n"))
 	return err
 }
 
@@ -214,7 +217,8 @@ func notes(g machine.GPU) []string {
 	return notes
 }
 
-func processRows(view machine.View) [][]string {
+func processRows(m Machine) [][]string {
+	view := m.View
 	sampled := view.Host.CPU.Known
 	titles := []string{"GPU", "PID", "USER", "JOB", "MEMORY", "UTIL"}
 	if sampled {
@@ -225,7 +229,7 @@ func processRows(view machine.View) [][]string {
 	rows := [][]string{titles}
 	for _, g := range view.GPUs {
 		for _, p := range g.Processes {
-			row := []string{g.Label(), strconv.Itoa(p.PID), cmp.Or(string(p.User), unknown), jobID(p.JobID), size(p.Memory), percent(p.Util)}
+			row := []string{g.Label(), strconv.Itoa(p.PID), cmp.Or(string(p.User), unknown), jobID(m, p.JobID), size(p.Memory), percent(p.Util)}
 			if sampled {
 				row = append(row, percent(p.CPU))
 			}
@@ -252,7 +256,7 @@ func commandOf(p machine.Process) string {
 
 func claimRows(m Machine) [][]string {
 	rows := [][]string{{"GPU", "CLAIM OF", "JOB", "CLAIM", "USED", "TIME", "UNTIL", "NAME"}}
-	for _, c := range Claims(m) {
+	for _, c := range Claims(Machine{View: m.View}) {
 		memory := "whole"
 		if c.Memory.Known {
 			memory = c.Memory.Value.String()
@@ -261,15 +265,15 @@ func claimRows(m Machine) [][]string {
 		if c.Deadline.Known {
 			until = text.Moment(c.Deadline.Value, m.View.Time)
 		}
-		rows = append(rows, []string{c.GPU, c.User, jobID(c.JobID), memory, size(c.Use), text.Duration(c.Held), until, c.Name})
+		rows = append(rows, []string{c.GPU, c.User, jobID(m, c.JobID), memory, size(c.Use), text.Duration(c.Held), until, c.Name})
 	}
 	return rows
 }
 
 func waiterRows(m Machine) [][]string {
 	rows := [][]string{{"WAITING", "JOB", "NEEDS", "FOR", "NAME"}}
-	for _, w := range Waiters(m) {
-		rows = append(rows, []string{w.User, jobID(w.JobID), w.Needs, text.Duration(w.Waited), w.Name})
+	for _, w := range Waiters(Machine{View: m.View}) {
+		rows = append(rows, []string{w.User, jobID(m, w.JobID), w.Needs, text.Duration(w.Waited), w.Name})
 	}
 	return rows
 }
@@ -311,4 +315,4 @@ func size(m config.Maybe[config.Bytes]) string {
 	return cmp.Or(text.IfKnown(m, config.Bytes.String), unknown)
 }
 
-func jobID(id config.Maybe[int]) string { return cmp.Or(text.IfKnown(id, strconv.Itoa), absent) }
+func jobID(m Machine, id config.Maybe[int]) string { return cmp.Or(m.Job(id), absent) }

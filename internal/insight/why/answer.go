@@ -8,6 +8,7 @@ import (
 	"cotenant/internal/insight/history"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/link"
 	"cotenant/monitor"
 )
 
@@ -22,6 +23,8 @@ type Answer struct {
 	Standing string `json:"standing"`
 	// ListsTenants lists who was on the GPUs even beside findings.
 	ListsTenants bool `json:"lists_tenants"`
+
+	host string // empty for this machine
 }
 
 // Facts are what `why --json` prints.
@@ -72,16 +75,20 @@ func newAnswer(at time.Time) Answer {
 	return Answer{Facts: Facts{At: at, Findings: []Finding{}, Remarks: []diagnose.Remark{}, GPUs: []GPU{}}}
 }
 
-// Reword passes each sentence that may advise a command through a function.
-func (a *Answer) Reword(reword func(string) string) {
+// TakeFrom makes a host's answer fit to show here.
+func (a *Answer) TakeFrom(host *link.Host) {
+	a.host = host.Name
 	if a.Job != nil {
-		a.Job.Reason = reword(a.Job.Reason)
+		a.Job.Reason = host.Hint(a.Job.Reason)
+		for i, setback := range a.Job.Setbacks {
+			a.Job.Setbacks[i] = host.Hint(setback)
+		}
 	}
-	for i := range a.Findings {
-		a.Findings[i].Advice = reword(a.Findings[i].Advice)
+	for i, f := range a.Findings {
+		a.Findings[i].Finding = f.Reworded(host.Hint)
 	}
-	for i := range a.Remarks {
-		a.Remarks[i].Text = reword(a.Remarks[i].Text)
+	for i, r := range a.Remarks {
+		a.Remarks[i].Text = host.Hint(r.Text)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"cotenant/config"
 	"cotenant/internal/base/text"
 	"cotenant/internal/job"
+	"cotenant/internal/job/link"
 )
 
 // Prose is hard to read in longer lines, however wide the terminal.
@@ -19,7 +20,7 @@ const widestProse = 110
 func (a Answer) Lines(width int) []string {
 	p := page{width: width}
 	if a.Job != nil {
-		p.prose("", "  ", a.Job.sentence())
+		p.prose("", "  ", a.Job.sentence(a.host))
 		for _, line := range a.Job.LastLines {
 			p.prose("  | ", "  |   ", line)
 		}
@@ -43,7 +44,7 @@ func (a Answer) Lines(width int) []string {
 	}
 	if len(a.GPUs) > 0 && (a.ListsTenants || len(a.Findings) == 0) {
 		p.paragraph()
-		p.table(tenantRows(a.GPUs))
+		p.table(tenantRows(a.host, a.GPUs))
 	}
 	if len(a.Remarks) > 0 {
 		p.paragraph()
@@ -77,7 +78,7 @@ func (p *page) table(rows [][]string) {
 	}
 }
 
-func (j Job) sentence() string {
+func (j Job) sentence(host string) string {
 	state := string(j.State)
 	switch {
 	case !j.State.Ended():
@@ -88,7 +89,7 @@ func (j Job) sentence() string {
 	if j.Reason != "" && j.Reason != state {
 		state += ": " + strings.TrimSuffix(j.Reason, ".")
 	}
-	return fmt.Sprintf("Job %d (%s) %s.", j.ID, j.Name, state)
+	return fmt.Sprintf("Job %s (%s) %s.", link.RefOf(host, j.ID), j.Name, state)
 }
 
 func (f Finding) title() string {
@@ -99,7 +100,8 @@ func (f Finding) title() string {
 	return fmt.Sprintf("%s: %s (%s)", f.Where(), f.Kind, detail)
 }
 
-func tenantRows(gpus []GPU) [][]string {
+func tenantRows(host string, gpus []GPU) [][]string {
+	ref := func(id int) string { return link.RefOf(host, id) }
 	rows := [][]string{{"GPU", "UTIL", "PID", "JOB", "USER", "MEMORY", "NAME"}}
 	for _, gpu := range gpus {
 		label := gpu.Label
@@ -109,7 +111,7 @@ func tenantRows(gpus []GPU) [][]string {
 		}
 		for _, p := range gpu.Processes {
 			rows = append(rows, []string{
-				label, util, orDash(p.PID, strconv.Itoa), orDash(p.JobID, strconv.Itoa),
+				label, util, orDash(p.PID, strconv.Itoa), orDash(p.JobID, ref),
 				string(p.User), orDash(p.Memory, config.Bytes.String), string(p.Name),
 			})
 			// Only a GPU's first row has these.

@@ -15,7 +15,7 @@ type Relay interface {
 	Carry(ctx context.Context, route string, body []byte, reply any) error
 }
 
-// A Hinter makes the commands that a sentence advises act on its machine.
+// A Hinter makes the commands and the ids in a sentence mean those of its machine.
 type Hinter interface{ Hint(sentence string) string }
 
 // NewRelayedClient makes a client of another machine's daemon.
@@ -70,6 +70,7 @@ func (c *Client) carry(ctx context.Context, route string, request, reply any) er
 
 // TakeFrom makes another machine's listing fit to show here. A relayed client has done that to those that it gives.
 func (l *Listing) TakeFrom(host Hinter, inDetail bool) {
+	host = &repeatingHinter{Hinter: host}
 	l.Problem = host.Hint(l.Problem)
 	for i := range l.Jobs {
 		l.Jobs[i].takeFrom(host, inDetail)
@@ -79,15 +80,34 @@ func (l *Listing) TakeFrom(host Hinter, inDetail bool) {
 	}
 }
 
+// A repeatingHinter remembers its last sentence, since a queue is mostly of jobs that wait for the same reason.
+type repeatingHinter struct {
+	Hinter
+	last, hinted string
+}
+
+func (r *repeatingHinter) Hint(sentence string) string {
+	if sentence != r.last {
+		r.last = sentence
+		r.hinted = r.Hinter.Hint(sentence)
+	}
+	return r.hinted
+}
+
 // takeFrom also makes true what readers of this machine's jobs take for granted.
 func (j *Job) takeFrom(host Hinter, inDetail bool) {
 	j.Reason = host.Hint(j.Reason)
 	if inDetail && j.Detail == nil {
 		j.Detail = &Detail{}
 	}
-	if j.Detail != nil {
-		j.Attempts = len(j.History)
-		hintAll(host, j.Notes)
+	if j.Detail == nil {
+		return
+	}
+	j.Attempts = len(j.History)
+	j.MemoryFrom = host.Hint(j.MemoryFrom)
+	hintAll(host, j.Notes)
+	for i := range j.History {
+		j.History[i].Outcome = host.Hint(j.History[i].Outcome)
 	}
 }
 

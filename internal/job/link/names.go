@@ -1,7 +1,6 @@
 package link
 
 import (
-	"slices"
 	"strconv"
 	"strings"
 
@@ -10,7 +9,7 @@ import (
 )
 
 // ID spells a job's id as the other commands take it: 7 here, and lab-02:7 there.
-func (h *Host) ID(id int) string { return h.Spell(strconv.Itoa(id)) }
+func (h *Host) ID(id int) string { return RefOf(h.Name, id) }
 
 // Spell is ID for a range, a list or a sweep.
 func (h *Host) Spell(target string) string { return Ref(h.Name, target) }
@@ -22,6 +21,9 @@ func Ref(host, target string) string {
 	}
 	return host + ":" + target
 }
+
+// RefOf is ID for a host that is known by its name.
+func RefOf(host string, id int) string { return Ref(host, strconv.Itoa(id)) }
 
 // IDs is ID for each.
 func (h *Host) IDs(ids []int) []string {
@@ -71,30 +73,4 @@ func cutRef(word string) (ref Named, ok bool) {
 		return ref, false
 	}
 	return Named{word[:colon], word[colon+1:]}, true
-}
-
-// hostCommands are those that take --host.
-var hostCommands = []string{
-	"add", "sweep", "run", "ls", "show", "logs", "wait", "why", "report", "export", "book", "status",
-	"cancel", "hold", "release", "retry", "requeue", "start", "set", "rm", "pause", "resume",
-}
-
-var advisedCommand = text.Pattern("`cotenant [a-z]+( --host )?")
-
-// Hint makes the commands that a sentence advises act on the host, which does not know what it is called here.
-func (h *Host) Hint(sentence string) string {
-	if !h.Remote() || !strings.Contains(sentence, "`cotenant ") {
-		return sentence
-	}
-	name := text.Command([]string{h.Name})
-	return advisedCommand().ReplaceAllStringFunc(sentence, func(advised string) string {
-		command := strings.TrimPrefix(advised, "`cotenant ")
-		switch {
-		case strings.HasSuffix(advised, " --host "):
-			return advised
-		case slices.Contains(hostCommands, command):
-			return advised + " --host " + name
-		}
-		return "`ssh " + name + " cotenant " + command
-	})
 }

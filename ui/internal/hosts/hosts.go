@@ -6,8 +6,11 @@ import (
 	"os"
 	"time"
 
+	"cotenant/config"
 	"cotenant/internal/admit/machine"
 	"cotenant/internal/insight/diagnose"
+	"cotenant/internal/insight/status"
+	"cotenant/internal/job/link"
 )
 
 // A Host is one machine.
@@ -54,6 +57,12 @@ func (h *Host) Local() bool { return h.Name == "" }
 
 // Title is its name for the user.
 func (h *Host) Title() string { return cmp.Or(h.Name, h.View.Hostname) }
+
+// Hint makes the commands and the ids in a sentence mean those of this host. It is safe off the loop.
+func (h *Host) Hint(sentence string) string { return link.Hint(h.Name, sentence) }
+
+// Job spells the id of a job of the viewer's as commands take it. It is empty for any other.
+func (h *Host) Job(id config.Maybe[int]) string { return status.Machine{Host: h.Name}.Job(id) }
 
 var ownUID = os.Getuid()
 

@@ -3,7 +3,6 @@ package jobs
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -282,7 +281,7 @@ func (p *sweepPage) chartedCurves() (curves []widget.Curve) {
 	chosen := p.selected()
 	add := func(j *api.Job, style canvas.Style) {
 		if points := p.curves[j.ID]; len(points) > 0 {
-			curves = append(curves, widget.Curve{Label: strconv.Itoa(j.ID), Style: style, Points: points})
+			curves = append(curves, widget.Curve{Label: p.queue.JobID(j.ID), Style: style, Points: points})
 		}
 	}
 	for _, j := range slices.Backward(p.ranked[:min(len(p.ranked), mostCurves)]) {

@@ -80,7 +80,7 @@ func (l rowLayout) drawMemory(a canvas.Area, gpu hosts.GPU) {
 
 func whyUnread(gpu hosts.GPU) string {
 	if gpu.Fault == monitor.Released && gpu.Closed.Known {
-		return "closed after " + gpu.Closed.Value.Why() + "; " + gpu.Closed.Value.Advice(gpu.Index)
+		return "closed after " + gpu.Closed.Value.Why() + "; " + gpu.Host.Hint(gpu.Closed.Value.Advice(gpu.Index))
 	}
 	return string(gpu.Error)
 }

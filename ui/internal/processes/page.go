@@ -117,7 +117,7 @@ func claimOf(r row) string {
 	}
 	claim := r.gpu.Claims[i]
 	if claim.JobID.Known {
-		return fmt.Sprintf("%s for job %d, %s", spell.Claim(claim.Memory), claim.JobID.Value, claim.Name)
+		return fmt.Sprintf("%s for job %s, %s", spell.Claim(claim.Memory), r.gpu.Host.Job(claim.JobID), claim.Name)
 	}
 	return spell.Claim(claim.Memory) + " for " + claim.Name
 }

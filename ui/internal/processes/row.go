@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"cotenant/internal/admit/machine"
-	"cotenant/internal/base/text"
 	"cotenant/ui/internal/canvas"
 	"cotenant/ui/internal/hosts"
 	"cotenant/ui/internal/spell"
@@ -108,7 +107,7 @@ func (r row) cells(now time.Time) []canvas.Line {
 		theme.Plain.Text(r.gpu.Place()),
 		pid,
 		theme.Owner(r.gpu.Host.Owns(r.Process)).Text(cmp.Or(string(r.User), spell.Unknown)),
-		theme.Plain.Text(text.IfKnown(r.JobID, strconv.Itoa)),
+		theme.Plain.Text(r.gpu.Host.Job(r.JobID)),
 		theme.Value(spell.Size(r.Memory)),
 		theme.Value(spell.Share(r.Util)),
 		theme.Value(spell.Share(r.CPU)),

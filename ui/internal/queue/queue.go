@@ -74,7 +74,7 @@ func (q *Queue) Local() bool { return q.Host == "" }
 func (q *Queue) Title() string { return cmp.Or(q.Host, "this machine") }
 
 // JobID spells an id as commands take it.
-func (q *Queue) JobID(id int) string { return link.Ref(q.Host, strconv.Itoa(id)) }
+func (q *Queue) JobID(id int) string { return link.RefOf(q.Host, id) }
 
 // SweepID spells a sweep as commands take it.
 func (q *Queue) SweepID(id int) string { return link.Ref(q.Host, "s"+strconv.Itoa(id)) }

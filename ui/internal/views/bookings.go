@@ -165,7 +165,7 @@ func (v *bookings) bookable() (hosts.GPU, Booker, error) {
 	}
 	booker := v.bookers[gpu.Host.Name]
 	if booker == nil {
-		return gpu, nil, fmt.Errorf("bookings on %s are changed with `cotenant book`", gpu.Host.Title())
+		return gpu, nil, fmt.Errorf("bookings on %s are changed with %s", gpu.Host.Title(), gpu.Host.Hint("`cotenant book`"))
 	}
 	return gpu, booker, nil
 }

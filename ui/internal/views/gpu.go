@@ -120,7 +120,7 @@ func writeClosure(s *widget.Sheet, gpu hosts.GPU, now time.Time) {
 		return
 	}
 	s.Failure("It is " + closure.State(now) + ".")
-	s.Paragraph(theme.Faint.Text("→"), 2, theme.Faint, closure.Advice(gpu.Index))
+	s.Paragraph(theme.Faint.Text("→"), 2, theme.Faint, gpu.Host.Hint(closure.Advice(gpu.Index)))
 }
 
 func writeReading(s *widget.Sheet, gpu hosts.GPU, missing []string, now time.Time) {

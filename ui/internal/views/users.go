@@ -101,7 +101,7 @@ func waiterRows(machines []status.Machine) (rows [][]canvas.Line) {
 	for _, waiter := range status.Waiters(machines...) {
 		rows = append(rows, []canvas.Line{
 			theme.Owner(waiter.JobID.Known).Text(waiter.User),
-			theme.Plain.Text(text.IfKnown(waiter.JobID, strconv.Itoa)),
+			theme.Plain.Text(waiter.Job),
 			theme.Plain.Text(waiter.Name),
 			theme.Faint.Text(spell.Duration(waiter.Waited)),
 			theme.Plain.Text(waiter.Needs),
@@ -125,7 +125,7 @@ func claimRows(machines []status.Machine, now time.Time) (rows [][]canvas.Line) 
 	for _, claim := range status.Claims(machines...) {
 		rows = append(rows, []canvas.Line{
 			theme.Owner(claim.JobID.Known).Text(claim.User),
-			theme.Plain.Text(text.IfKnown(claim.JobID, strconv.Itoa)),
+			theme.Plain.Text(claim.Job),
 			theme.Plain.Text(claim.Name),
 			theme.Plain.Text(claim.GPU),
 			theme.Plain.Text(spell.OutOf(claim.Use, spell.Claim(claim.Memory))),
