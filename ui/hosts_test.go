@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"cotenant/internal/insight/report"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/link"
 	"cotenant/ui/internal/pane"
 	"cotenant/ui/internal/views"
 )
@@ -43,8 +45,11 @@ func (q *farQueue) Report(context.Context, report.Request) (report.Page, error) 
 func twoQueues(t *testing.T) (*session, *farQueue) {
 	here := &recordingQueue{listing: withSweep(queueOf(1, "near"))}
 	there := &farQueue{recordingQueue: &recordingQueue{listing: withSweep(queueOf(1, "far")), log: "/far.log"}}
-	route := func(_ context.Context, _ string, submission job.Submission) (Route, error) {
-		submission.Context.Dir = "/there"
+	route := func(_ context.Context, _ string, placing link.Placing, submission job.Submission) (Route, error) {
+		if placing.Dir == "/changed" && !placing.AnyCode {
+			return Route{}, errors.New("lab has other code")
+		}
+		submission.Context.Dir = cmp.Or(placing.Dir, "/there")
 		return Route{Host: "lab", Submission: submission, Preview: api.Preview{Sentence: "would start on lab"}}, nil
 	}
 	options := Options{
@@ -82,13 +87,13 @@ func TestAdviceAboutAHostActsThere(t *testing.T) {
 	s, _ := twoQueues(t)
 	gpu := machine.GPU{Closed: config.Known(machine.Closure{})}
 	gpu.Processes = []machine.Process{{JobID: config.Known(41)}}
-	source := Machine{Name: "lab", Past: []machine.View{{Time: time.Now(), GPUs: []machine.GPU{gpu}}}}
+	source := Machine{Name: "lab", Past: []machine.View{{GPUs: []machine.GPU{gpu}}}}
 	ended, end := context.WithCancel(t.Context())
 	end()
 	watch(ended, source, s.options, s.hosts[1], s.window, func(message tea.Msg) { s.send(message) })
-	s.press(whyKey)
+	s.press("5")
 	s.shows(t, "`ssh -t lab sudo nvidia-smi -r -i 0`")
-	s.press(processesKey)
+	s.press("2")
 	s.shows(t, "lab:41")
 }
 
@@ -103,6 +108,7 @@ func TestJobsOfALostHostAreUnknown(t *testing.T) {
 func TestTheFormSendsAJobToAHost(t *testing.T) {
 	s, there := twoQueues(t)
 	s.press("a", "train")
+	s.send(tea.KeyMsg{Type: tea.KeyShiftTab})
 	s.send(tea.KeyMsg{Type: tea.KeyShiftTab})
 	s.press("lba", "enter")
 	s.shows(t, `no host "lba"`)
@@ -119,6 +125,22 @@ func TestTheFormSendsAJobToAHost(t *testing.T) {
 	sent := there.submissions
 	if len(s.recorded.submissions) != 0 || len(sent) != 2 || sent[0].Key != sent[1].Key || sent[1].Context.Dir != "/there" {
 		t.Errorf("submitted %+v here, and %+v there", s.recorded.submissions, sent)
+	}
+}
+
+func TestTheFormHasTheCuresOfARefusal(t *testing.T) {
+	s, there := twoQueues(t)
+	s.press("a", "train")
+	s.send(tea.KeyMsg{Type: tea.KeyShiftTab})
+	s.press("proj", "enter")
+	s.shows(t, "give the whole path")
+	s.press("ctrl+u", "/changed", "up", "lab", "enter")
+	s.shows(t, "Runs in   /changed  on lab", "lab has other code")
+	s.press("up", "--dir /x", "enter")
+	s.shows(t, "--dir is the Folder field")
+	s.press("ctrl+u", "--any-code", "enter")
+	if sent := there.submissions; len(sent) != 1 || sent[0].Context.Dir != "/changed" {
+		t.Errorf("submitted %+v", sent)
 	}
 }
 

@@ -32,6 +32,7 @@ import (
 	"cotenant/internal/admit/machine"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
+	"cotenant/ui/internal/form"
 	"cotenant/ui/internal/screen"
 	"cotenant/ui/internal/views"
 )
@@ -53,7 +54,7 @@ type Options struct {
 	// Booker may be nil, and bookings are then only shown.
 	Booker views.Booker
 	// Route takes a job to one of the Machines, or to "auto", and queues nothing. Without it, jobs are added only here.
-	Route func(ctx context.Context, host string, submission job.Submission) (Route, error)
+	Route form.Router
 }
 
 // A Machine is a workstation to show.

@@ -62,8 +62,8 @@ func (l *lab) machines(ctx context.Context, interval time.Duration) (machines []
 	return machines
 }
 
-func (l *lab) route(ctx context.Context, name string, submission job.Submission) (ui.Route, error) {
-	needs, err := link.NeedsOf(ctx, submission, link.Placing{})
+func (l *lab) route(ctx context.Context, name string, placing link.Placing, submission job.Submission) (ui.Route, error) {
+	needs, err := link.NeedsOf(ctx, submission, placing)
 	if err != nil {
 		return ui.Route{}, err
 	}

@@ -4,8 +4,6 @@ import (
 	"bufio"
 	"fmt"
 	"os"
-	"path/filepath"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -26,13 +24,14 @@ func placingFlags(cmd *cobra.Command) {
 func placingOf(cmd *cobra.Command) (link.Placing, error) {
 	dir, _ := cmd.Flags().GetString("dir")
 	anyCode, _ := cmd.Flags().GetBool("any-code")
+	placing := link.Placing{Dir: job.Path(dir), AnyCode: anyCode}
 	switch {
 	case typedHost(cmd) == "" && (dir != "" || anyCode):
 		return link.Placing{}, usageErrorf("--dir and --any-code are about another machine: name one with --host")
-	case dir != "" && !filepath.IsAbs(dir) && !strings.HasPrefix(dir+"/", "~/"):
+	case placing.HasRelativeDir():
 		return link.Placing{}, usageErrorf("--dir %s: give the whole path, or begin it with '~/', in quotes, for the home there", dir)
 	}
-	return link.Placing{Dir: job.Path(dir), AnyCode: anyCode}, nil
+	return placing, nil
 }
 
 // place gives the machine that a submission goes to, once that is known to have what the jobs need, and their context there.

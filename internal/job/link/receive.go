@@ -24,6 +24,11 @@ type Placing struct {
 	AnyCode bool
 }
 
+// HasRelativeDir reports whether Dir is neither absolute nor in the home.
+func (p Placing) HasRelativeDir() bool {
+	return p.Dir != "" && !filepath.IsAbs(string(p.Dir)) && !strings.HasPrefix(string(p.Dir)+"/", "~/")
+}
+
 // Needs are what a host must have before it gets some jobs. They are worked out once, for any number of hosts.
 type Needs struct {
 	here  job.Context

@@ -63,6 +63,24 @@ func TestDashboardControlsAnotherHostsQueue(t *testing.T) {
 	term.AwaitGone("unknown")
 }
 
+func TestDashboardSendsAJobToAnotherFolder(t *testing.T) {
+	t.Parallel()
+	const previousField = "\x1b[Z"
+	here, lab := withLab(t)
+	term := here.Terminal(rig.Window{Columns: 80, Rows: 24}, "--host", "lab")
+	term.Await("0/24G")
+	term.Type("a", "pwd", nextHost)
+	term.Await("would start now", "as with --dir")
+	picture(term, "hosts-folder-empty")
+	term.Type(previousField, "~/proj")
+	term.Await("lab has no folder")
+	picture(term, "hosts-folder")
+	lab.Write("proj/file", "")
+	term.Type(rig.Enter)
+	term.Await("Queued job lab:1")
+	wantResult(t, here.Try("cotenant", "logs", "-f", "lab:1"), 0, lab.Dir+"/proj\n")
+}
+
 func TestDashboardLeavesAnotherHostsStoppedDaemonStopped(t *testing.T) {
 	t.Parallel()
 	here := rig.New(t)

@@ -2,6 +2,7 @@ package form
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -10,6 +11,7 @@ import (
 
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/link"
 )
 
 const (
@@ -20,7 +22,9 @@ const (
 	priorityField
 	nameField
 	flagsField
-	hostField // only where there is a choice
+	// These are there only with a choice of hosts.
+	hostField
+	folderField
 )
 
 // fieldFlags give the job flag behind a field, and what an empty field means.
@@ -55,6 +59,7 @@ type draft struct {
 	api.Source
 	line       string
 	host       string
+	placing    link.Placing
 	newCommand bool
 	options    map[string]string // the job flags that the user has changed
 	err        error
@@ -67,8 +72,7 @@ func (f *jobForm) draft() draft {
 	if d.err != nil {
 		return d
 	}
-	d.host = f.typedHost()
-	d.err = f.checkHost()
+	d.err = f.placeDraft(&d)
 	for i := memoryField; i <= nameField; i++ {
 		if field := &f.Fields[i]; field.Changed() {
 			d.options[fieldFlags[i].name] = cmp.Or(strings.TrimSpace(field.Value()), fieldFlags[i].whenEmpty)
@@ -76,6 +80,9 @@ func (f *jobForm) draft() draft {
 	}
 	return d
 }
+
+// routed is whether the job's machine must first be asked for what it needs.
+func (d draft) routed() bool { return d.host != "" || d.placing.Dir != "" }
 
 func (d draft) prepare(now time.Time) (spec job.Spec, remarks []string, err error) {
 	if d.err != nil {
@@ -93,6 +100,8 @@ func (d draft) prepare(now time.Time) (spec job.Spec, remarks []string, err erro
 	return job.Prepare(spec, d.Context)
 }
 
+var anyCodeOption = job.Option{Name: "any-code", Switch: true}
+
 // parseFlags reads job flags as `add` takes them.
 func parseFlags(typed string) (map[string]string, error) {
 	var call job.Spec
@@ -102,15 +111,18 @@ func parseFlags(typed string) (map[string]string, error) {
 	if call.Shell {
 		return nil, fmt.Errorf("no shell reads the flags, so write %q without variables, patterns or pipes", typed)
 	}
+	known := append(slices.Clip(job.Options), anyCodeOption)
 	options := map[string]string{}
 	for words := call.Command[1:]; len(words) > 0; words = words[1:] {
 		flag, value, hasValue := strings.Cut(words[0], "=")
-		i := slices.IndexFunc(job.Options, func(o job.Option) bool { return "--"+o.Name == flag })
+		i := slices.IndexFunc(known, func(o job.Option) bool { return "--"+o.Name == flag })
 		switch {
+		case flag == "--dir":
+			return nil, errors.New("--dir is the Folder field, which a new job has when the dashboard shows other machines")
 		case i < 0 || flag == "--shell":
 			return nil, fmt.Errorf("%s is not a flag that fits here: see `cotenant add --help`", flag)
 		case hasValue:
-		case job.Options[i].Switch:
+		case known[i].Switch:
 			value = "true"
 		case len(words) == 1:
 			return nil, fmt.Errorf("%s needs a value", flag)
@@ -118,7 +130,7 @@ func parseFlags(typed string) (map[string]string, error) {
 			words = words[1:]
 			value = words[0]
 		}
-		option := job.Options[i]
+		option := known[i]
 		if earlier, given := options[option.Name]; given && option.Repeats {
 			value = earlier + "\n" + value
 		}

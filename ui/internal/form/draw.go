@@ -34,9 +34,14 @@ func (f *jobForm) Draw(a canvas.Area) {
 
 func (f *jobForm) whereItRuns() canvas.Line {
 	context := f.source.Context
-	line := theme.Faint.Text("Runs in   ").Add(theme.Plain, tildePath(string(context.Dir), context.Getenv("HOME")))
-	if !f.queue.Local() {
-		line = line.Add(theme.Faint, "  on ").Add(theme.Plain, f.queue.Host)
+	folder := string(context.Dir)
+	// Another machine's home may be elsewhere.
+	if f.typedHost() == "" {
+		folder = tildePath(folder, context.Getenv("HOME"))
+	}
+	line := theme.Faint.Text("Runs in   ").Add(theme.Plain, cmp.Or(f.typedFolder(), folder))
+	if host := cmp.Or(f.typedHost(), f.queue.Host); host != "" {
+		line = line.Add(theme.Faint, "  on ").Add(theme.Plain, host)
 	}
 	if environment := context.Environment(); environment != "" {
 		line = line.Add(theme.Faint, "  with ").Add(theme.Plain, environment)

@@ -131,7 +131,7 @@ func (f *jobForm) Refresh() {
 			f.verdict.problem = err
 		}
 		f.Fields[nameField].Placeholder = cmp.Or(v.name, defaultName)
-		if draft.host != "" || !f.queue.Local() {
+		if draft.routed() || !f.queue.Local() {
 			return remotePreviewPause
 		}
 		return pane.NextTick
@@ -145,10 +145,10 @@ func (f *jobForm) check(ctx context.Context, draft draft) (verdict, error) {
 	if err != nil {
 		return verdict{}, err
 	}
-	if draft.host == "" {
+	if !draft.routed() {
 		return verdict{Preview: f.queue.Client.Preview(spec, draft.Context), name: spec.Name, remarks: remarks}, nil
 	}
-	route, err := f.route(ctx, draft.host, job.Submission{Context: draft.Context, Specs: []job.Spec{spec}})
+	route, err := f.route(ctx, draft.host, draft.placing, job.Submission{Context: draft.Context, Specs: []job.Spec{spec}})
 	return verdict{Preview: route.Preview, name: spec.Name, remarks: append(remarks, route.Remarks...)}, err
 }
 
@@ -215,8 +215,8 @@ func (f *jobForm) submit() {
 	}
 	f.window.Close(f)
 	submission := job.Submission{Key: f.key, Context: draft.Context, Specs: []job.Spec{spec}}
-	if draft.host != "" {
-		f.submitElsewhere(submission, remarks)
+	if draft.routed() {
+		f.submitElsewhere(draft, submission, remarks)
 		return
 	}
 	if f.editing.Empty() {

@@ -1,7 +1,9 @@
 package form
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,12 +12,13 @@ import (
 	"cotenant/internal/base/text"
 	"cotenant/internal/job"
 	"cotenant/internal/job/api"
+	"cotenant/internal/job/link"
 	"cotenant/ui/internal/pane"
 	"cotenant/ui/internal/widget"
 )
 
 // A Router takes a job that was typed on this machine to a host, which may be "auto". It queues nothing.
-type Router func(ctx context.Context, host string, submission job.Submission) (Route, error)
+type Router func(ctx context.Context, host string, placing link.Placing, submission job.Submission) (Route, error)
 
 // A Route says where a submission is to go.
 type Route struct {
@@ -41,6 +44,7 @@ func (f *jobForm) offerHosts(route Router) {
 	}
 	f.route = route
 	f.Fields = append(f.Fields, widget.NewField("Host", "", "this machine; or "+strings.Join(f.hostChoices()[1:], ", ")))
+	f.Fields = append(f.Fields, widget.NewField("Folder", "", "this path; or, as with --dir, /data/proj or ~/proj"))
 }
 
 func (f *jobForm) typedHost() string {
@@ -48,6 +52,28 @@ func (f *jobForm) typedHost() string {
 		return ""
 	}
 	return strings.TrimSpace(f.Fields[hostField].Value())
+}
+
+func (f *jobForm) typedFolder() string {
+	if f.route == nil {
+		return ""
+	}
+	return strings.TrimSpace(f.Fields[folderField].Value())
+}
+
+// placeDraft adds where the job goes. It takes --any-code out of the job's flags.
+func (f *jobForm) placeDraft(d *draft) error {
+	anyCode := d.options[anyCodeOption.Name] == "true"
+	delete(d.options, anyCodeOption.Name)
+	d.host = f.typedHost()
+	d.placing = link.Placing{Dir: job.Path(f.typedFolder()), AnyCode: anyCode}
+	switch {
+	case anyCode && f.route == nil:
+		return errors.New("--any-code is for a new job that goes to another machine")
+	case d.placing.HasRelativeDir():
+		return fmt.Errorf("the folder %s: give the whole path, or begin it with ~/ for the home there", d.placing.Dir)
+	}
+	return f.checkHost()
 }
 
 func (f *jobForm) checkHost() error {
@@ -79,12 +105,12 @@ func (f *jobForm) followHost() {
 }
 
 // submitElsewhere is a single change, so it is completed even if the user quits while the hosts are asked.
-func (f *jobForm) submitElsewhere(submission job.Submission, remarks []string) {
-	host := f.typedHost()
+func (f *jobForm) submitElsewhere(d draft, submission job.Submission, remarks []string) {
+	host := d.host
 	var route Route
 	var receipt api.Receipt
 	submit := func(ctx context.Context) (err error) {
-		route, err = f.route(ctx, host, submission)
+		route, err = f.route(ctx, host, d.placing, submission)
 		if err != nil {
 			return err
 		}
@@ -92,7 +118,7 @@ func (f *jobForm) submitElsewhere(submission job.Submission, remarks []string) {
 		receipt, err = f.queues.On(host).Client.Submit(ctx, route.Submission)
 		return err
 	}
-	f.window.Tell("Sending it to " + host + "…")
+	f.window.Tell("Sending it to " + cmp.Or(host, "this machine") + "…")
 	f.window.CommitOn(host, submit, func(err error) {
 		if err != nil {
 			// The job may have arrived, and its key keeps a second try from doubling it only on that host.
