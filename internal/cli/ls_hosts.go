@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"time"
 
@@ -18,28 +19,32 @@ import (
 type hostListing = link.Reply[api.Listing]
 
 // A farListing has all that `ls` needs, so that a host is asked once.
-type farListing[Listing any] struct {
-	Listing Listing    `json:"listing,omitzero"`
-	Runs    []runs.Run `json:"runs"`
+type farListing struct {
+	Listing api.RowListing `json:"listing"`
+	Runs    []runs.Run     `json:"runs"`
 }
 
-var listingQuestion = link.Question[api.Query, farListing[api.RowListing]]{Name: "listing"}
+var listingQuestion = link.Question[api.Query, farListing]{Name: "listing"}
 
-// listingService answers listingQuestion. It passes on its daemon's answer as it is, so that it is decoded only once.
+// listingService answers listingQuestion. It passes on its daemon's answer as it is, so that it is parsed only once.
 func listingService(paths config.Paths) link.Service {
 	queue := api.NewLastingClient(paths, api.StartAlways)
-	answer := func(ctx context.Context, _ config.Paths, query api.Query) (farListing[json.RawMessage], error) {
-		far := farListing[json.RawMessage]{Runs: runsFor(paths, query)}
+	answer := func(ctx context.Context, _ config.Paths, query api.Query) (link.Encoded, error) {
+		ran, err := json.Marshal(runsFor(paths, query))
+		if err != nil {
+			return nil, err
+		}
 		if query.Targets.Empty() && !hasQueue(paths) {
-			return far, nil
+			return fmt.Appendf(nil, `{"runs":%s}`, ran), nil
 		}
 		body, err := json.Marshal(query)
-		if err == nil {
-			far.Listing, err = queue.Forward(ctx, api.RouteList, api.CompactJSON, body)
+		if err != nil {
+			return nil, err
 		}
-		return far, err
+		listing, err := queue.Forward(ctx, api.RouteList, api.CompactJSON, body)
+		return fmt.Appendf(nil, `{"runs":%s,"listing":%s}`, ran, listing), err
 	}
-	return link.Question[api.Query, farListing[json.RawMessage]]{Name: listingQuestion.Name, Answer: answer}
+	return link.Question[api.Query, link.Encoded]{Name: listingQuestion.Name, Answer: answer}
 }
 
 // hasQueue keeps a look at a machine from making one.

@@ -53,8 +53,14 @@ func (s *server) close() {
 
 // handOver ends the daemon for a client whose binary is newer.
 func handOver(ours instance.Build, end func(error), next http.Handler) http.Handler {
+	same := ours.Encode()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		theirs, given := instance.DecodeBuild(r.Header.Get(api.BuildHeader))
+		header := r.Header.Get(api.BuildHeader)
+		if header == same {
+			next.ServeHTTP(w, r)
+			return
+		}
+		theirs, given := instance.DecodeBuild(header)
 		if !given || !theirs.NewerThan(ours) || !isInstalled(theirs) {
 			next.ServeHTTP(w, r)
 			return

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"os"
 	"runtime"
@@ -93,12 +94,16 @@ func (s *service) awaitPlan(ctx context.Context, timeout time.Duration, needed f
 func (s *service) list(ctx context.Context, query api.Query) (api.Listing, error) {
 	if !query.CountsOnly {
 		s.readSettings(ctx)
-		s.awaitPlan(ctx, waitForPlan, (*daemon).hasWork)
 	}
-	listing, metrics, err := s.listOnce(query)
+	// Mostly no plan is due, and then one turn on the loop is enough.
+	listing, metrics, err := s.listOnce(query, !query.CountsOnly)
+	if errors.Is(err, errPlanDue) {
+		s.awaitPlan(ctx, waitForPlan, (*daemon).hasWork)
+		listing, metrics, err = s.listOnce(query, false)
+	}
 	// The first wait may be for the jobs of another listing.
 	for waits := 0; waits < 2 && metrics.awaitBacklog(ctx); waits++ {
-		listing, metrics, err = s.listOnce(query)
+		listing, metrics, err = s.listOnce(query, false)
 	}
 	if err == nil {
 		metrics.addTo(&listing)
@@ -106,11 +111,16 @@ func (s *service) list(ctx context.Context, query api.Query) (api.Listing, error
 	return listing, err
 }
 
-func (s *service) listOnce(query api.Query) (api.Listing, listedMetrics, error) {
+var errPlanDue = errors.New("a plan has been asked for, and is yet to be made")
+
+func (s *service) listOnce(query api.Query, needsPlan bool) (api.Listing, listedMetrics, error) {
 	var metrics listedMetrics
 	var logs runningLogs
 	var expected expectations
 	listing, err := onLoop(s, func(d *daemon) (api.Listing, error) {
+		if needsPlan && d.hasWork() && d.planned.awaited() {
+			return api.Listing{}, errPlanDue
+		}
 		jobs, sweeps, err := d.queue.List(query)
 		if err != nil {
 			return api.Listing{}, err

@@ -36,6 +36,8 @@ var migrations = []string{`
 type Store struct {
 	db   *sql.DB
 	path string
+	// lastEnded is nil after a write.
+	lastEnded *endedQuery
 }
 
 // Open creates or migrates the database in a state folder. One that is damaged, or from a later release, is left as it is.

@@ -49,12 +49,6 @@ func (s *Store) EndedOfSweep(sweep int) ([]*job.Job, error) {
 	return records[job.Job](s, "SELECT record FROM jobs WHERE sweep = ? AND sweep > 0 AND +ended_at IS NOT NULL", sweep)
 }
 
-// EndedLast reads at most limit of the jobs that ended since a time, latest first, with or without those of sweeps.
-func (s *Store) EndedLast(since time.Time, limit int, withSweeps bool) ([]*job.Job, error) {
-	return records[job.Job](s, "SELECT record FROM jobs WHERE ended_at >= ? AND (? OR sweep = 0) ORDER BY ended_at DESC LIMIT ?",
-		nanos(since), withSweeps, limit)
-}
-
 // Expired reads at most limit of the jobs that ended before a time, or before the last keep did. A keep of 0 is no limit.
 func (s *Store) Expired(before time.Time, keep, limit int) ([]*job.Job, error) {
 	// Of jobs that were cancelled together, some may have to go and others stay.

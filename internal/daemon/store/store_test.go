@@ -133,6 +133,39 @@ func TestCommitsAreDurableAndWhole(t *testing.T) {
 	}
 }
 
+func TestTheLastEndedJobsFollowEachWriteAndQuery(t *testing.T) {
+	s, err := Open(t.TempDir())
+	must(t, err)
+	defer s.Close()
+	at := func(second int) time.Time { return time.Unix(1e9+int64(second), 0) }
+	end := func(id, sweep int) {
+		must(t, s.Commit(Batch{Jobs: []*job.Job{{ID: id, Sweep: sweep, State: job.Failed, EndedAt: at(id)}}}))
+	}
+	want := func(since, limit int, withSweeps bool, ids string) {
+		t.Helper()
+		jobs, err := s.EndedLast(at(since), limit, withSweeps)
+		must(t, err)
+		got := ""
+		for _, j := range jobs {
+			got += fmt.Sprint(j.ID)
+		}
+		if got != ids {
+			t.Errorf("got jobs %s, want %s", got, ids)
+		}
+	}
+	end(1, 0)
+	end(2, 1)
+	end(3, 0)
+	want(2, 9, true, "32")
+	want(3, 9, true, "3")
+	want(2, 9, true, "32")
+	want(1, 9, true, "321")
+	want(1, 9, false, "31")
+	want(1, 1, false, "3")
+	end(4, 0)
+	want(1, 1, false, "4")
+}
+
 func TestJobsExpireByAgeAndByNumber(t *testing.T) {
 	s, err := Open(t.TempDir())
 	must(t, err)

@@ -105,6 +105,7 @@ type writer struct {
 }
 
 func (s *Store) write(statements func(*writer)) error {
+	s.lastEnded = nil
 	tx, err := s.db.Begin()
 	if err != nil {
 		return s.explain(err)

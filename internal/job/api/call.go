@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"cotenant/config"
@@ -30,6 +31,8 @@ const (
 )
 
 var errHandingOver = errors.New("the daemon is handing over to a newer one")
+
+var thisBuild = sync.OnceValue(func() string { return instance.ThisBuild().Encode() })
 
 // An exchange says where a request goes, and how its reply is read.
 type exchange struct {
@@ -167,7 +170,7 @@ func (e exchange) roundTrip(conn net.Conn, body []byte, keepAlive bool) (*http.R
 	}
 	request.Close = !keepAlive
 	request.Header.Set("Accept", e.accept)
-	request.Header.Set(BuildHeader, instance.ThisBuild().Encode())
+	request.Header.Set(BuildHeader, thisBuild())
 	if err := conn.SetDeadline(time.Now().Add(longestSilence)); err != nil {
 		return nil, err
 	}

@@ -96,12 +96,24 @@ func (q Question[Request, Reply]) register(routes *http.ServeMux, paths config.P
 		}
 		reply, err := q.Answer(r.Context(), paths, asked)
 		if err == nil {
-			err = json.NewEncoder(w).Encode(reply)
+			err = writeReply(w, reply)
 		}
 		if err != nil {
 			writeError(w, err)
 		}
 	})
+}
+
+// Encoded is a reply that is JSON already. Unlike a json.RawMessage, it is not parsed again on its way out.
+type Encoded []byte
+
+func writeReply(w io.Writer, reply any) error {
+	encoded, ready := reply.(Encoded)
+	if !ready {
+		return json.NewEncoder(w).Encode(reply)
+	}
+	_, err := w.Write(encoded)
+	return err
 }
 
 // decodeKnown fails if a newer cotenant has asked for something that this one would leave out.
