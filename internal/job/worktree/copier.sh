@@ -8,17 +8,6 @@ PATH=$PATH:
 PATH=${PATH#*"$bin:"}
 PATH=${PATH%:}
 
-keeps_paths=
-cannot_mend=
-for word; do
-	case $program:$word in
-	cp:--parents | rsync:--relative) keeps_paths=1 ;;
-	rsync:--exclude* | rsync:--include* | rsync:--filter* | rsync:-f*) cannot_mend=1 ;;
-	rsync:--*) ;;
-	rsync:-*R*) keeps_paths=1 ;;
-	esac
-done
-
 # holds_links is true of one of the snapshot's links, and of one of its own folders.
 holds_links() {
 	if [ -L "$1" ]; then
@@ -29,42 +18,111 @@ holds_links() {
 	return 1
 }
 
+keeps_paths=
+has_filters=
+for word; do
+	case $program:$word in
+	cp:--parents | rsync:--relative) keeps_paths=1 ;;
+	rsync:--exclude* | rsync:--include* | rsync:--filter* | rsync:--cvs-exclude | rsync:--m??-size* | rsync:--files-from*) has_filters=1 ;;
+	rsync:--*) ;;
+	rsync:-f*) has_filters=1 ;;
+	rsync:-*)
+		case $word in *R*) keeps_paths=1 ;; esac
+		case $word in *[CF]*) has_filters=1 ;; esac
+		;;
+	esac
+done
+
 previous=
 destination=
-may_copy_links=
+last=
 for word; do
 	shift
 	case $program:$previous in
-	rsync:--exclude | rsync:--include | rsync:--filter | rsync:-f | rsync:--rsh | rsync:-e) ;; # the word is a pattern or a command
+	# After these, the word is the option's value.
+	rsync:--exclude | rsync:--include | rsync:--*-from | rsync:--filter | rsync:-f | rsync:--m??-size) ;;
+	rsync:--rsh | rsync:-e | rsync:--log-file | rsync:--bwlimit | rsync:--timeout | rsync:--chmod | rsync:--*-dest | rsync:--backup-dir) ;;
 	*)
 		if [ -z "$keeps_paths" ] && [ -L "$word" ] && holds_links "$word"; then
 			target=$(readlink -- "$word")
 			[ "${target##*/}" = "${word##*/}" ] && word=$target
 		fi
-		case $word in
-		-*) ;;
-		*)
-			holds_links "$destination" && may_copy_links=1
-			destination=$word
-			;;
-		esac
+		case $program:$previous in cp:-t | cp:-[!-]*t | cp:--target-directory) destination=$word ;; esac
+		case $word in -*) ;; *) last=$word ;; esac
 		;;
 	esac
 	previous=$word
 	set -- "$@" "$word"
 done
+destination=${destination:-$last}
 
+may_copy_links=
+for word; do
+	case $word in -* | "$destination") continue ;; esac
+	# shellcheck disable=SC3013 # dash and BusyBox have -ef too
+	[ "$word" -ef "$destination/${word##*/}" ] && continue
+	holds_links "$word" && may_copy_links=1
+done
 [ -n "$may_copy_links" ] || exec "$program" "$@"
 
-# No link can be replaced on another host, nor where filters decide what a copy holds. So such a call may copy none.
-case $program:${destination%%/*} in rsync:*:*) cannot_mend=1 ;; esac
-if [ -n "$cannot_mend" ]; then
-	if rsync --dry-run --log-file=/dev/stdout --log-file-format=%L "$@" </dev/null 2>/dev/null | grep -qF " -> $links/"; then
-		: >"$bin/refused"
-		echo "cotenant: error: in a snapshot, this rsync would copy only links to what is untracked: add --copy-unsafe-links" >&2
-		exit 1
-	fi
-	exec rsync "$@"
+# cp_links and rsync_links print the target of each link that a call would copy.
+cp_links() {
+	for word; do
+		case $word in -* | "$destination") continue ;; esac
+		find "$word" -type l -printf '%l\n' 2>/dev/null
+	done
+}
+
+# The trial goes to a folder that does not exist, so that no link is passed over as up to date.
+rsync_links() {
+	previous=
+	for word; do
+		shift
+		case $previous:$word in
+		--log-file:* | *:--log-file | *:--log-file=*) ;;
+		"$previous:$destination") set -- "$@" "$bin/absent/" ;;
+		*) set -- "$@" "$word" ;;
+		esac
+		previous=$word
+	done
+	rsync --dry-run --links --log-file=/dev/stdout --log-file-format='link%L' "$@" </dev/null 2>/dev/null | sed -n 's/^[^[]*\[[0-9]*\] link -> //p'
+}
+
+# own_links turns those targets into the targets of the user's own links, among them and behind them.
+own_links() {
+	while IFS= read -r target; do
+		case $target in
+		"$links"/*) find "$target" -type l -printf '%l\n' 2>/dev/null ;;
+		*) printf '%s\n' "$target" ;;
+		esac
+	done
+}
+
+case $program in
+cp) follow=-L followed=. targets=$(cp_links "$@") ;;
+*) follow=--copy-unsafe-links followed='^/|\.\.' targets=$(rsync_links "$@") ;;
+esac
+case $targets in *"$links"/*) ;; *) exec "$program" "$@" ;; esac
+
+# If it would follow none of the user's own links, the program can follow the snapshot's, and do just what it would in the work tree.
+if ! printf '%s\n' "$targets" | own_links | grep -qE "$followed"; then
+	for word; do
+		shift
+		if [ "$word" = -- ] && [ -n "$follow" ]; then
+			set -- "$@" "$follow"
+			follow=
+		fi
+		set -- "$@" "$word"
+	done
+	exec "$program" "$@" ${follow:+"$follow"}
+fi
+
+# No link can be replaced on another host, nor where filters decide what a copy holds.
+case $program:${destination%%/*} in rsync:*:*) is_remote=1 ;; *) is_remote= ;; esac
+if [ -n "$has_filters$is_remote" ]; then
+	: >"$bin/refused"
+	echo "cotenant: error: in a snapshot, this rsync would copy only links to what is untracked: add --copy-unsafe-links" >&2
+	exit 1
 fi
 "$program" "$@" || exit
 

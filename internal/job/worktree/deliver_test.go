@@ -1,6 +1,7 @@
 package worktree
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
@@ -108,6 +109,37 @@ func TestABackupIsWholeBeforeTheJobGoesOn(t *testing.T) {
 	}
 }
 
+func TestACopyOfAFolderIsWhatItWouldBeInTheWorkTree(t *testing.T) {
+	if _, err := exec.LookPath("rsync"); err != nil {
+		t.Skip("needs rsync")
+	}
+	// Each is run twice, as by a job that is retried. $1 is a folder outside the work tree.
+	for _, call := range []string{
+		`cp -r src "$1"`,
+		`cp -at "$1" -- src`,
+		`cp -rn src "$1"`,
+		`rsync -a src "$1" --log-file /dev/null --timeout 600`,
+		`rsync -r src "$1"`,
+		`rsync -au src/ "$1/src"`,
+		`rsync -a --max-size=5 src "$1"`,
+		`rsync -aq --delete --exclude .git --exclude /own --exclude cache/ . "$1"`,
+	} {
+		t.Run(call, func(t *testing.T) {
+			p := newProject(t, t.TempDir())
+			p.sh("mkdir -p src/cache out; echo old | tee src/cache/r out/r; seq 9 | tee src/cache/large src/notes; ln -s /absent own; ln -s r out/latest")
+			line := `mkdir "$1/src"; echo newer >"$1/src/notes"; touch -d tomorrow "$1/src/notes"; ` +
+				call + " && " + call + ` && cd "$1" && find . -printf '%p %y %s\n' | sort >"$1.list"`
+			want := filepath.Join(t.TempDir(), "want")
+			got := filepath.Join(t.TempDir(), "got")
+			p.check(errors.Join(os.Mkdir(want, 0o700), os.Mkdir(got, 0o700)))
+			p.run(p.context, []string{"sh", "-ec", line, "sh", want})
+			p.inside(p.capture(), 1, line, got)
+			p.leave(1)
+			p.run(p.context, []string{"diff", want + ".list", got + ".list"})
+		})
+	}
+}
+
 func TestAnRsyncThatWouldCopyOnlyLinksFailsTheJob(t *testing.T) {
 	for _, call := range []string{`rsync -aq --delete --exclude .git . "$1"`, `rsync -a --delete -e ./elsewhere . "there:$1"`} {
 		t.Run(call, func(t *testing.T) {
@@ -118,7 +150,7 @@ func TestAnRsyncThatWouldCopyOnlyLinksFailsTheJob(t *testing.T) {
 			backup, err := os.MkdirTemp("", "backup-") // with a name that no shell would split
 			p.check(err)
 			defer os.RemoveAll(backup)
-			p.sh(`printf '#!/bin/sh\nshift; exec "$@"' > elsewhere; chmod +x elsewhere; mkdir out; echo old > out/r; cp -r out ` + backup)
+			p.sh(`printf '#!/bin/sh\nshift; exec "$@"' > elsewhere; chmod +x elsewhere; ln -s /absent own; mkdir out; echo old > out/r; cp -r out ` + backup)
 			p.inside(p.capture(), 1, call+" || true", backup)
 			if _, err := p.Leave(1); err == nil || !strings.Contains(err.Error(), "only in the work tree") {
 				t.Errorf("got %v", err)
