@@ -51,6 +51,8 @@ type scope struct {
 	opening, closing syntax.Pos
 	started, exits   []*syntax.Stmt
 	waitsForAll      bool
+	// onlyHelps is set for a line with no other work, such as `tensorboard &`, whose helpers are then its work.
+	onlyHelps bool
 }
 
 func mayUseBackground(line string) bool {
@@ -59,8 +61,14 @@ func mayUseBackground(line string) bool {
 
 func readBackground(script *syntax.File, line, shell string) *background {
 	b := &background{line: line, shell: shell, top: &scope{statements: script.Stmts}}
-	if mayUseBackground(line) {
-		b.readScope(b.top)
+	if !mayUseBackground(line) {
+		return b
+	}
+	_, works := survey(script)
+	b.top.onlyHelps = !works
+	b.readScope(b.top)
+	if filepath.Base(shell) == "zsh" && strings.Contains(line, "&!") {
+		b.obscuredBy = "&!" // it disowns, where bash's grammar sees a negation of the next command
 	}
 	return b
 }
@@ -134,7 +142,7 @@ func (b *background) readCall(s *scope, statement *syntax.Stmt) {
 	case "wait":
 		s.waitsForAll = s.waitsForAll || !hasOperands
 		b.manages = b.manages || hasOperands
-		if !direct || (hasOperands && strings.IndexAny(call.Args[1].Lit(), "-%") == 0) {
+		if hasOperands && (!direct || strings.IndexAny(call.Args[1].Lit(), "-%") == 0) {
 			b.obscuredBy = b.line[call.Args[0].Pos().Offset():call.Args[1].End().Offset()]
 		}
 	case "kill":
@@ -156,11 +164,10 @@ func (b *background) readCall(s *scope, statement *syntax.Stmt) {
 
 // work lists the commands whose statuses count.
 func (s *scope) work() []*syntax.Stmt {
+	if s.onlyHelps {
+		return slices.Clone(s.started)
+	}
 	return slices.DeleteFunc(slices.Clone(s.started), isHelper)
-}
-
-func isHelper(statement *syntax.Stmt) bool {
-	return slices.Contains(Helpers, wrappedProgramOf(statement))
 }
 
 // mayBlock is true of such as `server | head -1 &`, where a wait for the last command, which has ended, is one for the first too.

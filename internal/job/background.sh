@@ -3,7 +3,8 @@
 # They are joined into one line, which keeps the line numbers of the shell's messages: end each command with a semicolon.
 
 # Each list is of PIDs, with a space on both sides of each. The owed are those whose status nothing has taken yet.
-cotenant_begin() { cotenant_started=' '; cotenant_owed=' '; cotenant_failed=0; };
+cotenant_begin() { cotenant_started=' '; cotenant_owed=' '; cotenant_failed=0; cotenant_whoami; cotenant_shell=$cotenant_self; };
+cotenant_whoami() { IFS=' ' read -r cotenant_self cotenant_rest </proc/self/stat || cotenant_self=; };
 cotenant_helper() { cotenant_started="$cotenant_started$! "; };
 cotenant_work() { cotenant_helper; cotenant_owed="$cotenant_owed$! "; };
 cotenant_owes() { [ "${cotenant_owed#*" $1 "}" != "$cotenant_owed" ]; };
@@ -35,7 +36,10 @@ cotenant_collect() { cotenant_lives "$1" || cotenant_await "$1"; };
 cotenant_dismiss() { ! cotenant_lives "$1" || cotenant_forget "$1"; };
 
 # The shell gives only the last PID's status, so only that one is the line's to deal with.
+# A subshell has a copy of the lists, but cannot wait for what is on them.
 wait() {
+	cotenant_whoami;
+	[ "$cotenant_self" = "$cotenant_shell" ] || cotenant_begin;
 	[ $# != 0 ] || cotenant_each cotenant_await || return;
 	while [ $# -gt 1 ] && cotenant_owes "$1"; do
 		cotenant_await "$1" || return;

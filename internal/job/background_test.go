@@ -50,6 +50,11 @@ var backgroundLines = []struct {
 	{line: "finish 3 & while kill -0 $! 2>/dev/null; do sleep 0.01; done", status: 3},
 	{line: "serve 3 & serving; kill -0 $!; rm up; wait", status: 3},
 	{line: "finish 3 & ended $!; kill $! || true", status: 3},
+	{line: "{ sleep 0; finish 3; } & ended $!", status: 3},
+	{line: "timeout 60 finish 3 & ended $!", status: 3},
+	{line: "tail -n +2 absent >rows & ended $!", status: 1},
+	{line: "tensorboard | finish 3 & wait", status: 3},
+	{line: "finish 3 & ended $!; ./wait || true", status: 3},
 	{line: "sleep 600 & p=$!; serve 3 & serving; kill $p; rm up; wait", status: 3},
 
 	// These fail only in a helper, or in a command whose status the line has taken.
@@ -63,6 +68,12 @@ var backgroundLines = []struct {
 	{line: "finish 3 & p=$!; ended $p; wait $p || true; wait"},
 	{line: "{ finish 3 || true; } & wait"},
 	{line: "tensorboard & ended $!"},
+	{line: "timeout -s INT 0.01 sleep 60 >log & ended $!"},
+	{line: "cd . && env A=b nice -n 5 tensorboard & ended $!"},
+	{line: "python0 -m tensorboard.main & ended $!"},
+	{line: "tensorboard 2>&1 | grep x | tee log & ended $!"},
+	{line: "for i in 1 2; do date; tensorboard; done >log & ended $!"},
+	{line: "tail -f absent & ended $!"},
 	{line: "(finish 3 & wait) || true"},
 	{line: "leave() { exit 0; }; finish 0 & ended $!; (leave)"},
 	{line: "trap 'exit 7' USR1; serve & serving; sh -c 'kill -USR1 $PPID' & wait", status: 7},
@@ -129,6 +140,31 @@ func TestALineThatNeedsNoHelpIsRunAsTyped(t *testing.T) {
 	for _, line := range []string{"a && b 2>&1", "a &>log", "curl 'x?a&b'", "tensorboard & train", "a; wait; exit"} {
 		if got := lineToRun(line, "bash"); got != line {
 			t.Errorf("%s is run as %s", line, got)
+		}
+	}
+}
+
+func TestAHelperIsTheWorkOfALineThatHasNoOther(t *testing.T) {
+	c := Context{Env: Words{"SHELL=sh", "PATH=" + os.Getenv("PATH")}}
+	for _, line := range []string{"sleep never &", "cd .; sleep 0 & sleep never & echo started"} {
+		if status, printed := runLine(t, Spec{Shell: true, Command: Words{line}}, c); status != 1 {
+			t.Errorf("%s: got %d; it printed %q", line, status, printed)
+		}
+	}
+}
+
+func TestALineThatWorksGetsNoComplaintFromItsShell(t *testing.T) {
+	for line, shell := range map[string]string{
+		"both() { ls & wait; }; ls & both & wait": "bash",
+		"ls & (sleep 0 & wait); wait":             "bash",
+		"ls &! true":                              "zsh",
+	} {
+		if _, err := exec.LookPath(shell); err != nil {
+			t.Skip("needs " + shell)
+		}
+		status, printed := runLine(t, Spec{Command: Words{shell, "-c", line}}, Context{Env: Words{"PATH=" + os.Getenv("PATH")}})
+		if status != 0 || printed != "" {
+			t.Errorf("%s: got %d; it printed %q", line, status, printed)
 		}
 	}
 }

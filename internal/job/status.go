@@ -82,7 +82,9 @@ func programOf(s *syntax.Stmt) string {
 	return filepath.Base(call.Args[0].Lit())
 }
 
-// wrappedProgramOf looks past the programs that people put before another, as to keep it from buffering or to let it write.
+// People put these before another program, as to keep it from buffering or to let it write.
+var wrappers = []string{"stdbuf", "unbuffer", "sudo", "command", "builtin", "nohup", "setsid", "xargs"}
+
 func wrappedProgramOf(s *syntax.Stmt) string {
 	call, ok := s.Cmd.(*syntax.CallExpr)
 	if !ok {
@@ -90,8 +92,7 @@ func wrappedProgramOf(s *syntax.Stmt) string {
 	}
 	for _, word := range call.Args {
 		name := filepath.Base(word.Lit())
-		isWrapper := slices.Contains([]string{"stdbuf", "unbuffer", "sudo", "command", "builtin", "nohup", "xargs"}, name)
-		if !isWrapper && !strings.HasPrefix(name, "-") {
+		if !slices.Contains(wrappers, name) && !strings.HasPrefix(name, "-") {
 			return name
 		}
 	}

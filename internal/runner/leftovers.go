@@ -124,7 +124,7 @@ func (l *Leftovers) MayWork() bool {
 
 // Ended takes in a process that ended by itself, with no parent left to hear of it. It reports whether its status becomes the job's.
 func (l *Leftovers) Ended(p proc.Process, status syscall.WaitStatus, now time.Time) (failsJob bool) {
-	if status == 0 || !l.mainSucceeded || l.failure != "" || isHelper(p) || slices.Contains(Filters, p.Name) {
+	if status == 0 || !l.mainSucceeded || l.failure != "" || isHelper(p) || slices.Contains(job.Filters, p.Name) {
 		return false
 	}
 	var outcome Outcome

@@ -10,6 +10,7 @@ import (
 
 	"cotenant/internal/base/proc"
 	"cotenant/internal/base/text"
+	"cotenant/internal/job"
 	"cotenant/internal/runner/keeper"
 )
 
@@ -26,12 +27,6 @@ var Wrappers = []string{"sh", "bash", "dash", "zsh", "ksh", "mksh", "ash", "fish
 
 // Relays are the programs whose `run` holds back a command's output until that has ended. Signalled, they lose it, or cut its grace short.
 var Relays = []string{"conda", "mamba", "micromamba"}
-
-// Filters are the usual readers of a program's output. They end when it does, and if they ended first, so would it.
-var Filters = []string{
-	"tee", "cat", "grep", "rg", "sed", "awk", "gawk", "mawk", "tr", "cut", "head", "tail", "sort", "uniq", "wc", "jq",
-	"ts", "pv", "logger", "systemd-cat", "rotatelogs", "gzip", "pigz", "bzip2", "xz", "zstd",
-}
 
 // A Stopper ends a job's processes in waves. The first is the main process, with what it runs through wrappers.
 // Each next wave is whatever is uppermost once the last has gone, so a program is never robbed of a helper while
@@ -168,7 +163,7 @@ func isRelay(p proc.Process) bool {
 }
 
 func isFilter(p proc.Process) bool {
-	return slices.Contains(Filters, p.Name) && strings.HasPrefix(p.Descriptor(0), "pipe:")
+	return slices.Contains(job.Filters, p.Name) && strings.HasPrefix(p.Descriptor(0), "pipe:")
 }
 
 // ListProcesses names the first few, as clean text.

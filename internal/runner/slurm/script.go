@@ -50,7 +50,7 @@ func batchScript(m marks, order runner.Order, attempt int) string {
 		limit,
 		quote(strings.Join(runner.Wrappers, " ")),
 		quote(strings.Join(runner.Relays, " ")),
-		quote(strings.Join(runner.Filters, " ")),
+		quote(strings.Join(job.Filters, " ")),
 		quote(strings.Join(job.Helpers, " ")),
 		order.Context.Umask,
 		quote(string(order.Context.Dir)),
