@@ -15,14 +15,15 @@ var hostCommands = []string{
 
 // The parts of a sentence that Hint rewrites, and those that only look like them.
 const (
-	advisedCommand = "`(?P<command>(?:cotenant|sudo|loginctl|systemctl|top)\\b[^`]*)`"
+	advisedCommand = "`(?P<command>(?:cotenant|sudo|loginctl|systemctl) [^`]*|top)`"
 	mentionedIDs   = `\b(?P<ids>[Jj]ob ` + anyID + `|[Jj]obs ` + anyID + `(?:, ` + anyID + `)*(?: and ` + anyID + `)?|[Ss]weep s\d+)\b`
 	anyID          = `(?:\S+:)?\d+`
 
-	jobsName    = "(?: \\([^()`]*\\))?"
+	jobsName    = "(?: \\((?:[^()`]|\\([^()`]*\\))*\\))?"
 	usersWords  = "\"[^\"`]*\""
-	lastWords   = "(?:exit status \\d+|killed by \\w+): [^`]*"
 	slurmsOwnID = `Slurm(?: stopped its)? job \d+`
+	// A line of a job's log may hold anything, so it runs to the end, or to the advice for jobs that were held for it.
+	lastWords = `(?:exit status \d+|killed by \w+): (?:.*\): mend it, then |.*)`
 )
 
 var hintParts = text.Pattern(strings.Join([]string{usersWords, lastWords, slurmsOwnID, advisedCommand, mentionedIDs + jobsName}, "|"))

@@ -21,6 +21,14 @@ func TestHintsActOnTheirHost(t *testing.T) {
 		{"lab", "behind job 1 (job 7)", "behind job lab:1 (job 7)"},
 		{"lab", `"job 7" matches no job's name`, ""},
 		{"lab", "exit status 1: job 7 of 9 diverged", ""},
+		{"lab", "exit status 1: ValueError: `top` is 0 in job 3, try `sudo make`; retry 1 of 2", ""},
+		{"lab", "killed by SIGABRT: `x` of job 3, see `cotenant ls`", ""},
+		{
+			"lab", "as job 4 did (exit status 1: `top` of job 3): mend it, then `cotenant release` them",
+			"as job lab:4 did (exit status 1: `top` of job 3): mend it, then `cotenant release --host lab` them",
+		},
+		{"lab", "behind job 1 (try (2) of job 7), and job 2", "behind job lab:1 (try (2) of job 7), and job lab:2"},
+		{"lab", "`top` shows it, and not `top-k` or `cotenant.toml`", "`ssh -t lab top` shows it, and not `top-k` or `cotenant.toml`"},
 		{"lab", "Slurm job 81 on hpc; Slurm stopped its job 82", ""},
 		{"lab", "a job 5m ago, and myjob 3", ""},
 	} {
