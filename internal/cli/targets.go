@@ -126,26 +126,36 @@ func showJob(cmd *cobra.Command, args []string) (*link.Host, api.Job, error) {
 	}
 	host := named[0].host
 	targets, _ := parseOneJob(named[0].words)
-	j, err := findJob(cmd.Context(), host, api.StartAlways, targets, strings.Join(args, " "))
+	typed := strings.Join(args, " ")
+	j, matches, err := findJob(cmd.Context(), host, api.StartAlways, targets, typed)
+	if err == nil {
+		remarkOnMatches(typed, matches, host.ID(j.ID))
+	}
 	return host, j, err
 }
 
-// findJob gives the job that parseOneJob has read, in detail. Of several, it takes the last and says so.
-func findJob(ctx context.Context, host *link.Host, starting api.Starting, targets api.Targets, typed string) (api.Job, error) {
+// findJob gives the job that parseOneJob has read, in detail. Of several, it takes the last.
+func findJob(ctx context.Context, host *link.Host, starting api.Starting, targets api.Targets, typed string) (j api.Job, matches int, err error) {
 	queue := host.Queue(starting)
 	if !targets.Described() {
-		return queue.Show(ctx, targets.Ranges[0].First)
+		j, err = queue.Show(ctx, targets.Ranges[0].First)
+		return j, 1, err
 	}
 	listing, err := queue.List(ctx, api.Query{Targets: targets})
 	if err != nil {
-		return api.Job{}, err
+		return j, 0, err
 	}
-	if len(listing.Jobs) == 0 {
-		return api.Job{}, hintedFor(host.Name, fmt.Errorf("there is no %s job: `cotenant ls --all` lists them", typed))
+	matches = len(listing.Jobs)
+	if matches == 0 {
+		return j, 0, hintedFor(host.Name, fmt.Errorf("there is no %s job: `cotenant ls --all` lists them", typed))
 	}
-	last := listing.Jobs[len(listing.Jobs)-1]
-	if len(listing.Jobs) > 1 {
-		remark("%q names %d jobs, and this is the last of them, job %s", typed, len(listing.Jobs), host.ID(last.ID))
+	j, err = queue.Show(ctx, listing.Jobs[matches-1].ID)
+	return j, matches, err
+}
+
+// remarkOnMatches says which job findJob took, if it had a choice.
+func remarkOnMatches(typed string, matches int, taken string) {
+	if matches > 1 {
+		remark("%q names %d jobs, and this is the last of them, job %s", typed, matches, taken)
 	}
-	return queue.Show(ctx, last.ID)
 }

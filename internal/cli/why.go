@@ -61,6 +61,9 @@ It needs no daemon, but only the daemon keeps the history that --at reads.`,
 		if err != nil {
 			return err
 		}
+		if answer.Job != nil {
+			remarkOnMatches(strings.Join(args, " "), answer.Matches, host.ID(answer.Job.ID))
+		}
 		answer.TakeFrom(host)
 		if *asJSON {
 			return printJSON(answer.Facts)
@@ -78,26 +81,33 @@ type whyAsked struct {
 	At   time.Time `json:"at"`
 }
 
-var whyQuestion = link.Question[whyAsked, why.Answer]{Name: "why", Answer: answerWhy}
+type whyTold struct {
+	why.Answer
+	// Matches is how many jobs the typed word names.
+	Matches int `json:"matches"`
+}
 
-func answerWhy(ctx context.Context, paths config.Paths, asked whyAsked) (answer why.Answer, err error) {
+var whyQuestion = link.Question[whyAsked, whyTold]{Name: "why", Answer: answerWhy}
+
+func answerWhy(ctx context.Context, paths config.Paths, asked whyAsked) (told whyTold, err error) {
 	q := why.Question{Paths: paths, Asked: time.Now(), At: asked.At, GPUs: asked.GPUs, PID: asked.PID}
 	q.Settings, err = config.Load(paths)
 	if err != nil {
-		return answer, err
+		return told, err
 	}
 	if len(asked.Job) > 0 {
-		j, err := jobToExplain(ctx, paths, asked.Job[0])
+		j, matches, err := jobToExplain(ctx, paths, asked.Job[0])
 		if err != nil {
-			return answer, err
+			return told, err
 		}
+		told.Matches = matches
 		q.Job = config.Known(j)
 	}
-	answer, err = q.Answer()
+	told.Answer, err = q.Answer()
 	if errors.As(err, new(why.UnknownGPUError)) {
-		return answer, api.UsageErrorf("%v", err)
+		return told, api.UsageErrorf("%v", err)
 	}
-	return answer, err
+	return told, err
 }
 
 // pastFlag reads a flag's value as a time that has been.
@@ -113,19 +123,19 @@ func pastFlag(name, typed string) (time.Time, error) {
 	return moment, nil
 }
 
-func jobToExplain(ctx context.Context, paths config.Paths, typed string) (api.Job, error) {
+func jobToExplain(ctx context.Context, paths config.Paths, typed string) (j api.Job, matches int, err error) {
 	targets, err := parseOneJob([]string{typed})
 	if err != nil {
-		return api.Job{}, api.UsageErrorf("%q is not a job's id: give one, such as 41, or use --gpu or --pid", typed)
+		return j, 0, api.UsageErrorf("%q is not a job's id: give one, such as 41, or use --gpu or --pid", typed)
 	}
-	j, err := findJob(ctx, link.To(paths, ""), api.StartIfUsed, targets, typed)
+	j, matches, err = findJob(ctx, link.To(paths, ""), api.StartIfUsed, targets, typed)
 	switch {
 	case !errors.Is(err, api.ErrNoDaemon):
-		return j, err
+		return j, matches, err
 	case targets.Described():
-		return j, api.UsageErrorf("%q is not a job's id, and only the daemon knows jobs by other words: give an id, or use --gpu or --pid", typed)
+		return j, 0, api.UsageErrorf("%q is not a job's id, and only the daemon knows jobs by other words: give an id, or use --gpu or --pid", typed)
 	}
-	return api.Job{ID: targets.Ranges[0].First}, nil // jobs outlive the daemon
+	return api.Job{ID: targets.Ranges[0].First}, 1, nil // jobs outlive the daemon
 }
 
 func printLines(lines []string) error {
