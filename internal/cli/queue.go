@@ -104,23 +104,27 @@ func remarkOf(host *link.Host, sentences ...string) {
 	}
 }
 
-// A hintedError has advice for a host, which is empty for this machine.
-type hintedError struct {
-	host  string
-	cause error
+// hintedFor makes an error's commands and ids mean those of a host, which is empty for this machine.
+func hintedFor(host string, err error) error {
+	return reworded(err, func(message string) string { return link.Hint(host, message) })
 }
 
-func (e hintedError) Error() string { return link.Hint(e.host, e.cause.Error()) }
-func (e hintedError) Unwrap() error { return e.cause }
+type rewordedError struct {
+	message string
+	cause   error
+}
 
-// hintedFor makes an error's commands and ids mean those of a host. It passes nil through, and keeps an exit status.
-func hintedFor(host string, err error) error {
+func (e rewordedError) Error() string { return e.message }
+func (e rewordedError) Unwrap() error { return e.cause }
+
+// reworded changes an error's message. It passes nil through, and keeps an exit status.
+func reworded(err error, reword func(string) string) error {
 	exit, hasStatus := errors.AsType[exitError](err)
 	switch {
 	case err == nil:
 		return nil
 	case hasStatus:
-		return exitError{exit.status, hintedFor(host, exit.cause)}
+		return exitError{exit.status, reworded(exit.cause, reword)}
 	}
-	return hintedError{host, err}
+	return rewordedError{reword(err.Error()), err}
 }

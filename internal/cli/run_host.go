@@ -90,8 +90,16 @@ func (o runOrder) run(ctx context.Context) error {
 		return err
 	}
 	syscall.Umask(o.Context.Umask)
-	admitter := foreground.NewAdmitter(paths, settings, o.Spec, o.Context, func(sentence string) { remark("%s", link.Hint(o.Host, sentence)) })
+	admitter := foreground.NewAdmitter(paths, settings, o.Spec, o.Context, func(sentence string) { remark("%s", o.says(sentence)) })
 	return runAdmitted(ctx, admitter, foreground.WaitOptions{Urgent: o.Now, Timeout: o.Timeout})
+}
+
+// says words a sentence of the far end for its reader, to whom "this machine" is another.
+func (o runOrder) says(sentence string) string {
+	if o.Host == "" {
+		return sentence
+	}
+	return o.Host + ": " + link.Hint(o.Host, sentence)
 }
 
 func linkRunCommand() *cobra.Command {
@@ -103,7 +111,7 @@ func linkRunCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return hintedFor(order.Host, order.run(ctx))
+			return reworded(order.run(ctx), order.says)
 		},
 	}
 }

@@ -39,6 +39,7 @@ func TestWhatIsSaidOfAHostCanBePasted(t *testing.T) {
 		"logs lab:13":                 "waits for job lab:12 (big)",
 		"wait --timeout 1m lab:s1":    "1 more did not succeed: see `cotenant report --host lab`",
 		"why lab:2":                   "Job lab:2 (",
+		"why --host lab twin":         `"twin" names 2 jobs, and this is the last of them, job lab:14`,
 		"why lab:14 --json":           "`cotenant release --host lab`",
 		"report --host lab":           "Sweep lab:s1",
 		"report --host lab --json":    "waits for job lab:12 (big)",
@@ -58,4 +59,36 @@ func TestWhatIsSaidOfAHostCanBePasted(t *testing.T) {
 		}
 	}
 	wantResult(t, here.Try("cotenant", "show", "lab:1-3"), 2, "`cotenant ls lab:1-3`")
+	wantResult(t, lab.Try("cotenant", "why", "twin"), 0, `"twin" names 2 jobs, and this is the last of them, job 14`)
+}
+
+func TestAJobsLastWordsOnAHostStayItsOwn(t *testing.T) {
+	t.Parallel()
+	const words = "ValueError: `top` is 0 in job 3, so try `sudo make`"
+	here, lab := withLab(t)
+	lab.Write("fail.sh", "echo '"+words+"'; exit 1")
+	lab.Run("sweep", "--gpus", "0", "--limit", "1", "--param", "n=1..6", "--", "sh", "fail.sh", "{n}")
+	rig.Eventually(t, "the last job is held", func() bool { return strings.Contains(lab.Run("show", "6"), "held because") })
+
+	failed := "exit status 1: " + words
+	held := "as job lab:5 did (" + failed + "): mend it, then `cotenant release --host lab` them"
+	wantResult(t, here.Try("cotenant", "wait", "lab:1"), 1, failed)
+	wantResult(t, here.Try("cotenant", "show", "--json", "lab:1"), 0, failed)
+	wantResult(t, here.Try("cotenant", "why", "lab:1"), 0, failed)
+	wantResult(t, here.Try("cotenant", "ls", "lab:s1"), 0, held)
+	wantResult(t, here.Try("cotenant", "report", "--host", "lab"), 0, held)
+}
+
+func TestWhatARunSaysOnAHostCanBePasted(t *testing.T) {
+	t.Parallel()
+	here, lab := withLab(t)
+	wantResult(t, here.Try("cotenant", runOnLab("true", "--on", "5")...), 1, "cotenant: lab: --on 5: there is no such GPU")
+	lab.Run("add", "--", "gpurig", "job", "--work", "600")
+	rig.Eventually(t, "the daemon hears an Xid", func() bool { return lab.Try("gpurig", "xid", "0", "119").Status == 0 })
+	rig.Eventually(t, "the GPU is closed", func() bool { return strings.Contains(lab.Run("status"), "closed after Xid 119") })
+
+	const advice = "`ssh -t lab sudo nvidia-smi -r -i 0`, then `ssh lab cotenant reopen 0`"
+	wantResult(t, here.Try("cotenant", runOnLab("true", "--timeout", "0")...), 124, "lab: there was no room in time", advice)
+	term := here.Terminal(rig.Window{Columns: 250, Rows: 10}, runOnLab("true")...)
+	term.Await("lab: waiting: GPU 0 is closed", advice)
 }
