@@ -22,6 +22,7 @@ type output struct {
 	jobsEnd int
 	ourEnd  *os.File
 	drained chan struct{}
+	flood   flood
 
 	log *joblog.Writer
 	// extra is the user's file. A failure there is noted, and costs the job nothing.
@@ -40,7 +41,7 @@ func openOutput(paths config.Paths, id runner.ID, order runner.Order) (*output, 
 	_ = os.Mkdir(filepath.Dir(filepath.Dir(id.Log(paths))), 0o700) // the log says what it could not keep
 	o := &output{
 		jobsEnd: ends[1], ourEnd: os.NewFile(uintptr(ends[0]), "output"), drained: make(chan struct{}),
-		log: joblog.NewWriter(id.Log(paths), order.LogSize),
+		flood: flood{pipe: ends[0]}, log: joblog.NewWriter(id.Log(paths), order.LogSize),
 	}
 	// Its folders must not bring back a working folder that was deleted.
 	if order.Output != "" && order.CheckFolder() == nil {
@@ -89,6 +90,10 @@ func (o *output) carry() {
 		}
 		if err != nil {
 			return
+		}
+		o.flood.count(n, time.Now())
+		if n < len(buffer) {
+			o.flood.gather()
 		}
 	}
 }
