@@ -31,15 +31,24 @@ func (id ID) Reads(pipe string) bool {
 }
 
 // OwnDescriptors lists this process's, besides the standard three.
-func OwnDescriptors() (fds []int) {
-	open, _ := os.ReadDir("/proc/self/fd")
+func OwnDescriptors() (fds []int, err error) {
+	open, err := os.ReadDir("/proc/self/fd")
 	for _, entry := range open {
 		fd, _ := strconv.Atoi(entry.Name())
 		if fd > unix.Stderr {
 			fds = append(fds, fd)
 		}
 	}
-	return fds
+	return fds, err
+}
+
+// CloseOwnOnExec keeps what this process has inherited from the programs that it starts.
+func CloseOwnOnExec() error {
+	fds, err := OwnDescriptors()
+	for _, fd := range fds {
+		unix.CloseOnExec(fd)
+	}
+	return err
 }
 
 // Transferred counts the bytes that the process, and the children that it has waited for, have read and written.

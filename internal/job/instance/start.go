@@ -7,13 +7,13 @@ import (
 	"os"
 	"os/exec"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"cotenant/config"
+	"cotenant/internal/base/proc"
 )
 
 const largestLog = 4 << 20
@@ -26,7 +26,8 @@ func Command(paths config.Paths) (*exec.Cmd, error) {
 
 // Detached prepares this program to run in a session of its own, on the same queue.
 func Detached(paths config.Paths, args ...string) (*exec.Cmd, error) {
-	if err := keepDescriptorsToOurselves(); err != nil {
+	// A daemon must not inherit a job's claim or a caller's pipe, and hold it for days.
+	if err := proc.CloseOwnOnExec(); err != nil {
 		return nil, err
 	}
 	env := slices.DeleteFunc(os.Environ(), belongsToJob)
@@ -54,17 +55,6 @@ const TokenVariable = "COTENANT_TOKEN"
 
 // ContainersVariable tells a job's calls to a container engine about the job.
 const ContainersVariable = "COTENANT_CONTAINERS"
-
-// keepDescriptorsToOurselves stops a daemon from inheriting a job's claim or a caller's pipe, and holding it for days.
-func keepDescriptorsToOurselves() error {
-	open, err := os.ReadDir("/proc/self/fd")
-	for _, entry := range open {
-		if fd, _ := strconv.Atoi(entry.Name()); fd > 2 {
-			unix.CloseOnExec(fd)
-		}
-	}
-	return err
-}
 
 // Start starts a daemon, and returns when it serves, has failed, or has found another in its place.
 func Start(paths config.Paths) error {

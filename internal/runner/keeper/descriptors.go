@@ -13,7 +13,8 @@ import (
 
 // inheritedDescriptors are those besides the standard three that this process was started with.
 func inheritedDescriptors() []int {
-	return slices.DeleteFunc(proc.OwnDescriptors(), func(fd int) bool {
+	fds, _ := proc.OwnDescriptors()
+	return slices.DeleteFunc(fds, func(fd int) bool {
 		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
 		return err != nil || flags&unix.FD_CLOEXEC != 0
 	})

@@ -62,7 +62,5 @@ func keepInheritanceFromJobs() {
 	// An ignored signal stays so across an exec, and a caught one does not. The runtime catches the others.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU)
 	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil)
-	for _, fd := range proc.OwnDescriptors() {
-		unix.CloseOnExec(fd)
-	}
+	_ = proc.CloseOwnOnExec() // it has only just started, so it has a descriptor to spare
 }
