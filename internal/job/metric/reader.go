@@ -16,12 +16,10 @@ import (
 // chunkSize is how much is read at once. A longer line is taken in parts.
 const chunkSize = 64 << 10
 
-type buffers struct {
-	chunk [chunkSize]byte
-	lines [2 * chunkSize]byte
-}
+// A buffer takes a chunk in its second half, and the last chunk's unfinished line just before it, so no chunk is copied.
+type buffer [2 * chunkSize]byte
 
-var spareBuffers = sync.Pool{New: func() any { return new(buffers) }}
+var spareBuffers = sync.Pool{New: func() any { return new(buffer) }}
 
 // A Reader follows metrics through one log. It keeps its place in a file beside the log, so that a later Reader goes on
 // from there, and nothing is lost when the log drops its middle. It is not safe for concurrent use.
@@ -77,7 +75,7 @@ func (r *Reader) Save() error {
 // Once the log has ended, its last line counts as whole.
 func (r *Reader) Read(rules []Rule, ended bool, budget time.Duration) (caughtUp bool, err error) {
 	r.follow(rules)
-	b := spareBuffers.Get().(*buffers)
+	b := spareBuffers.Get().(*buffer)
 	defer spareBuffers.Put(b)
 	caughtUp = true
 	for _, f := range r.followed {
@@ -110,27 +108,27 @@ func (r *Reader) follow(rules []Rule) {
 	}
 }
 
-func (f *followed) read(log string, ended bool, deadline time.Time, b *buffers) error {
+func (f *followed) read(log string, ended bool, deadline time.Time, b *buffer) error {
 	s := f.settled
 	f.shown = s
-	unfinished := b.lines[:0]
+	var unfinished []byte
 	start := s.Offset
-	err := joblog.Scan(log, start, b.chunk[:], func(offset int64, output []byte) error {
+	err := joblog.Scan(log, start, b[chunkSize:], func(offset int64, output []byte) error {
 		if s.Offset > start && time.Now().After(deadline) {
 			return os.ErrDeadlineExceeded
 		}
+		lines := b[chunkSize-len(unfinished) : chunkSize+len(output)]
 		// The lines on both sides of a gap may have been cut.
 		if offset != s.Offset+int64(len(unfinished)) {
 			cut := lineEnd(output)
-			output = output[cut:]
+			lines = output[cut:]
 			s.Offset = offset + int64(cut)
-			unfinished = unfinished[:0]
 		}
-		lines := b.lines[:len(unfinished)+copy(b.lines[len(unfinished):], output)]
 		whole := wholeLines(lines)
 		f.find(s, lines[:whole])
 		s.Offset += int64(whole)
-		unfinished = b.lines[:copy(b.lines[:], lines[whole:])]
+		unfinished = b[chunkSize-len(lines[whole:]) : chunkSize]
+		copy(unfinished, lines[whole:])
 		return nil
 	})
 	if err != nil || len(unfinished) == 0 {
