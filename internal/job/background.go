@@ -216,7 +216,7 @@ func (b *background) rewrite(others []edit) string {
 			continue
 		}
 		if s == b.top && b.foreground != nil {
-			after = append(after, edit{at: b.foreground.Semicolon.Offset(), length: 1})
+			after = append(after, edit{at: b.foreground.Semicolon.Offset(), length: 1, text: " "})
 			continue
 		}
 		prologue = b.functions()

@@ -168,3 +168,12 @@ func TestALineThatWorksGetsNoComplaintFromItsShell(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatFollowsALastAmpersandStaysApartFromItsCommand(t *testing.T) {
+	c := Context{Env: Words{"SHELL=sh", "PATH=" + os.Getenv("PATH")}}
+	for _, line := range []string{"echo a >&2&#b", "echo >&2 a&#b", "echo >&2 a&# it's b", "echo >&2 a&\n#b", "echo >&2 a &"} {
+		if status, printed := runLine(t, Spec{Shell: true, Command: Words{line}}, c); status != 0 || printed != "a\n" {
+			t.Errorf("%q ended with %d, and printed %q", line, status, printed)
+		}
+	}
+}
