@@ -2,11 +2,12 @@ package job
 
 import (
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"cotenant/internal/base/text"
 )
 
 // Helpers are the programs that serve or watch a job's work, and are never the work, however busy.
@@ -25,7 +26,7 @@ var Filters = []string{
 var besideHelpers = []string{"cd", "true", ":", "date", "echo", "printf"}
 
 // A launcher's setting is a flag, a number, a time or a signal, as in `timeout -s INT 1h`.
-var launcherSetting = regexp.MustCompile(`^(-.*|[0-9.]+[smhd]?|(SIG)?(INT|TERM|KILL|HUP))$`)
+var launcherSetting = text.Pattern(`^(-.*|[0-9.]+[smhd]?|(SIG)?(INT|TERM|KILL|HUP))$`)
 
 // isHelper is true of a statement that runs one of the Helpers, and nothing else of note.
 func isHelper(statement *syntax.Stmt) bool {
@@ -60,7 +61,7 @@ func callsHelper(call *syntax.CallExpr) bool {
 	for i, word := range words {
 		name := filepath.Base(word)
 		switch {
-		case isLauncher(name) || slices.Contains(wrappers, name) || isAssignment(word) || launcherSetting.MatchString(word):
+		case isLauncher(name) || slices.Contains(wrappers, name) || isAssignment(word) || launcherSetting().MatchString(word):
 		case name == "tail":
 			return hasFlag(words[i:], "fF", "--follow", "--follow=name")
 		default:
