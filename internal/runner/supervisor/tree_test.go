@@ -3,7 +3,6 @@ package supervisor
 import (
 	"os"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -53,7 +52,7 @@ func TestStopSignalReachesAStoppedProcess(t *testing.T) {
 	t.Parallel()
 	l := script(t, "echo $$ >pid; exec ./train").write("train", trainer, 0o755)
 	l.order.StopSignal = "SIGUSR1"
-	l.check(l.ready().process("pid").Signal(syscall.SIGSTOP))
+	rig.Freeze(t, l.ready().process("pid").PID)
 	l.stop().expect(runner.Stopped, 3)
 	contains(t, l.log(), "checkpoint on USR1 saved")
 }

@@ -67,7 +67,7 @@ func TestACallThatNobodyAnswersGoesThrough(t *testing.T) {
 	id := n.Run("add", "--mem", "1G", "--cap", "--", "sh", "-c", script)
 	n.awaitFile("started")
 	daemon := n.awaitDaemon()
-	n.check(daemon.Signal(syscall.SIGSTOP))
+	rig.Freeze(t, daemon.PID)
 	n.Write("go", "")
 	n.awaitFile("passed")
 	n.check(daemon.Signal(syscall.SIGCONT))

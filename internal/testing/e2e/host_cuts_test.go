@@ -128,10 +128,10 @@ func TestAnUnansweredSubmissionCanBeTypedAgain(t *testing.T) {
 	jobs := func() int { return len(rig.JSON[api.Listing](lab.Machine, "ls").Jobs) }
 	add := []string{"add", "--host", "lab", "--hold", "--", "true"}
 
-	_ = syscall.Kill(daemon, syscall.SIGSTOP)
+	rig.Freeze(t, daemon)
 	client := here.Start("cotenant", add...)
 	rig.Eventually(t, "the submission has arrived", func() bool { return linkIsAsking(lab.Machine) })
-	_ = client.Signal(syscall.SIGSTOP)
+	rig.Freeze(t, client.Pid)
 	_ = syscall.Kill(daemon, syscall.SIGCONT)
 	rig.Eventually(t, "it is queued", func() bool { return jobs() == 1 })
 	_ = client.Kill()

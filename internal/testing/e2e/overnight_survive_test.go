@@ -53,7 +53,7 @@ func TestOvernightDeadDaemonIsRevived(t *testing.T) {
 	if revived.Parent == supervisor.PID {
 		t.Error("the daemon is below the supervisor, where it would pass for the job")
 	}
-	n.check(supervisor.Signal(syscall.SIGSTOP))
+	rig.Freeze(t, supervisor.PID)
 	n.kill(revived)
 	n.open(id)
 	n.awaitFile(id + ".done")
@@ -157,6 +157,8 @@ func TestOvernightKilledSupervisor(t *testing.T) {
 	// The lock lasts as long as any process of an attempt does.
 	retried := n.Run("add", "--retries", "1", "--", "sh", "-c", "exec 9>lock; flock -n 9 || exit 99; [ $COTENANT_ATTEMPT = 1 ] && setsid -f sleep 600; "+gatedScript(0))
 	failed := n.addGated(0)
+	// What it has printed but its supervisor has not yet read would die with that.
+	rig.Eventually(t, "its log has begun", func() bool { return strings.Contains(n.Try("cotenant", "logs", retried).Stdout, "attempt 1") })
 	n.kill(n.awaitRun(retried))
 	n.kill(n.awaitRun(failed))
 	n.says(n.expect(failed, job.Failed, noCode, 1).Reason, "supervisor was killed")

@@ -142,9 +142,7 @@ func TestAStoppedWaiterBlocksNobodyForLong(t *testing.T) {
 	m.Run("add", "--", "sleep", "600")
 	waiter := m.Start("cotenant", "run", "--", "true")
 	rig.Eventually(t, "the run waits", func() bool { return len(rig.JSON[machine.View](m, "status").Waiters) == 1 })
-	if err := waiter.Signal(syscall.SIGSTOP); err != nil {
-		t.Fatal(err)
-	}
+	rig.Freeze(t, waiter.Pid)
 	m.Run("add", "--", "true")
 	m.Run("cancel", "1")
 	m.Run("wait", "--timeout", "40s", "2")

@@ -18,7 +18,7 @@ func TestADeletedClaimStillKeepsNewcomersOut(t *testing.T) {
 	supervisor := n.awaitRun(id)
 	n.Run("daemon", "stop")
 	// This stretches the half second that it takes to put its claim back.
-	n.check(supervisor.Signal(syscall.SIGSTOP))
+	rig.Freeze(t, supervisor.PID)
 	n.Exec("sh", "-c", `rm "$COTENANT_LEDGER"/*`)
 	newcomer := n.Run("add", "--mem", "16G", "--", "test", "-e", id+".done")
 	n.awaitReason(newcomer, "deleted from the ledger")
@@ -35,7 +35,7 @@ func TestADeletedLockIsPutBack(t *testing.T) {
 	n.awaitRun(id)
 	daemon := n.awaitDaemon()
 	lock := filepath.Join(n.paths().State, "daemon.lock")
-	n.check(daemon.Signal(syscall.SIGSTOP))
+	rig.Freeze(t, daemon.PID)
 	n.check(os.Remove(lock))
 	n.refuses(n.Try("timeout", "30", "cotenant", "daemon", "run"), "running already")
 	n.check(daemon.Signal(syscall.SIGCONT))
@@ -44,7 +44,7 @@ func TestADeletedLockIsPutBack(t *testing.T) {
 	}
 
 	// Nor does it keep a dead daemon from being started again.
-	n.check(daemon.Signal(syscall.SIGSTOP))
+	rig.Freeze(t, daemon.PID)
 	n.check(os.Remove(lock))
 	n.kill(daemon)
 	n.open(id)
