@@ -76,7 +76,8 @@ var backgroundLines = []struct {
 	{line: "tail -f absent & ended $!"},
 	{line: "(finish 3 & wait) || true"},
 	{line: "leave() { exit 0; }; finish 0 & ended $!; (leave)"},
-	{line: "trap 'exit 7' USR1; serve & serving; sh -c 'kill -USR1 $PPID' & wait", status: 7},
+	// The signal is repeated, since in any function zsh puts off a trap's exit that comes just before a wait.
+	{line: "trap 'exit 7' USR1; serve & serving; sh -c 'while [ -e up ] && kill -USR1 $PPID; do sleep 1; done' & wait", status: 7},
 
 	// These cannot be told from the ones above.
 	{line: "serve & serving; pkill $!; wait", remarked: true},
