@@ -106,7 +106,7 @@ func (b *background) read(s *scope, root syntax.Node) {
 			b.readScope(&scope{statements: node.Stmts})
 			return false
 		case *syntax.BinaryCmd:
-			if isPipe(node) {
+			if IsPipe(node) {
 				b.readApart(node.X)
 				b.readScope(&scope{statements: []*syntax.Stmt{node.Y}}) // zsh runs this side in its own process
 				return false
@@ -173,7 +173,7 @@ func (s *scope) work() []*syntax.Stmt {
 // mayBlock is true of such as `server | head -1 &`, where a wait for the last command, which has ended, is one for the first too.
 func mayBlock(statement *syntax.Stmt) bool {
 	pipe, isBinary := statement.Cmd.(*syntax.BinaryCmd)
-	return isBinary && isPipe(pipe) && wrappedProgramOf(pipe.Y) != "tee"
+	return isBinary && IsPipe(pipe) && wrappedProgramOf(pipe.Y) != "tee"
 }
 
 // awaitAtEnd makes a line whose last work is done in the background wait for it.

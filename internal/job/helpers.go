@@ -40,7 +40,7 @@ func survey(root syntax.Node) (helps, works bool) {
 	syntax.Walk(root, func(node syntax.Node) bool {
 		switch node := node.(type) {
 		case *syntax.BinaryCmd:
-			filters[node.Y.Cmd] = isPipe(node) && slices.Contains(Filters, wrappedProgramOf(node.Y))
+			filters[node.Y.Cmd] = IsPipe(node) && slices.Contains(Filters, wrappedProgramOf(node.Y))
 		case *syntax.CallExpr:
 			if callsHelper(node) {
 				helps = true

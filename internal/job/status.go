@@ -99,7 +99,8 @@ func wrappedProgramOf(s *syntax.Stmt) string {
 	return ""
 }
 
-func isPipe(cmd *syntax.BinaryCmd) bool { return cmd.Op == syntax.Pipe || cmd.Op == syntax.PipeAll }
+// IsPipe reports whether two commands are joined by | or |&.
+func IsPipe(cmd *syntax.BinaryCmd) bool { return cmd.Op == syntax.Pipe || cmd.Op == syntax.PipeAll }
 
 // teeEdits give a pipeline that ends in tee the status that it would have without it.
 func teeEdits(script *syntax.File, line string) (edits []edit) {
@@ -113,7 +114,7 @@ func teeEdits(script *syntax.File, line string) (edits []edit) {
 		case *syntax.Stmt:
 			return !node.Negated
 		case *syntax.BinaryCmd:
-			if !isPipe(node) || wrappedProgramOf(node.Y) != "tee" {
+			if !IsPipe(node) || wrappedProgramOf(node.Y) != "tee" {
 				break
 			}
 			pipe := edit{node.OpPos.Offset(), uint(len(node.Op.String())), aroundPipe}

@@ -51,7 +51,7 @@ func (r *reader) isUniform(body []*syntax.Stmt, depth int) bool {
 		case *syntax.IfClause, *syntax.CaseClause, *syntax.WhileClause, *syntax.FuncDecl, *syntax.CStyleLoop:
 			return true
 		case *syntax.BinaryCmd:
-			return !isPipe(node)
+			return !job.IsPipe(node)
 		case *syntax.WordIter:
 			return !node.InPos.IsValid() || slices.ContainsFunc(node.Items, hasVariable)
 		case *syntax.CallExpr:

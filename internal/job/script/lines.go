@@ -40,7 +40,7 @@ func isSetUp(s *syntax.Stmt) bool {
 	case *syntax.BinaryCmd:
 		call, isCall := cmd.Y.Cmd.(*syntax.CallExpr)
 		givesUp := isCall && cmd.Op == syntax.OrStmt && slices.Contains([]string{"exit", "true"}, programOf(call))
-		return !isPipe(cmd) && isSetUp(cmd.X) && (givesUp || isSetUp(cmd.Y))
+		return !job.IsPipe(cmd) && isSetUp(cmd.X) && (givesUp || isSetUp(cmd.Y))
 	case *syntax.CallExpr:
 		if len(cmd.Args) == 0 {
 			return true

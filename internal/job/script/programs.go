@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"cotenant/internal/job"
 )
 
 var (
@@ -127,7 +129,7 @@ func (r *reader) changesShell(node syntax.Node) (changes bool) {
 		case *syntax.CmdSubst, *syntax.ProcSubst:
 			return false
 		case *syntax.BinaryCmd:
-			return !isPipe(node)
+			return !job.IsPipe(node)
 		case *syntax.DeclClause, *syntax.FuncDecl, *syntax.ForClause, *syntax.LetClause, *syntax.CoprocClause:
 			changes = true
 		case *syntax.Stmt:

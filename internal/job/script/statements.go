@@ -7,6 +7,8 @@ import (
 	"strconv"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"cotenant/internal/job"
 )
 
 // A jump is an exit, return, break or continue on its way to what it leaves.
@@ -78,7 +80,7 @@ func (r *reader) statement(s *syntax.Stmt) error {
 	case *syntax.CallExpr:
 		err = r.call(cmd, s.Redirs)
 	case *syntax.BinaryCmd:
-		if !isPipe(cmd) {
+		if !job.IsPipe(cmd) {
 			return r.andOr(flatten(s))
 		}
 		err = r.pipeline(s)
@@ -199,8 +201,6 @@ func (r *reader) decide(condition ...*syntax.Stmt) (bool, error) {
 	return r.status.code == 0, err
 }
 
-func isPipe(cmd *syntax.BinaryCmd) bool { return cmd.Op == syntax.Pipe || cmd.Op == syntax.PipeAll }
-
 // pipeline makes one job, unless it would hide many in it.
 func (r *reader) pipeline(s *syntax.Stmt) error {
 	for _, stage := range stages(s) {
@@ -215,7 +215,7 @@ func (r *reader) pipeline(s *syntax.Stmt) error {
 }
 
 func stages(s *syntax.Stmt) []*syntax.Stmt {
-	if cmd, ok := s.Cmd.(*syntax.BinaryCmd); ok && isPipe(cmd) {
+	if cmd, ok := s.Cmd.(*syntax.BinaryCmd); ok && job.IsPipe(cmd) {
 		return append(stages(cmd.X), stages(cmd.Y)...)
 	}
 	return []*syntax.Stmt{s}
@@ -229,7 +229,7 @@ type link struct {
 
 func flatten(s *syntax.Stmt) []link {
 	cmd, ok := s.Cmd.(*syntax.BinaryCmd)
-	if !ok || isPipe(cmd) {
+	if !ok || job.IsPipe(cmd) {
 		return []link{{statement: s}}
 	}
 	return append(flatten(cmd.X), link{cmd.Op, cmd.Y})

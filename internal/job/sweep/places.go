@@ -7,6 +7,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"cotenant/internal/base/text"
+	"cotenant/internal/job"
 )
 
 const unknownPlace = "where the shell may evaluate it"
@@ -128,8 +129,7 @@ func (r *reader) keeps(path []syntax.Node, child syntax.Node) bool {
 	case *syntax.Redirect:
 		return node.Op == syntax.WordHdoc
 	case *syntax.BinaryCmd:
-		piped := node.Op == syntax.Pipe || node.Op == syntax.PipeAll
-		return piped && child == node.X && !r.isProgram(node.Y)
+		return job.IsPipe(node) && child == node.X && !r.isProgram(node.Y)
 	case *syntax.Stmt:
 		return len(node.Redirs) > 0 && child == node.Cmd && !r.isProgram(node)
 	case *syntax.CallExpr:
