@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -71,7 +70,7 @@ func (t *jobTable) addSweep(s api.Sweep) {
 	if s.SubmittedAt.Known {
 		took = text.Duration(s.EndedAt.Or(t.now).Sub(s.SubmittedAt.Value))
 	}
-	row := []string{link.Ref(s.Host, "s"+strconv.Itoa(s.ID)), string(s.State()), t.shorten(s.Name), "-", "-", took}
+	row := []string{link.SweepRef(s.Host, s.ID), string(s.State()), t.shorten(s.Name), "-", "-", took}
 	row = append(row, make([]string, len(t.columns.Titles()))...)
 	t.rows = append(t.rows, append(row, sweepNote(s, t.now)))
 }

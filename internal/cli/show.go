@@ -91,7 +91,7 @@ func facts(host *link.Host, shown shownJob, now time.Time) (rows [][]string) {
 	add("environment", j.Environment)
 	add("code", describeCode(j))
 	if j.Sweep > 0 {
-		add("sweep", host.Spell(describeParams(j)))
+		add("sweep", describeParams(host, j))
 	}
 	if len(j.After) > 0 {
 		add("after", host.Spell(spellIDs(j.After)))
@@ -170,8 +170,8 @@ func describeCode(j api.Job) string {
 	return text.IfKnown(j.CodeAtAdd, describe)
 }
 
-func describeParams(j api.Job) string {
-	words := []string{"s" + strconv.Itoa(j.Sweep)}
+func describeParams(host *link.Host, j api.Job) string {
+	words := []string{link.SweepRef(host.Name, j.Sweep)}
 	for _, param := range j.Params {
 		words = append(words, param.Name+"="+param.Value)
 	}

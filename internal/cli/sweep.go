@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"fmt"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"cotenant/internal/base/tabular"
 	"cotenant/internal/base/text"
 	"cotenant/internal/job"
+	"cotenant/internal/job/link"
 	"cotenant/internal/job/sweep"
 )
 
@@ -67,7 +67,7 @@ and other commands take it as one: cancel s3, retry s3, export s3.`,
 			return err
 		}
 		err = receipt.printIDs()
-		remark("queued %s as sweep %s", text.Count(len(receipt.IDs), "job"), receipt.host.Spell("s"+strconv.Itoa(receipt.Sweep)))
+		remark("queued %s as sweep %s", text.Count(len(receipt.IDs), "job"), link.SweepRef(receipt.host.Name, receipt.Sweep))
 		return err
 	}
 	return cmd

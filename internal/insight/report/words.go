@@ -47,7 +47,7 @@ func nameOf(group []Job) string {
 	return sharedName(group)
 }
 
-func sweepOf(j Job) string { return link.Ref(j.host, fmt.Sprintf("s%d", j.Sweep.Value)) }
+func sweepOf(j Job) string { return link.SweepRef(j.host, j.Sweep.Value) }
 
 func isSweep(group []Job) bool { return len(group) > 1 && group[0].Sweep.Known }
 

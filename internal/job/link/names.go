@@ -25,6 +25,9 @@ func Ref(host, target string) string {
 // RefOf is ID for a host that is known by its name.
 func RefOf(host string, id int) string { return Ref(host, strconv.Itoa(id)) }
 
+// SweepRef is RefOf for a sweep: s3 here, and lab-02:s3 there.
+func SweepRef(host string, id int) string { return Ref(host, "s"+strconv.Itoa(id)) }
+
 // IDs is ID for each.
 func (h *Host) IDs(ids []int) []string {
 	spelled := make([]string, len(ids))

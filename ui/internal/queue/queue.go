@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -77,7 +76,7 @@ func (q *Queue) Title() string { return cmp.Or(q.Host, "this machine") }
 func (q *Queue) JobID(id int) string { return link.RefOf(q.Host, id) }
 
 // SweepID spells a sweep as commands take it.
-func (q *Queue) SweepID(id int) string { return link.Ref(q.Host, "s"+strconv.Itoa(id)) }
+func (q *Queue) SweepID(id int) string { return link.SweepRef(q.Host, id) }
 
 // Refresh asks for a listing, if one is due.
 func (q *Queue) Refresh() {
