@@ -102,7 +102,7 @@ func (r logRequest) print(ctx context.Context, jobs hostJobs) error {
 	case err != nil:
 		return err
 	case len(listing.Jobs) == 0:
-		return hintedFor(r.host.Name, fmt.Errorf("there is no %s job: `cotenant ls --all` lists them", text.List(jobs.words)))
+		return noMatchOn(r.host, text.List(jobs.words))
 	case r.options.Raw && (several || r.options.Grep != nil):
 		return usageErrorf("--raw gives one job's bytes and has no lines to mark or match: name one job, without --grep")
 	case !several:

@@ -147,10 +147,14 @@ func findJob(ctx context.Context, host *link.Host, starting api.Starting, target
 	}
 	matches = len(listing.Jobs)
 	if matches == 0 {
-		return j, 0, hintedFor(host.Name, fmt.Errorf("there is no %s job: `cotenant ls --all` lists them", typed))
+		return j, 0, noMatchOn(host, typed)
 	}
 	j, err = queue.Show(ctx, listing.Jobs[matches-1].ID)
 	return j, matches, err
+}
+
+func noMatchOn(host *link.Host, typed string) error {
+	return hintedFor(host.Name, fmt.Errorf("there is no %s job: `cotenant ls --all` lists them", typed))
 }
 
 // remarkOnMatches says which job findJob took, if it had a choice.
