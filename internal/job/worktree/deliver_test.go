@@ -73,6 +73,13 @@ func TestDeliveryLosesNothing(t *testing.T) {
 	}
 }
 
+func needRsync(t *testing.T) {
+	t.Helper()
+	if _, err := exec.LookPath("rsync"); err != nil {
+		t.Skip("needs rsync")
+	}
+}
+
 func TestABackupIsWholeBeforeTheJobGoesOn(t *testing.T) {
 	// Each leaves the backup of out/r at a path. $1 is a folder outside the work tree.
 	for backup, path := range map[string]string{
@@ -94,9 +101,7 @@ func TestABackupIsWholeBeforeTheJobGoesOn(t *testing.T) {
 		"rsync -a src $1":                   "$1/src/cache/r",
 	} {
 		t.Run(backup, func(t *testing.T) {
-			if _, err := exec.LookPath("rsync"); err != nil {
-				t.Skip("needs rsync")
-			}
+			needRsync(t)
 			p := newProject(t, t.TempDir())
 			outside := filepath.Join(t.TempDir(), "outside")
 			p.sh("mkdir -p out src/cache older/deep older/out; echo old | tee out/r src/cache/r; ln -s /absent own")
@@ -110,9 +115,7 @@ func TestABackupIsWholeBeforeTheJobGoesOn(t *testing.T) {
 }
 
 func TestACopyOfAFolderIsWhatItWouldBeInTheWorkTree(t *testing.T) {
-	if _, err := exec.LookPath("rsync"); err != nil {
-		t.Skip("needs rsync")
-	}
+	needRsync(t)
 	// Each is run twice, as by a job that is retried. $1 is a folder outside the work tree.
 	for _, call := range []string{
 		`cp -r src "$1"`,
@@ -143,9 +146,7 @@ func TestACopyOfAFolderIsWhatItWouldBeInTheWorkTree(t *testing.T) {
 func TestAnRsyncThatWouldCopyOnlyLinksFailsTheJob(t *testing.T) {
 	for _, call := range []string{`rsync -aq --delete --exclude .git . "$1"`, `rsync -a --delete -e ./elsewhere . "there:$1"`} {
 		t.Run(call, func(t *testing.T) {
-			if _, err := exec.LookPath("rsync"); err != nil {
-				t.Skip("needs rsync")
-			}
+			needRsync(t)
 			p := newProject(t, t.TempDir())
 			backup, err := os.MkdirTemp("", "backup-") // with a name that no shell would split
 			p.check(err)
